@@ -1,0 +1,128 @@
+"""A bank: items in a fixed order, which also breaks every tie."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cat_engine.arrays import Floats, Ints
+from cat_engine.bank.item import Item
+from cat_engine.bank.problems import BankError, find_problems
+from cat_engine.errors import InputError, listing, unknown
+from cat_engine.irt import Parameters
+
+MAX_ITEMS = 500_000
+FORMAT, VERSION = "cat-engine/bank", 1
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Bank:
+    """Validated, immutable items. Banks with the same values are equal, whatever their names."""
+
+    items: tuple[Item, ...]
+    name: str
+
+    def __init__(self, items: Iterable[Item], name: str = "bank") -> None:
+        object.__setattr__(self, "items", tuple(items))
+        object.__setattr__(self, "name", name)
+        if not 0 < len(self.items) <= MAX_ITEMS:
+            raise InputError(f"a bank needs 1 to {MAX_ITEMS:,} items, not {len(self.items):,}")
+        if problems := list(find_problems(self.items)):
+            raise BankError(problems)
+
+    @classmethod
+    def from_parameters(cls, parameters: Parameters, name: str = "bank") -> "Bank":
+        """A bank of one section, with items numbered from 1."""
+        rows = np.column_stack([parameters.a, parameters.b, parameters.c, parameters.d]).tolist()
+        items = (Item(str(n), a=a, b=b, c=c, d=d) for n, (a, b, c, d) in enumerate(rows, 1))
+        return cls(items, name)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __iter__(self) -> Iterator[Item]:
+        return iter(self.items)
+
+    def __contains__(self, item_id: object) -> bool:
+        return item_id in self._positions
+
+    def __getitem__(self, item_id: str) -> Item:
+        if item_id not in self:
+            raise unknown("item", str(item_id), self.ids)
+        return self.items[self._positions[item_id]]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Bank) and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __repr__(self) -> str:
+        return f"<Bank {self.name!r}: {len(self)} items in {listing(self.sections)}>"
+
+    @cached_property
+    def ids(self) -> tuple[str, ...]:
+        return tuple(item.id for item in self)
+
+    @cached_property
+    def sections(self) -> tuple[str, ...]:
+        """The sections' names, in order of first appearance."""
+        return tuple(dict.fromkeys(item.section for item in self))
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        """Every item's parameters, (items,). An item without any has NaN for b."""
+        return Parameters.of(*np.array([(i.a, i.b, i.c, i.d) for i in self], float).T)
+
+    @cached_property
+    def seconds(self) -> Floats:
+        """Expected seconds, (items,): NaN where unknown."""
+        seconds = np.array([item.seconds for item in self], float)
+        seconds.flags.writeable = False
+        return seconds
+
+    def positions(self, ids: Iterable[str]) -> Ints:
+        """Where these items stand in the bank."""
+        ids = list(ids)
+        if missing := [item_id for item_id in ids if item_id not in self]:
+            raise InputError(f"the bank {self.name!r} has no item {listing(map(repr, missing))}")
+        return np.array([self._positions[item_id] for item_id in ids], np.intp)
+
+    def scored(self, section: str | None = None) -> Ints:
+        """The positions of the scored items, in one section or all."""
+        if section is not None and section not in self.sections:
+            raise unknown("section", section, self.sections)
+        return np.flatnonzero([i.scored and section in (None, i.section) for i in self])
+
+    def reference_group(self, section: str) -> str:
+        """Whom a section's scale describes, or "" if the bank does not say."""
+        named = (i.reference_group for i in self if i.section == section and i.scored)
+        return "; ".join(dict.fromkeys(filter(None, named)))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the values in order. Numbers count to 12 digits, which every format keeps."""
+        records = [
+            {k: v if isinstance(v, str) else f"{v + 0.0:.12g}" for k, v in item.record().items()}
+            for item in self
+        ]
+        return hashlib.sha256(json.dumps(records, sort_keys=True).encode()).hexdigest()[:32]
+
+    def to_json(self) -> str:
+        header = {"format": FORMAT, "version": VERSION, "name": self.name, "scaling": 1}
+        return json.dumps({**header, "items": [item.record() for item in self]}, indent=1)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Bank":
+        """Read back what `to_json` wrote. Files that people edit go through `load_bank`."""
+        saved = json.loads(text)
+        if (saved.get("format"), saved.get("version")) != (FORMAT, VERSION):
+            raise InputError("this bank was saved by a newer release of cat-engine")
+        return cls(map(Item.from_record, saved["items"]), saved["name"])
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {item_id: position for position, item_id in enumerate(self.ids)}

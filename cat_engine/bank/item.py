@@ -1,0 +1,90 @@
+"""One question and its parameters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from string import ascii_uppercase as LETTERS
+from typing import Any
+
+__all__ = ["LETTERS", "OPTION_COLUMNS", "TRYOUT", "Item"]
+
+TRYOUT = "tryout"
+"""The `source` of an item that is given but not scored, and needs no parameters."""
+
+OPTION_COLUMNS = tuple(f"option_{letter.lower()}" for letter in LETTERS)
+_TEXT = ("content", "stem", "passage", "key", "enemy_group", "source", "reference_group")
+COLUMNS = frozenset({"id", "section", "a", "b", "c", "d", "seconds", *_TEXT, *OPTION_COLUMNS})
+
+
+class Attributes(dict[str, str]):
+    """A dict that cannot be changed, yet pickles and hashes."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> Any:
+        raise TypeError("an item cannot be changed")
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Attributes, (dict(self),)
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """An item, with its slope on scaling 1. A `Bank` checks it."""
+
+    id: str
+    section: str = "main"
+    content: str = ""
+    a: float = 1.0
+    b: float | None = None
+    c: float = 0.0
+    d: float = 1.0
+    stem: str = ""
+    passage: str = ""
+    options: tuple[str, ...] = ()
+    key: str = field(default="", repr=False)
+    """The right option's letter."""
+    seconds: float | None = None
+    enemy_group: str = ""
+    source: str = ""
+    """Where the parameters come from: `calibrated`, `predicted`, `simulated` or `tryout`."""
+    reference_group: str = ""
+    """The people for whom θ is standard normal, in words."""
+    attributes: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        given = {name: str(value) for name, value in self.attributes.items() if value != ""}
+        object.__setattr__(self, "attributes", Attributes(given))
+        object.__setattr__(self, "options", tuple(self.options))
+
+    @property
+    def scored(self) -> bool:
+        return self.source != TRYOUT
+
+    @property
+    def letters(self) -> str:
+        """The options' letters."""
+        return LETTERS[: len(self.options)]
+
+    def record(self) -> dict[str, str | float]:
+        """The item as a row of a bank table, without its blank cells."""
+        row: dict[str, Any] = {"id": self.id, "section": self.section, "content": self.content}
+        if self.b is not None:
+            row |= {name: float(getattr(self, name)) for name in "abcd"}
+        row |= {"stem": self.stem, "passage": self.passage}
+        row |= zip(OPTION_COLUMNS, self.options, strict=False)
+        row |= {"key": self.key, "seconds": self.seconds and float(self.seconds)}
+        row |= {name: getattr(self, name) for name in _TEXT} | dict(self.attributes)
+        return {name: value for name, value in row.items() if value not in ("", None)}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Item":
+        """The inverse of `record`."""
+        fields = {k: v for k, v in record.items() if k in COLUMNS}
+        last = max((i for i, name in enumerate(OPTION_COLUMNS) if name in fields), default=-1)
+        options = tuple(fields.pop(name, "") for name in OPTION_COLUMNS[: last + 1])
+        attributes = {k: v for k, v in record.items() if k not in COLUMNS}
+        return cls(**fields, options=options, attributes=attributes)

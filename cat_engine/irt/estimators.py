@@ -1,0 +1,163 @@
+"""EAP, MAP, ML and WLE for many people at once.
+
+Each is a matrix product of the answers with tables over a grid of θ. The three that are maxima
+look at the whole range, so they find the higher of two peaks and never diverge.
+"""
+
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+
+from cat_engine.arrays import Bools, Floats, Signs
+from cat_engine.errors import unknown
+from cat_engine.irt.grid import Grid, Prior, weights_from_logs
+from cat_engine.irt.model import Parameters
+
+Estimator = Literal["eap", "map", "ml", "wle"]
+ESTIMATORS: tuple[Estimator, ...] = get_args(Estimator)
+BOUND = 6.0
+"""ML and WLE search from -BOUND to BOUND, or as far beyond as the items' difficulties lie."""
+
+_BLOCK_CELLS = 60_000  # people × nodes that stay in a core's cache
+
+
+class Estimate(NamedTuple):
+    """Arrays with a value per person. Someone who answered nothing has NaN."""
+
+    theta: Floats
+    se: Floats
+    at_bound: Bools
+    """The likelihood has no interior maximum, so θ is an end of the range."""
+
+
+class Scorer:
+    """Scores answers to a set of items. `length` is the most that one person answers."""
+
+    def __init__(
+        self,
+        items: Parameters,
+        prior: Prior = Prior(),  # noqa: B008 (immutable)
+        length: int | None = None,
+        finest: float = 1.0,
+    ) -> None:
+        self.items, self.prior = items, prior
+        self.grid = Grid.covering(items, len(items) if length is None else length, prior, finest)
+        self._log_likelihood = _Table(*items[:, None].log_likelihoods(self.grid.nodes))
+        self._maximisers: dict[Estimator, _Maximiser] = {}
+
+    def posterior(self, signs: Signs, prior: Prior | None = None) -> Floats:
+        """Unnormalised weights, (people, nodes). `prior` is these people's part of the scorer's."""
+        logs = self._log_likelihood.total(signs)
+        logs += (prior or self.prior).log_density(self.grid.nodes)
+        return weights_from_logs(logs)
+
+    def estimate(
+        self, signs: Signs, estimator: Estimator = "eap", prior: Prior | None = None
+    ) -> Estimate:
+        """θ and its standard error: the posterior SD for EAP, from information for the others."""
+        if estimator not in ESTIMATORS:
+            raise unknown("estimator", estimator, ESTIMATORS)
+        people, prior = signs.shape[0], prior or self.prior
+        prior.arrays(people)
+        if estimator != "eap" and estimator not in self._maximisers:
+            self._maximisers[estimator] = _Maximiser(self.items, self.grid, estimator)
+        maximiser = self._maximisers.get(estimator)
+        size = max(64, _BLOCK_CELLS // len(maximiser.nodes if maximiser else self.grid.nodes))
+        result = Estimate(np.empty(people), np.empty(people), np.zeros(people, bool))
+        for start in range(0, people, size):
+            rows = slice(start, start + size)
+            block, part = signs[rows], prior.part(rows)
+            if maximiser:
+                result.theta[rows], result.se[rows], result.at_bound[rows] = maximiser(block, part)
+            else:
+                _, result.theta[rows], result.se[rows] = self.grid.moments(
+                    self.posterior(block, part)
+                )
+        if not _complete(signs):
+            unseen = answered(signs) == 0
+            result.theta[unseen] = result.se[unseen] = np.nan
+            result.at_bound[unseen] = False
+        return result
+
+
+def answered(signs: Signs) -> Floats:
+    """How many items each person answered, (people,)."""
+    return np.asarray(_shown(signs).sum(axis=1, dtype=np.int32), np.float64)
+
+
+def _shown(signs: Any) -> Any:
+    return abs(signs)
+
+
+def _complete(signs: Signs) -> bool:
+    return isinstance(signs, np.ndarray) and 0 < signs.size == np.count_nonzero(signs)
+
+
+class _Table:
+    """What a right and a wrong answer to each item add at each node, (items, nodes)."""
+
+    def __init__(self, right: Floats, wrong: Floats) -> None:
+        self.middle, self.half = (right + wrong) / 2, (right - wrong) / 2
+        self.whole = self.middle.sum(axis=0)
+
+    def total(self, signs: Signs) -> Floats:
+        values: Any = signs.astype(np.float64)
+        total: Floats = values @ self.half
+        total += self.whole if _complete(signs) else abs(values) @ self.middle
+        return total
+
+
+class _Maximiser:
+    """Finds where an objective's slope crosses zero at its highest peak."""
+
+    def __init__(self, items: Parameters, grid: Grid, estimator: Estimator) -> None:
+        self.estimator = estimator
+        low, high = grid.nodes[[0, -1]]
+        if estimator != "map":
+            low, high = min(-BOUND, items.b.min(initial=0)), max(BOUND, items.b.max(initial=0))
+        spacing = min(0.04, 0.2 / items.a.max(initial=1))
+        self.nodes = np.linspace(low, high, max(4, int((high - low) / spacing) + 2))
+        column = items[:, None]
+        self.slope = _Table(*column.scores(self.nodes))
+        self.information = column.information(self.nodes)
+        self.skew = self.information * column.bend(self.nodes) if estimator == "wle" else None
+
+    def __call__(self, signs: Signs, prior: Prior) -> Estimate:
+        shown = _shown(signs).astype(np.float64)
+        slope = self.slope.total(signs)
+        information = np.maximum(shown @ self.information, 1e-12)
+        if self.estimator == "map":
+            mean, sd = (x[:, None] for x in prior.arrays())
+            slope += (mean - self.nodes) / sd**2
+            information += sd**-2
+        elif self.skew is not None:
+            # Warm (1989): the root of l′ + J / 2I, with J = Σ P′P″ / PQ.
+            slope += (shown @ self.skew) / (2 * information)
+        place, at_bound = _highest_peak(slope)
+        theta = np.interp(place, np.arange(len(self.nodes)), self.nodes)
+        return Estimate(theta, _interpolate(information, place) ** -0.5, at_bound)
+
+
+def _highest_peak(slope: Floats) -> tuple[Floats, Bools]:
+    """The fractional column at which each row's integral is greatest, and whether at an end."""
+    people, last = np.arange(len(slope)), slope.shape[1] - 1
+    rising = slope > 0
+    # Peak k lies between columns k - 1 and k, with the two ends as peaks 0 and last + 1.
+    is_peak = np.column_stack([~rising[:, 0], rising[:, :-1] & ~rising[:, 1:], rising[:, -1]])
+    height = np.column_stack([np.zeros(len(slope)), slope.cumsum(axis=1)])
+    peak = np.where(is_peak, height, -np.inf).argmax(axis=1)
+    at_bound = (peak == 0) | (peak == last + 1)
+    left = np.clip(peak - 1, 0, last - 1)
+    fall = np.where(at_bound, 1.0, slope[people, left] - slope[people, left + 1])
+    place = left.astype(float)
+    for _ in range(4):
+        place = np.clip(place + _interpolate(slope, place) / fall, left, left + 1)
+    return np.where(at_bound, np.minimum(peak, last), place), at_bound
+
+
+def _interpolate(table: Floats, place: Floats) -> Floats:
+    """Each row's value at a fractional column, by the parabola through the nearest three."""
+    centre = np.clip(np.rint(place).astype(int), 1, table.shape[1] - 2)
+    before, at, after = np.take_along_axis(table, centre[:, None] + [-1, 0, 1], axis=1).T
+    x = place - centre
+    return np.asarray(at + x * (after - before) / 2 + x * x * (after - 2 * at + before) / 2)

@@ -1,0 +1,103 @@
+"""Evenly spaced nodes on which any posterior of a test integrates to within 0.001.
+
+The grid is worked out from the items, the test's length and the prior, for the worst answers
+possible. Its range ends where the log-posterior must have fallen by `_DROP`. Its spacing follows
+the narrowest posterior: on a bell of width s, a sum over nodes h apart errs by about
+exp(-2π² s² / h²).
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cat_engine.arrays import Floats
+from cat_engine.errors import InputError
+from cat_engine.irt.model import Parameters
+
+_DROP = 13.0
+_WIDEST_SPACING = 0.25
+MAX_TABLE_CELLS = 100_000_000
+
+
+class Prior(NamedTuple):
+    """A normal prior. Each field is a number, or an array with a value per examinee."""
+
+    mean: ArrayLike = 0.0
+    sd: ArrayLike = 1.0
+
+    def arrays(self, people: int | None = None) -> tuple[Floats, Floats]:
+        """The checked mean and SD, each of shape (1,) or (people,)."""
+        try:
+            mean, sd = np.broadcast_arrays(*(np.array(x, float, ndmin=1) for x in self))
+        except (TypeError, ValueError):
+            raise InputError("a prior needs a numeric mean and SD, of equal lengths") from None
+        if not ((np.abs(mean) <= 100).all() and ((sd >= 0.01) & (sd <= 1000)).all()):
+            raise InputError("a prior needs a mean within ±100 and an SD from 0.01 to 1000")
+        if mean.ndim > 1 or (people is not None and len(mean) not in (1, people)):
+            raise InputError(f"the prior has {mean.size} values for {people} examinees")
+        return mean, sd
+
+    def part(self, rows: slice) -> "Prior":
+        """The prior of some of the examinees."""
+        mean, sd = self.arrays()
+        return self if len(mean) == 1 else Prior(mean[rows], sd[rows])
+
+    def log_density(self, nodes: Floats) -> Floats:
+        """Up to a constant, in shape (1, nodes) or (people, nodes)."""
+        mean, sd = self.arrays()
+        return -0.5 * ((nodes - mean[:, None]) / sd[:, None]) ** 2
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Grid:
+    nodes: Floats
+    powers: Floats
+    """(nodes, 3): 1, θ and θ², so that one matrix product gives the moments."""
+
+    @classmethod
+    def covering(cls, items: Parameters, length: int, prior: Prior, finest: float = 1.0) -> "Grid":
+        """For up to `length` answers to these items. It also resolves an SD of `finest`."""
+        mean, sd = prior.arrays()
+        precision = min(sd.min(), finest) ** -2 + _greatest(items.curvature_bound(), length)
+        spacing = min(1.3 / np.sqrt(precision), 2 / items.a.max(initial=1), _WIDEST_SPACING)
+        low = _reach(items, length, mean.min(), sd.max(), -1)
+        high = _reach(items, length, mean.max(), sd.max(), +1)
+        if (high - low) / spacing * len(items) > MAX_TABLE_CELLS:
+            raise InputError(
+                f"scoring {len(items):,} items from θ = {low:.0f} to {high:.0f} in steps of "
+                f"{spacing:.2g} needs too large a table; use a narrower prior or fewer items"
+            )
+        nodes = np.arange(np.floor(low / spacing), np.ceil(high / spacing) + 1) * spacing
+        return cls(nodes, np.vander(nodes, 3, increasing=True))
+
+    def moments(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """The total weight, mean and SD of each row of `weights` (people, nodes)."""
+        total, first, second = (weights @ self.powers).T
+        mean = first / total
+        return total, mean, np.sqrt(abs(second / total - mean * mean))
+
+
+def weights_from_logs(logs: Floats) -> Floats:
+    """exp of each row, scaled so that its greatest is 1. Overwrites `logs`."""
+    logs -= logs.max(axis=1, keepdims=True)
+    # Subnormal floats are a hundred times slower than others, and weigh nothing.
+    np.maximum(logs, -600.0, out=logs)
+    return np.exp(logs, out=logs)
+
+
+def _greatest(values: Floats, count: int) -> float:
+    """The sum of the `count` greatest values."""
+    rest = len(values) - count
+    return float((np.partition(values, rest - 1)[rest:] if rest > 0 else values).sum())
+
+
+def _reach(items: Parameters, length: int, mean: float, sd: float, direction: int) -> float:
+    """Walk out from the prior's mean until even the most extreme answers leave no weight."""
+    distance, drop, stride = 0.0, 0.0, sd / 4
+    while drop < _DROP:
+        pull = _greatest(items.score_bound(mean + direction * distance, direction), length)
+        drop += stride * max(0.0, (distance + stride / 2) / sd**2 - pull)
+        distance += stride
+    return mean + direction * distance
