@@ -1,0 +1,37 @@
+"""How a blueprint shapes selection."""
+
+from typing import TYPE_CHECKING
+
+from cat_engine.adaptive.picker import Picker
+from cat_engine.adaptive.step import Step
+from cat_engine.arrays import Bools, Ints
+
+if TYPE_CHECKING:
+    from cat_engine.adaptive.plan import Plan
+
+
+class Content:
+    """One section's content rules. This base class has none."""
+
+    def begin(self, step: Step) -> None:
+        """Bar what is never to be given. Called once, for the whole cohort."""
+
+    def choose(self, step: Step, picker: Picker) -> Ints:
+        """The next item of each examinee, or NONE."""
+        return picker.pick(step)
+
+    def observe(self, step: Step, items: Ints) -> None:
+        """Note the items just answered. A resumed session calls this, but not `choose`."""
+
+    def unmet(self, step: Step) -> Bools | None:
+        """Who must not stop early yet."""
+        return None
+
+    def within_set(self, step: Step) -> Bools | None:
+        """Who is in the middle of a passage set, and so stays in this section."""
+        return None
+
+
+def content_rules(plan: "Plan") -> list[Content]:
+    """The rules of each section. Refuses a blueprint that cannot be met."""
+    return [Content() for _ in plan.pools]

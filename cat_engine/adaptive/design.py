@@ -1,0 +1,128 @@
+"""A test's design: everything that decides what is asked and how it is scored, but the bank."""
+
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BeforeValidator, Field, PositiveFloat, SerializeAsAny, model_validator
+
+from cat_engine.adaptive import exposure, stopping  # noqa: F401 (importing registers the rules)
+from cat_engine.adaptive.rules import Exposure, Selector, StopRule, named
+from cat_engine.adaptive.selection import MaxInformation
+from cat_engine.blueprint import Blueprint
+from cat_engine.irt import Estimator
+from cat_engine.scales.composite import Composite
+from cat_engine.scales.norms import Norms
+from cat_engine.spec import Spec, explained
+
+MAX_LENGTH = 10_000
+Length = Annotated[int, Field(ge=1, le=MAX_LENGTH, strict=True)]
+Duration = Annotated[float, Field(gt=0, le=1_000_000)]
+T = TypeVar("T")
+
+
+def for_section(setting: T | dict[str, T], section: str) -> T | None:
+    """A setting that is either one value for every section or a table by section."""
+    return setting.get(section) if isinstance(setting, dict) else setting
+
+
+class Start(Spec):
+    theta: float | None = Field(None, ge=-10, le=10)
+    """Where a section's first item is chosen, if not at the prior's mean."""
+    items: tuple[str, ...] = ()
+    """Given first in their sections, in this order."""
+
+
+class Stopping(Spec):
+    """Each setting but `total_items` is per section: one value, or a table by section."""
+
+    max_items: Length | Literal["all"] | dict[str, Length] | None = None
+    total_items: Length | None = None
+    """In place of `max_items`: shared evenly, with no section asked for more than it has."""
+    min_items: Length | dict[str, Length] = 1
+    max_se: PositiveFloat | dict[str, PositiveFloat] | None = None
+    min_change: PositiveFloat | dict[str, PositiveFloat] | None = None
+    min_information: PositiveFloat | dict[str, PositiveFloat] | None = None
+    rules: tuple[Annotated[SerializeAsAny[StopRule], BeforeValidator(named(StopRule))], ...] = ()
+
+    @model_validator(mode="after")
+    def _has_one_length(self) -> Self:
+        if (self.max_items is None) == (self.total_items is None):
+            raise ValueError("give either max_items (per section) or total_items")
+        return self
+
+    def rules_for(self, section: str) -> list[StopRule]:
+        limits = {
+            stopping.Precise: for_section(self.max_se, section),
+            stopping.Settled: for_section(self.min_change, section),
+            stopping.Spent: for_section(self.min_information, section),
+        }
+        return [*(rule(limit=limit) for rule, limit in limits.items() if limit), *self.rules]
+
+
+class Scoring(Spec):
+    estimator: Estimator = "eap"
+    """For the final score. Between items it is always EAP."""
+    prior_mean: float = Field(0.0, ge=-10, le=10)
+    prior_sd: float = Field(1.0, ge=0.01, le=1000)
+    personal_prior: bool = False
+    """Let an examinee's own prior into their score, and not only into selection."""
+    norms: Norms | None = None
+
+
+class Tryout(Spec):
+    count: Length | Literal["all"] = 1
+    """Unscored items for each candidate, in each section that has any."""
+    positions: tuple[Length, ...] = ()
+    """The places in a section, from 1, among which theirs are drawn. By default, any."""
+
+
+class Timing(Spec):
+    test_minutes: Duration | None = None
+    section_minutes: Duration | dict[str, Duration] | None = None
+    item_seconds: Duration | dict[str, Duration] | None = None
+    allow_pause: bool = False
+    allow_skip: bool = False
+
+
+class Design(Spec):
+    """The keys of a design file. `Design(stopping={"max_items": 20})` is a whole design."""
+
+    version: Literal[1] = 1
+    name: str = "design"
+    sections: tuple[str, ...] = ()
+    """Which sections are given, in order. By default, all."""
+    items: tuple[str, ...] = ()
+    """Which items may be given. By default, all."""
+    interleave: bool = False
+    """Take the sections in turn, an item at a time."""
+    borrow: bool = False
+    """Let what other sections have shown steer selection, through `composite.correlation`."""
+    start: Start = Field(default_factory=Start)
+    selection: Annotated[SerializeAsAny[Selector], BeforeValidator(named(Selector))] = Field(
+        default_factory=MaxInformation
+    )
+    exposure: Annotated[SerializeAsAny[Exposure], BeforeValidator(named(Exposure))] = Field(
+        default_factory=Exposure
+    )
+    content: Blueprint = Field(default_factory=Blueprint)
+    stopping: Stopping
+    scoring: Scoring = Field(default_factory=Scoring)
+    composite: Composite = Field(default_factory=Composite)
+    tryout: Tryout | None = None
+    timing: Timing = Field(default_factory=Timing)
+
+    def __init__(self, /, **settings: Any) -> None:
+        with explained(f"design {settings['name']!r}" if "name" in settings else "design"):
+            super().__init__(**settings)
+
+    # Pydantic would otherwise call `__init__` while it validates a design inside something else.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.interleave and self.timing.section_minutes:
+            raise ValueError("interleave conflicts with timing.section_minutes; use test_minutes")
+        lists = {"sections": self.sections, "items": self.items, "start.items": self.start.items}
+        for key, names in lists.items():
+            if len(set(names)) < len(names):
+                raise ValueError(f"{key} has a name twice")
+        return self

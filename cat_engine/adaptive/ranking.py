@@ -1,0 +1,74 @@
+"""Exact maximum-information selection at a cost that hardly depends on the bank's size.
+
+θ is cut into narrow bins, and each bin ranks the items by the most information that they reach in
+it. The first few eligible items are evaluated exactly. If the next one's bound cannot beat them,
+no later one can; otherwise the search widens, in the end to every item.
+"""
+
+import numpy as np
+
+from cat_engine.adaptive.rules import top
+from cat_engine.adaptive.step import Step
+from cat_engine.arrays import Bools, Ints
+from cat_engine.irt import Parameters
+
+_REACH, _BINS = 4.0, 2048
+_CHUNK_CELLS = 100_000
+
+
+class Ranking:
+    def __init__(self, items: Parameters, length: int) -> None:
+        self.items = items
+        bins = _BINS if len(items) <= 10_000 else _BINS // 8
+        self.bins, self.depth = bins, min(len(items), 4 * length + 64)
+        edges = np.linspace(-_REACH, _REACH, bins + 1)[:, None]
+        edges[0], edges[-1] = -np.inf, np.inf
+        peak = items.peak()
+        self.order = np.zeros((bins, self.depth), np.intp)
+        # One column more, for the best of the items that are not listed.
+        self.bound = np.zeros((bins, self.depth + 1))
+        kept = min(len(items), self.depth + 1)
+        size = max(1, _CHUNK_CELLS // len(items))
+        for start in range(0, bins, size):
+            rows = slice(start, start + size)
+            most = items.information(np.clip(peak, edges[:-1][rows], edges[1:][rows]))
+            listed = np.argpartition(-most, kept - 1, axis=1)[:, :kept]
+            most = np.take_along_axis(most, listed, axis=1)
+            ranks = np.argsort(-most, axis=1)
+            self.order[rows] = np.take_along_axis(listed, ranks, axis=1)[:, : self.depth]
+            # The margin covers rounding, in the bound and in a θ on a bin's edge.
+            self.bound[rows, :kept] = np.take_along_axis(most, ranks, axis=1) * (1 + 1e-9)
+
+    def best(self, step: Step, count: int) -> Ints:
+        near = min(self.depth, int(step.count.max()) + count + 8 + step.crowding)
+        best, sure = self._search(step, count, near, count)
+        rows = np.flatnonzero(~sure)
+        if len(rows):
+            best[rows], sure = self._search(step.subset(rows), count, self.depth, count + 3)
+            rows = rows[~sure]
+        if len(rows):
+            rest = step.subset(rows)
+            best[rows] = top(self.items.information(rest.theta[:, None]), rest.eligible, count)
+        return best
+
+    def _search(self, step: Step, count: int, width: int, tries: int) -> tuple[Ints, Bools]:
+        """The best of the first `tries` eligible items in `width` ranks, and if none is better."""
+        theta, rows = step.theta, np.arange(len(step))
+        bins = (
+            ((theta + _REACH) * (self.bins / (2 * _REACH))).astype(np.intp).clip(0, self.bins - 1)
+        )
+        candidates = self.order[bins, :width]
+        # A last column that is always free stands for everything further down.
+        free = np.ones((len(step), width + 1), bool)
+        free[:, :width] = step.free(candidates)
+        ranks = np.empty((tries + 1, len(step)), np.intp)
+        for rank in ranks:
+            free.argmax(axis=1, out=rank)
+            free.ravel()[rows * (width + 1) + rank] = rank == width
+        found = ranks[:-1] < width
+        items = candidates.ravel().take(rows * width + ranks[:-1], mode="clip")
+        merit = self.items[items].information(theta) * found
+        if tries > 1:
+            order = np.lexsort((items, -merit), axis=0)[:count]
+            items, merit = items[order, rows], merit[order, rows]
+        return items.T, merit[-1] > self.bound.ravel().take(bins * (self.depth + 1) + ranks[-1])

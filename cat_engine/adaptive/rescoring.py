@@ -1,0 +1,71 @@
+"""Scoring a finished session's answers again, with another bank."""
+
+from datetime import datetime
+from functools import lru_cache
+
+from cat_engine.adaptive.design import Design
+from cat_engine.adaptive.log import OUTCOMES, Candidate, Event
+from cat_engine.adaptive.plan import Plan
+from cat_engine.adaptive.sitting import Sitting
+from cat_engine.bank import Bank
+from cat_engine.errors import InputError
+
+
+def rescored(
+    plan: Plan, candidate: Candidate, events: list[Event], bank: Bank, now: datetime
+) -> Event:
+    """The event that records the new result.
+
+    Choices are marked by the new keys. An item that the new bank makes a tryout is left out, and
+    one that was a tryout when it was given stays unscored.
+    """
+    answers = [event for event in events if event.kind in OUTCOMES]
+    bank.positions(event.item or "" for event in answers)
+    scoring = _scoring_plan(plan, bank)
+    sitting = Sitting(scoring, candidate)
+    corrections = {}
+    for event in answers:
+        old, new = plan.bank[event.item or ""], bank[event.item or ""]
+        if new.section != old.section or new.letters != old.letters:
+            raise InputError(f"item {new.id!r} has changed its section or its options")
+        if new.options != old.options and sorted(new.options) == sorted(old.options):
+            raise InputError(f"item {new.id!r} has its options in another order")
+        correct = event.choice == new.key if event.choice and new.key else bool(event.correct)
+        if correct != event.correct:
+            corrections[new.id] = correct
+        if new.scored and (old.scored or not plan.scored):
+            sitting.observe(new, correct)
+    # A section of nothing but tryout items "closed" at once, so being cut short comes first.
+    cut = [e for e in events if e.kind == "not_reached" and not plan.scored]
+    for event in (*cut, *(e for e in events if e.kind == "closed")):
+        if event.section in scoring.sections:
+            sitting.close(event.section or "", event.reason or "")
+    result = sitting.result()
+    if result and (empty := [n for n, s in result.sections.items() if s.finished and not s.items]):
+        raise InputError(f"the new bank scores none of the answers in section {empty[0]!r}")
+    return Event("rescored", now, result=result, bank=bank.fingerprint, corrections=corrections)
+
+
+@lru_cache(maxsize=4)
+def _scoring_plan(plan: Plan, bank: Bank) -> Plan:
+    """The same lengths and scoring on the new bank, without the rules that only choose items."""
+    old = plan.design
+    listed = set(old.items)
+    usable = [i for i in bank if i.section in plan.sections and (not listed or i.id in listed)]
+    lengths = {}
+    for pool in plan.pools:
+        size = sum(item.scored for item in usable if item.section == pool.name)
+        if size and (pool.length or not plan.scored):
+            lengths[pool.name] = min(pool.length or size, size)
+    if not lengths:
+        raise InputError(f"the bank {bank.name!r} has no parameters for this test's items")
+    design = Design(
+        sections=list(lengths),
+        items=[item_id for item_id in old.items if item_id in bank],
+        borrow=old.borrow,
+        selection=old.selection,
+        stopping=old.stopping.but(max_items=lengths, total_items=None, min_items=1),
+        scoring=old.scoring,
+        composite=old.composite,
+    )
+    return Plan(bank, design)

@@ -1,0 +1,72 @@
+"""A cohort's answers and posteriors in one section."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cat_engine.adaptive.rules import NONE
+from cat_engine.arrays import Bools, Floats, Ints
+from cat_engine.irt import Prior
+from cat_engine.irt.grid import weights_from_logs
+
+if TYPE_CHECKING:
+    from cat_engine.adaptive.pool import Pool
+
+_FAINT = 1e-100
+
+
+def rounded(values: Floats) -> Floats:
+    """Drop the last bits, in which a matrix product differs by block size."""
+    return np.rint(values * 1e9) / 1e9
+
+
+class Track:
+    """Every array has a row per examinee."""
+
+    def __init__(self, pool: "Pool", size: int, prior: Prior) -> None:
+        self.pool, self.prior = pool, prior
+        mean, sd = prior.arrays(size)
+        self.count = np.zeros(size, np.intp)
+        self.given = np.full((size, pool.length), NONE, np.int32)
+        self.right = np.zeros((size, pool.length), bool)
+        self.path = np.full((size, pool.length + 1), np.nan)
+        """The estimate before any answer, and after each."""
+        self.theta, self.se = np.full(size, mean), np.full(size, sd)
+        self.path[:, 0] = mean
+        self._log_prior = prior.log_density(pool.grid.nodes)
+        self.weights = np.full((size, len(pool.grid.nodes)), np.exp(self._log_prior))
+        """The posterior from this section's own items, not normalised."""
+        self.reason = np.zeros(size, np.intp)
+        """Why the section closed, as a place in `Plan.reasons`, or OPEN."""
+        self.state: dict[str, NDArray[Any]] = {}
+        self.crowding = 0
+
+    def update(self, rows: Ints, view: Ints | slice, items: Ints, right: Bools) -> None:
+        """Add an answer for each row. `view` is `rows` again, as a slice where it can be."""
+        count = self.count[view]
+        self.given[rows, count], self.right[rows, count] = items, right
+        count += 1
+        weights = self.weights[view]
+        weights *= self.pool.likelihood.take(2 * items + right, axis=0)
+        if not isinstance(view, slice):
+            self.count[view], self.weights[view] = count, weights
+        total, theta, se = self.pool.grid.moments(weights)
+        # Weights only shrink, so one that underflows matters only once the total is tiny too.
+        if np.count_nonzero(faint := total < _FAINT):
+            _, theta[faint], se[faint] = self.pool.grid.moments(self._rebuild(rows[faint]))
+        self.theta[view] = self.path[rows, count] = rounded(theta)
+        self.se[view] = rounded(se)
+
+    def _rebuild(self, rows: Ints) -> Floats:
+        """Work these posteriors out afresh, in logarithms."""
+        logs = np.broadcast_to(self._log_prior, self.weights.shape)[rows]
+        for row, log in zip(rows, logs, strict=True):
+            answers = slice(self.count[row])
+            items = self.pool.items[self.given[row, answers, None]]
+            terms = np.where(
+                self.right[row, answers, None], *items.log_likelihoods(self.pool.grid.nodes)
+            )
+            log += terms.sum(axis=0)
+        self.weights[rows] = weights = weights_from_logs(logs)
+        return weights

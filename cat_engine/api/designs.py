@@ -1,0 +1,100 @@
+"""Designs from names and files, and tests from banks and designs."""
+
+import os
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from cat_engine.adaptive.administrator import Administrator
+from cat_engine.adaptive.design import Design
+from cat_engine.adaptive.exposure import Fit, SympsonHetter
+from cat_engine.adaptive.fitting import Progress, fit_key, with_fit
+from cat_engine.api import bundled, folders
+from cat_engine.api.banks import load_bank
+from cat_engine.bank import Bank
+from cat_engine.errors import InputError, listing
+from cat_engine.formats.files import read_text, replacing
+from cat_engine.spec import explained
+
+DesignSource = Design | str | os.PathLike[str]
+
+
+def load_design(source: DesignSource = "standard") -> Design:
+    """A bundled design by name, or a TOML file. A `Design` passes through."""
+    if isinstance(source, Design):
+        return source
+    path = bundled.designs().get(str(source), Path(source))
+    if not path.is_file():
+        raise InputError(
+            f"{source} is neither a file nor a bundled design ({listing(bundled.designs())})"
+        )
+    return design_from({"name": path.stem, **read_toml(path)}, path)
+
+
+def design_from(settings: dict[str, Any], path: Path) -> Design:
+    """A design from the tables of a TOML file. `scoring.norms` may name a file beside it."""
+    scoring = settings.get("scoring")
+    if isinstance(scoring, dict) and isinstance(scoring.get("norms"), str):
+        from cat_engine.api.norms import load_norms
+
+        norms = load_norms(path.parent / scoring["norms"])
+        settings = {**settings, "scoring": {**scoring, "norms": norms}}
+    with explained(str(path)):
+        return Design.model_validate(settings)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+class AdaptiveTest(Administrator):
+    """A bank and a design, ready to give. Any number of threads can share one.
+
+    Exposure parameters are fitted on first use, and then kept in the user's data folder.
+    """
+
+    def __init__(
+        self,
+        bank: Bank | str | os.PathLike[str],
+        design: DesignSource = "standard",
+        progress: Progress | None = None,
+    ) -> None:
+        bank, design = load_bank(bank), load_design(design)
+        key = fit_key(bank, design)
+        known = _find_fit(key) if key else None
+        given = getattr(design.exposure, "fit", None)
+        if known and not (given and given.fitted_to == key):
+            design = with_fit(design, known)
+        super().__init__(bank, design, progress)
+        rule = self.design.exposure
+        if isinstance(rule, SympsonHetter) and rule.fit and not known and rule.fit is not given:
+            _keep_fit(self.design, rule.fit)
+
+
+def _find_fit(key: str) -> Fit | None:
+    for path in (*bundled.FOLDER.glob("*/exposure-*.json"), _fit_path(key)):
+        with suppress(OSError, ValidationError):
+            if (fit := Fit.model_validate_json(path.read_bytes())).fitted_to == key:
+                return fit
+    return None
+
+
+def _keep_fit(design: Design, fit: Fit) -> None:
+    # A user's own rule can change without changing its name, and then the fit would be stale.
+    rules = (design.selection, design.exposure, *design.stopping.rules)
+    if all(type(rule).__module__.startswith("cat_engine.") for rule in rules):
+        path = _fit_path(fit.fitted_to)
+        with suppress(OSError, InputError):  # Without a writable folder it is fitted each time.
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as temporary:
+                temporary.write_text(fit.model_dump_json())
+
+
+def _fit_path(key: str) -> Path:
+    return folders.home() / "exposure" / f"{key}.json"

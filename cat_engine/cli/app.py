@@ -1,0 +1,63 @@
+"""The entry point. It loads only the subcommand that was asked for."""
+
+import sys
+import warnings
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from cat_engine.cli.output import say
+from cat_engine.errors import InputError, unknown
+
+COMMANDS = (
+    *("take", "compare", "simulate", "score", "assemble"),
+    *("calibrate", "dimensions", "link", "norm", "bank", "sessions", "serve"),
+)
+"""Each names a module of this package whose `app` is a Typer."""
+
+
+class _Lazy(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            ctx.fail(str(unknown("command", cmd_name, COMMANDS)))
+        command = typer.main.get_command(import_module(f"cat_engine.cli.{cmd_name}").app)
+        command.name = cmd_name
+        return command
+
+
+# Typer's own tracebacks print local variables, among them answer keys.
+app = typer.Typer(
+    cls=_Lazy, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"cat-engine {version('cat-engine')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, help="Print it.")
+    ] = False,
+) -> None:
+    """Computer adaptive testing: take a test, compare designs, build a bank, serve it."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+            app(arguments, prog_name="cat-engine")
+    except (InputError, OSError) as error:
+        say(f"Error: {error}")
+        sys.exit(1)

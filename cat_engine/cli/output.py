@@ -1,0 +1,89 @@
+"""What commands print. Results go to stdout; progress, warnings and errors to stderr."""
+
+import json
+import math
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from cat_engine.errors import printable
+
+
+def say(message: str) -> None:
+    """Tell the user something that is not a result."""
+    print(printable(message), file=sys.stderr)
+
+
+def print_text(text: str) -> None:
+    """Print a paragraph of a result, wrapped to the terminal."""
+    from rich.console import Console
+    from rich.text import Text
+
+    Console(soft_wrap=not sys.stdout.isatty()).print(Text(printable(text)))
+
+
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None
+) -> None:
+    """Print a short table. Floats get three decimals, and columns of numbers align right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    cells = [[_cell(value) for value in row] for row in rows]
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for column, name in enumerate(header):
+        numeric = all(row[column][:1] in "0123456789+-–−.±<>" for row in cells)
+        table.add_column(
+            Text(printable(name)), justify="right" if numeric else "left", overflow="fold"
+        )
+    for row in cells:
+        table.add_row(*map(Text, row))
+    console = Console(width=None if sys.stdout.isatty() else 200)
+    if title:
+        console.print(Text(printable(title), style="bold"))
+    console.print(table)
+
+
+def print_json(value: Any) -> None:
+    """Print strict JSON: arrays become lists, and NaN becomes null."""
+    from pydantic_core import to_json
+
+    text = to_json(value, inf_nan_mode="null", fallback=lambda array: array.tolist())
+    print(json.dumps(json.loads(text), indent=2))
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[[float, float], None]]:
+    """Show a bar on a terminal while a job runs. Call what it yields with (done, total)."""
+    if not sys.stderr.isatty():
+        yield _reporter(description)
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _reporter(description: str) -> Callable[[float, float], None]:
+    """Progress for a log: a line every few seconds."""
+    due = time.monotonic() + 2
+
+    def report(done: float, total: float) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + 5
+            say(f"{description}: {done / max(total, 1):.0%}")
+
+    return report
+
+
+def _cell(value: object) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "–"
+    return f"{value:.3f}" if isinstance(value, float) else printable(str(value))

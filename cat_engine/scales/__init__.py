@@ -1,0 +1,1 @@
+"""From section scores to what is reported: the composite, percentiles and categories."""

@@ -1,0 +1,121 @@
+"""The weighted mean of several sections' abilities, and its posterior.
+
+Sections that share one correlation ρ are independent given a general factor g, with
+z = √ρ g + √(1 - ρ) e for each standardised ability. So the joint posterior of any number of
+sections is a single sum over g, and the composite's moments are exact.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from cat_engine import draws
+from cat_engine.arrays import Floats, Keys
+from cat_engine.errors import InputError, listing
+from cat_engine.scales.percentiles import normal_cdf, score_at
+from cat_engine.spec import Spec
+
+Correlation = Annotated[float, Field(ge=0, le=0.99)]
+Percentile = Annotated[float, Field(gt=0, lt=100)]
+
+
+class Composite(Spec):
+    """A design's `[composite]` table."""
+
+    correlation: Correlation = 0.8
+    """Between any two sections' abilities in the population."""
+    weights: dict[str, PositiveFloat] = Field(default_factory=dict)
+    """By section, in any unit. Equal if not given."""
+    cuts: tuple[Percentile, ...] = Field((), max_length=20)
+    """The percentiles at which decisions are made."""
+
+    def shares(self, sections: Sequence[str]) -> Floats:
+        """The weights of these sections, summing to 1."""
+        if self.weights and set(self.weights) != set(sections):
+            raise InputError(
+                f"composite.weights names {listing(self.weights)}, "
+                f"but the scored sections are {listing(sections)}"
+            )
+        weights = np.array([self.weights.get(name, 1.0) for name in sections])
+        return np.asarray(weights / weights.sum())
+
+    def population_sd(self, sections: Sequence[str]) -> float:
+        """The composite's SD where each section's ability is standard normal."""
+        own = (self.shares(sections) ** 2).sum()
+        return float(np.sqrt(own + self.correlation * (1 - own)))
+
+    def cut_scores(self, sections: Sequence[str]) -> Floats:
+        """The cuts on the composite's own scale."""
+        return np.array([score_at(cut, self.population_sd(sections)) for cut in self.cuts])
+
+    def finest(self, prior_sd: float) -> float:
+        """The SD that a section's grid must resolve: pass it to `Grid.covering` or `Scorer`."""
+        return float(prior_sd * np.sqrt(1 - self.correlation))
+
+
+class Moments(NamedTuple):
+    """The composite's posterior, with a value per person."""
+
+    mean: Floats
+    sd: Floats
+    skew: Floats
+
+    def chance_above(self, cuts: Floats) -> Floats:
+        """(people, cuts), from the three moments by Wilson and Hilferty's transformation."""
+        z, skew = (cuts - self.mean[:, None]) / self.sd[:, None], self.skew[:, None]
+        root = np.cbrt(1 + skew * z / 2)
+        return normal_cdf(-3 * z / (root * root + root + 1) - skew / 6)
+
+
+class Joint:
+    """Joins the sections' own posteriors, each under the prior N(mean, sd²) on its own nodes."""
+
+    def __init__(
+        self,
+        nodes: Sequence[Floats],
+        shares: Floats,
+        correlation: float,
+        mean: float = 0.0,
+        sd: float = 1.0,
+    ) -> None:
+        rho = correlation if len(nodes) > 1 else 0.0
+        standard = [(section - mean) / sd for section in nodes]
+        spacing = min(0.5, 1.3 / np.sqrt(1 + len(nodes) * rho / (1 - rho)))
+        reach = np.ceil(max(np.abs(z).max() for z in standard) / spacing) if rho else 0
+        g = np.arange(-reach, reach + 1)[:, None] * spacing
+        self._prior = np.exp(-(g**2) / 2)
+        self._kernels = []
+        for z, theta, share in zip(standard, nodes, shares, strict=True):
+            given_g = np.exp(z**2 / 2 - (z - np.sqrt(rho) * g) ** 2 / (2 * (1 - rho)))
+            given_g = np.maximum(given_g, 1e-100)  # No g is left without weight to divide by.
+            self._kernels.append(np.concatenate([given_g * (share * theta) ** k for k in range(4)]))
+
+    def moments(self, posteriors: Sequence[Floats]) -> Moments:
+        """From each section's unnormalised weights, (people, nodes)."""
+        weight, cumulants = self._prior, []
+        for posterior, kernel in zip(posteriors, self._kernels, strict=True):
+            sums = (kernel @ posterior.T).reshape(4, len(self._prior), -1)
+            m1, m2, m3 = sums[1:] / sums[0]
+            variance = m2 - m1 * m1
+            cumulants.append((m1, variance, m3 - m1 * (3 * variance + m1 * m1)))
+            weight = weight * sums[0]
+            weight /= weight.sum(axis=0)
+        k1, k2, k3 = (sum(terms[1:], terms[0]) for terms in zip(*cumulants, strict=True))
+        mean = (weight * k1).sum(axis=0)
+        offset = k1 - mean
+        square = offset * offset
+        sd = np.sqrt((weight * (k2 + square)).sum(axis=0))
+        return Moments(mean, sd, (weight * (k3 + offset * (3 * k2 + square))).sum(axis=0) / sd**3)
+
+
+def independent(theta: Floats, se: Floats, shares: Floats) -> Moments:
+    """The composite of separate estimates, (people, sections), such as ML's."""
+    return Moments(theta @ shares, np.sqrt(se**2 @ shares**2), np.zeros(len(theta)))
+
+
+def correlated_abilities(keys: Keys, sections: int, correlation: float) -> Floats:
+    """Standard normal abilities, (people, sections), with this correlation between any two."""
+    z = draws.normal(keys[:, None], draws.Purpose.ABILITY, np.arange(sections + 1))
+    return np.asarray(np.sqrt(correlation) * z[:, :1] + np.sqrt(1 - correlation) * z[:, 1:])
