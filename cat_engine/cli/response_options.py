@@ -1,0 +1,62 @@
+"""The options of every command that reads a response file."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from cat_engine.cli.options import EncodingOption
+
+if TYPE_CHECKING:
+    from cat_engine.api.responses import Reading as Reading
+else:
+    Reading = dict  # The library loads only once a command runs.
+
+ResponsesArgument = Annotated[
+    Path,
+    Argument(metavar="RESPONSES", help="A row per person, or a long table of id, item, response."),
+]
+DateOrderOption = Annotated[
+    Literal["dmy", "mdy"] | None,
+    Option("--date-order", help="Whether 01/02/2004 has the day or the month first."),
+]
+
+
+def _option(kind: Any, flag: str, metavar: str | None, help: str) -> Any:
+    panel = "The response file"
+    return Annotated[kind | None, Option(flag, metavar=metavar, help=help, rich_help_panel=panel)]
+
+
+_OPTIONS = {
+    "key": _option(str, "--key", "FILE", "The right options: a table of item and key, or ABDC…"),
+    "blank": _option(Literal["wrong", "not-presented"], "--blank", None, "What a blank means."),
+    "omitted": _option(list[str], "--omitted", "CODE", "A code that counts as wrong."),
+    "missing": _option(list[str], "--missing", "CODE", "A code for an item not presented."),
+    "id_column": _option(str, "--id", "COLUMN", "The people's ids, if not in `id`."),
+    "weights": _option(str, "--weights", "COLUMN", "Sampling weights, if not in `weight`."),
+    "frequencies": _option(str, "--frequencies", "COLUMN", "People per row, if not in `freq`."),
+    "groups": _option(str, "--groups", "COLUMN", "Each person's group."),
+    "ignore": _option(list[str], "--ignore", "COLUMN", "A column that is not an item."),
+    "encoding": EncodingOption,
+}
+
+
+def with_response_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options above, gathered into its parameter `reading`."""
+
+    @wraps(command)
+    def gathered(**given: Any) -> None:
+        reading = {name: value for name in _OPTIONS if (value := given.pop(name)) is not None}
+        command(**given, reading=reading)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in _OPTIONS.items()
+    ]
+    gathered.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {p.name: p.annotation for p in own + added}
+    return gathered
