@@ -1,6 +1,6 @@
 """A saved norm table: from a score to its percentile among people of the same age."""
 
-from bisect import bisect_right
+from collections.abc import Sequence
 from datetime import date
 from itertools import pairwise
 from typing import Literal, Self
@@ -9,9 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
-from cat_engine.arrays import Floats
+from cat_engine.arrays import Floats, Ints
 from cat_engine.errors import InputError, listing
 from cat_engine.spec import Spec
+
+VERSION = 1
+ONLY_SECTION = "theta"
+"""The scale of a test of one section, whose scores do not carry the section's name."""
+
+Kind = Literal["theta", "raw", "afqt-1", "afqt-2", "afqt-3"]
 
 
 class Distribution(Spec):
@@ -29,7 +35,8 @@ class Distribution(Spec):
         return self
 
     def percentile(self, score: ArrayLike) -> Floats:
-        return np.asarray(np.interp(np.asarray(score, float), self.scores, self.percentiles))
+        score = np.asarray(score, float)
+        return np.where(np.isnan(score), np.nan, np.interp(score, self.scores, self.percentiles))
 
     def score_at(self, percent: ArrayLike) -> Floats:
         return np.asarray(np.interp(np.asarray(percent, float), self.percentiles, self.scores))
@@ -44,6 +51,8 @@ class AgeCohort(Spec):
 class Norms(Spec):
     format: Literal["cat-engine/norms"] = "cat-engine/norms"
     version: Literal[1] = 1
+    kind: Kind = "theta"
+    """What was normed. Only norms of θ apply to an adaptive test."""
     reference_group: str = "the norming sample"
     cohorts: tuple[AgeCohort, ...] = Field(min_length=1)
 
@@ -54,15 +63,46 @@ class Norms(Spec):
                 raise ValueError("cohorts must be in order of birth, and have the same scales")
         return self
 
-    def require(self, sections: list[str]) -> None:
-        """Refuse a table that lacks one of these sections."""
-        held = self.cohorts[0].scales
+    def require(self, sections: Sequence[str], kind: Kind = "theta") -> None:
+        """Refuse a table of another kind of score, or one that lacks one of these sections."""
+        if self.kind != kind:
+            raise InputError(
+                f"these are norms of {self.kind} scores, which do not apply to {kind} scores "
+                "(norms of θ are made from columns named theta or SECTION_theta)"
+            )
+        held = _named(self.cohorts[0].scales, sections)
         if missing := [name for name in sections if name not in held]:
             raise InputError(f"the norms have no scale {listing(missing)}, only {listing(held)}")
 
-    def scales(self, birth_date: date | None) -> dict[str, Distribution]:
-        """The scales for someone born on this date. Dates out of range go to the end cohorts."""
+    def scales(
+        self, birth_date: date | None, sections: Sequence[str] = ()
+    ) -> dict[str, Distribution]:
+        """The scales for someone born on this date, who takes a test of these sections."""
         if birth_date is None and len(self.cohorts) > 1:
             raise InputError("these norms are by age, so they need a birth date")
-        after = bisect_right(self.cohorts, birth_date or date.min, key=lambda c: c.born_from)
-        return self.cohorts[max(after - 1, 0)].scales
+        place = cohort_of([c.born_from for c in self.cohorts], [birth_date or date.min])[0]
+        return _named(self.cohorts[place].scales, sections)
+
+    def percentiles(self, scale: str, scores: Floats, birth_dates: ArrayLike | None) -> Floats:
+        """Many people's percentiles, (people,): NaN without a score or a needed birth date."""
+        if len(self.cohorts) == 1 or birth_dates is None:
+            return self.scales(None, [scale])[scale].percentile(scores)
+        places = cohort_of([c.born_from for c in self.cohorts], birth_dates)
+        percentiles = np.full(len(scores), np.nan)
+        for place, cohort in enumerate(self.cohorts):
+            rows = places == place
+            percentiles[rows] = _named(cohort.scales, [scale])[scale].percentile(scores[rows])
+        return percentiles
+
+
+def cohort_of(starts: Sequence[date], birth_dates: ArrayLike | Sequence[date]) -> Ints:
+    """Each person's cohort, or -1 without a date. Dates out of range go to the end cohorts."""
+    born = np.asarray(birth_dates, "datetime64[D]")
+    places = np.searchsorted(np.array(starts[1:], "datetime64[D]"), born, side="right")
+    return np.where(np.isnat(born), -1, places)
+
+
+def _named(scales: dict[str, Distribution], sections: Sequence[str]) -> dict[str, Distribution]:
+    if len(sections) == 1 and list(scales) == [ONLY_SECTION]:
+        return {sections[0]: scales[ONLY_SECTION]}
+    return scales
