@@ -1,0 +1,148 @@
+"""Two screening forms, by the method of Divgi (1990) for the Enlistment Screening Test.
+
+In each section, items are ranked by the sum of their information at the target percentiles, and
+each successive pair is dealt at random to forms A and B. Divgi cut his overlength forms down with
+new data; here the final forms keep the best pairs by the same criterion.
+"""
+
+import math
+import warnings
+from collections.abc import Iterator
+from itertools import islice
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from cat_engine import draws
+from cat_engine.arrays import Floats, Ints
+from cat_engine.bank import Bank
+from cat_engine.errors import InputError, unknown
+from cat_engine.forms.form import Form
+from cat_engine.forms.shelves import Count, by_section, rivals, shelves
+from cat_engine.irt import Parameters
+from cat_engine.scales.composite import Percentile
+from cat_engine.scales.percentiles import score_at
+from cat_engine.spec import Spec
+
+Pair = tuple[int, int]
+"""The positions of an item of form A and of its partner on form B."""
+
+
+def target_thetas(percentiles: tuple[float, ...]) -> Floats:
+    """To two decimals, which for the 31st and 50th percentiles gives Divgi's -0.5 and 0."""
+    return np.array([round(score_at(percent), 2) for percent in percentiles])
+
+
+class EstRecipe(Spec):
+    kind: Literal["est"] = "est"
+    name: str = ""
+    form: Literal["A", "B"] = "A"
+    """The one that `build` returns."""
+    sections: tuple[str, ...] = ()
+    """Those to draw on. By default, all."""
+    lengths: dict[str, Count] = Field(default_factory=dict)
+    """The final lengths by section. By default 35 verbal and 30 math, or 65 shared evenly."""
+    strands: tuple[str, ...] = ()
+    """Those that may be used. By default all, but for PC in a section that has WK."""
+    percentiles: tuple[Percentile, ...] = Field((31, 50), min_length=1, max_length=20)
+    overlength: bool = False
+    """About half as long again as the final forms, which they contain."""
+    seed: int = Field(0, ge=0, lt=2**64)
+
+    def build(self, bank: Bank) -> Form:
+        return self.both(bank)["AB".index(self.form)]
+
+    def both(self, bank: Bank) -> tuple[Form, Form]:
+        """Forms A and B, which share no item."""
+        pools, thetas = self._pools(bank), target_thetas(self.percentiles)
+        final = self.lengths or by_section(pools, verbal=35, math=30)
+        dealer, wanted, dealt = _Dealer(rivals(bank)), 0, []
+        for number, (section, pool) in enumerate(pools.items()):
+            merit = bank.parameters[pool].information(thetas[:, None]).sum(axis=0)
+            ranked = pool[np.argsort(-merit, kind="stable")]
+            most = _overlength(final[section])
+            coins = draws.uniform(draws.keys(self.seed, number), draws.Purpose.FORM, range(most))
+            length = most if self.overlength else final[section]
+            pairs = list(islice(dealer.deal(ranked, coins), most))[:length]
+            if len(pairs) < (length if self.lengths else 1):
+                raise InputError(
+                    f"two EST forms need {2 * (length if self.lengths else 1)} items of {section} "
+                    f"between them, but the bank {bank.name!r} can give only {2 * len(pairs)}"
+                )
+            wanted += length
+            dealt.append(np.array(pairs))
+        a, b = (self._form(bank, side, [pairs[:, side] for pairs in dealt]) for side in (0, 1))
+        if len(a) < wanted:
+            warnings.warn(
+                f"the bank is too small for two EST forms of {wanted} items, so each has {len(a)}",
+                stacklevel=2,
+            )
+        return a, b
+
+    def _pools(self, bank: Bank) -> dict[str, Ints]:
+        """The items that each section of the forms may use, in the bank's order."""
+        stock = shelves(bank, self.sections)
+        strands = dict.fromkeys(shelf.strand for shelf in stock if shelf.strand)
+        for name in self.strands:
+            if name not in strands:
+                raise unknown("strand", name, strands)
+        parts: dict[str, list[Ints]] = {}
+        for (section, strand), items in stock.items():
+            # PC takes three times as long as WK, and measures almost the same thing.
+            usual = strand != "PC" or (section, "WK") not in stock
+            if strand in self.strands if self.strands else usual:
+                parts.setdefault(section, []).append(items)
+        for name in self.lengths:
+            if name not in parts:
+                raise unknown("section with usable items called", name, parts)
+        kept = [name for name in parts if name in self.lengths or not self.lengths]
+        return {name: np.sort(np.concatenate(parts[name])) for name in kept}
+
+    def _form(self, bank: Bank, side: int, sections: list[Ints]) -> Form:
+        thetas = target_thetas(self.percentiles)
+        order = [
+            p for part in sections for p in part[_easiest_first(bank.parameters[part], thetas)]
+        ]
+        letter = "AB"[side]
+        usual = f"EST {letter}" + (" overlength" if self.overlength else "")
+        name = self.name if self.name and letter == self.form else usual
+        return Form(name, tuple(bank.ids[position] for position in order))
+
+
+class _Dealer:
+    """Deals pairs to two forms, and never puts enemies on the same one."""
+
+    def __init__(self, rival: Ints) -> None:
+        self.rival: list[int] = rival.tolist()
+        self.held: tuple[set[int], set[int]] = set(), set()
+
+    def deal(self, ranked: Ints, coins: Floats) -> Iterator[Pair]:
+        """An item that cannot go opposite the one before it waits for a later partner."""
+        waiting: dict[int, int] = {}  # By enemy group, of which the best is enough.
+        tosses = iter(coins < 0.5)
+        for item in ranked.tolist():
+            for other in waiting.values():
+                if ways := [pair for pair in ((other, item), (item, other)) if self._fits(pair)]:
+                    pair = ways[0] if next(tosses) else ways[-1]
+                    for held, position in zip(self.held, pair, strict=True):
+                        held.add(self.rival[position])
+                    del waiting[self.rival[other]]
+                    yield pair
+                    break
+            else:
+                waiting.setdefault(self.rival[item], item)
+
+    def _fits(self, pair: Pair) -> bool:
+        return all(self.rival[p] not in held for p, held in zip(pair, self.held, strict=True))
+
+
+def _overlength(final: int) -> int:
+    """So that at least a third can be dropped. Divgi rounded his 35 up to 55."""
+    return 55 if final == 35 else math.ceil(1.5 * final)
+
+
+def _easiest_first(items: Parameters, thetas: Floats) -> Ints:
+    """By 5-point groups of percent correct at the first θ, then at the next; then exactly."""
+    percent = 100 * items.probability(thetas[:, None])
+    return np.lexsort(-np.vstack([percent // 5, percent[0]])[::-1])

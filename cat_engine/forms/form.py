@@ -1,0 +1,40 @@
+"""A form: the same items, in the same order, for everyone."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from cat_engine.arrays import Ints
+from cat_engine.bank import Bank
+from cat_engine.errors import InputError, listing
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    name: str
+    items: tuple[str, ...]
+    """Ids, in the order in which they are printed."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "items", tuple(map(str, self.items)))
+        if not self.items:
+            raise InputError(f"the form {self.name!r} has no items")
+        if twice := [item for item, count in Counter(self.items).items() if count > 1]:
+            raise InputError(f"the form {self.name!r} has {listing(map(repr, twice))} twice")
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def positions(self, bank: Bank) -> Ints:
+        """Where the items stand in a bank, which must hold them all as scored items."""
+        positions = bank.positions(self.items)
+        if unscored := [item for item in self.items if not bank[item].scored]:
+            raise InputError(
+                f"the form {self.name!r} has tryout items, which cannot be scored: "
+                + listing(map(repr, unscored))
+            )
+        return positions
+
+    def contents(self, bank: Bank) -> str:
+        """In words: `35 WK, 15 PC, 30 AR, 25 MK`."""
+        counts = Counter(bank[item].content or bank[item].section for item in self.items)
+        return listing(f"{count} {name}" for name, count in counts.items())
