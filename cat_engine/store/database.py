@@ -1,0 +1,193 @@
+"""A connection pool on which every statement commits by itself, and reaches the disk first."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sql
+from sqlalchemy import URL, Connection, Executable, Row, Table, exc
+from sqlalchemy.dialects import postgresql, sqlite
+
+from cat_engine.store import schema
+from cat_engine.store.errors import StoreError, Unavailable
+
+WAIT_SECONDS = 5
+"""How long to wait for a lock or a connection."""
+
+INSTALL_SERVER = 'install the `server` extra: pip install ".[server]" in a clone of cat-engine'
+
+_ON_CONNECT = {
+    "sqlite": ("PRAGMA synchronous = FULL", "PRAGMA fullfsync = ON"),
+    "postgresql": (
+        f"SET lock_timeout = '{WAIT_SECONDS}s'",
+        "SELECT set_config('synchronous_commit', 'on', false)"
+        " WHERE current_setting('synchronous_commit') = 'off'",
+    ),
+}
+
+
+class Database:
+    """Opening makes the tables in an empty database, and refuses any other but our own."""
+
+    def __init__(self, url: URL) -> None:
+        self._sqlite = url.get_backend_name() == "sqlite"
+        shown = URL.create("postgresql", host=url.host, port=url.port, database=url.database)
+        self.name = str(url.database if self._sqlite else shown)
+        """For messages: without the user, password and options."""
+        self._engine = _engine(url)
+        # SQLite has one writer at a time, and makes the others poll. A lock wakes them at once.
+        self._turn = threading.Lock() if self._sqlite else None
+        self._inserts: dict[Table, Executable] = {}
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def rows(self, query: Executable, **values: Any) -> Sequence[Row[Any]]:
+        with self._connection() as connection:
+            return connection.execute(query, values).all()
+
+    def write(self, statement: Executable, **values: Any) -> int:
+        """Commit one statement, and return how many rows it changed."""
+        with self._writing(), self._connection() as connection:
+            return connection.execute(statement, values).rowcount
+
+    def add(self, table: Table, **row: Any) -> bool:
+        """Commit a row, unless one of its unique keys is taken."""
+        if table not in self._inserts:
+            insert = sqlite.insert(table) if self._sqlite else postgresql.insert(table)
+            self._inserts[table] = insert.on_conflict_do_nothing().execution_options(
+                preserve_rowcount=True
+            )
+        return self.write(self._inserts[table], **row) == 1
+
+    def _writing(self) -> AbstractContextManager[None]:
+        return self._taking(self._turn) if self._turn else nullcontext()
+
+    @contextmanager
+    def _taking(self, turn: threading.Lock) -> Iterator[None]:
+        if not turn.acquire(timeout=WAIT_SECONDS):
+            raise Unavailable(f"cannot use the database {self.name}: database is locked")
+        try:
+            yield
+        finally:
+            turn.release()
+
+    @contextmanager
+    def _connection(self) -> Iterator[Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            # SQLAlchemy's own text quotes the statement. The driver's first line is the cause.
+            cause = str(getattr(error, "orig", "every connection is busy")).partition("\n")[0]
+            raise Unavailable(f"cannot use the database {self.name}: {cause}") from None
+
+    def _prepare(self) -> None:
+        with self._connection() as connection:
+            if self._is_empty(connection):
+                self._create(connection)
+            if self._sqlite:
+                # The mode lasts, and only adds speed: a busy or read-only file can do without.
+                with suppress(exc.OperationalError):
+                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+
+    def _create(self, connection: Connection) -> None:
+        """Make all the tables or none, even if several programs start at once."""
+        lock = "BEGIN IMMEDIATE" if self._sqlite else "BEGIN; SELECT pg_advisory_xact_lock(1985)"
+        connection.exec_driver_sql(lock)
+        if self._is_empty(connection):
+            schema.metadata.create_all(connection, checkfirst=False)
+            connection.execute(schema.about.insert(), {"version": schema.VERSION})
+        connection.exec_driver_sql("COMMIT")
+
+    def _is_empty(self, connection: Connection) -> bool:
+        tables = set(sql.inspect(connection).get_table_names())
+        if schema.about.name in tables:
+            version = connection.scalar(sql.select(schema.about.c.version))
+            if version != schema.VERSION:
+                raise StoreError(
+                    f"the database {self.name} has schema version {version}, and this release "
+                    f"knows only version {schema.VERSION}; upgrade cat-engine"
+                )
+            return False
+        # Programs share a PostgreSQL database as a matter of course, but not a file.
+        if tables if self._sqlite else tables & schema.metadata.tables.keys():
+            raise StoreError(f"{self.name} is another program's database; name a new one")
+        return True
+
+
+def parse_location(location: str | Path) -> URL:
+    """The URL for a SQLite file's path, or for a `sqlite:` or `postgresql:` URL."""
+    text = str(location)
+    if "password=" in text and "://" not in text:
+        raise StoreError("give the database as a URL: postgresql://USER@HOST/NAME")
+    if isinstance(location, Path) or ":/" not in text[2:]:  # `C:/` begins a path.
+        return URL.create("sqlite", database=str(Path(text).expanduser().absolute()))
+    try:
+        url = sql.make_url(text)
+    except (exc.ArgumentError, ValueError):
+        url = None
+    # With a bare @ in the password, the rest of it would pass for the host and show in messages.
+    if url is None or "@" in f"{url.host}{url.database if url.host else ''}":
+        raise StoreError(
+            "the database's URL is not valid: write postgresql://USER:PASSWORD@HOST/NAME, "
+            "with %40 for an @ in the password"
+        )
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite":
+        raise StoreError(f"the database must be SQLite or PostgreSQL, not {url.drivername}")
+    if url.database in (None, "", ":memory:"):
+        raise StoreError("a SQLite URL needs a file: sqlite:///sessions.db")
+    return parse_location(Path(url.database or ""))
+
+
+def _engine(url: URL) -> sql.Engine:
+    backend = url.get_backend_name()
+    if backend == "sqlite":
+        _make_private(Path(url.database or ""))
+        options: dict[str, Any] = {"timeout": WAIT_SECONDS}
+    else:
+        options = {"connect_timeout": WAIT_SECONDS, "tcp_user_timeout": 4000 * WAIT_SECONDS}
+        options = {k: v for k, v in options.items() if k not in url.query}
+        options["client_encoding"] = "utf8"
+    try:
+        engine = sql.create_engine(
+            url,
+            isolation_level="AUTOCOMMIT",
+            connect_args=options,
+            pool_size=8,
+            max_overflow=0,
+            pool_timeout=2 * WAIT_SECONDS,
+            hide_parameters=True,
+        )
+    except ImportError:
+        raise StoreError(f"for PostgreSQL, {INSTALL_SERVER}") from None
+
+    @sql.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        for statement in _ON_CONNECT[backend]:
+            connection.execute(statement)
+
+    return engine
+
+
+def _make_private(path: Path) -> None:
+    """A new file is for its owner alone, since it holds keys and scores. SQLite copies the mode
+    to the files that it keeps beside it."""
+    if path.is_dir():
+        raise StoreError(f"{path} is a folder; name a file, such as {path / 'sessions.db'}")
+    try:
+        # Closing a file that exists would drop this process's locks on it.
+        with suppress(FileExistsError):
+            path.touch(mode=0o600, exist_ok=False)
+    except OSError as error:
+        raise Unavailable(f"cannot make the database {path}: {error.strerror}") from None

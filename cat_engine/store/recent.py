@@ -1,0 +1,38 @@
+"""A cache of bounded size that threads can share."""
+
+import threading
+from collections import OrderedDict
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Recent(Generic[T]):
+    """Drops what was used longest ago while the sizes add up to more than `capacity`."""
+
+    def __init__(self, capacity: int) -> None:
+        self._room = capacity
+        self._entries: OrderedDict[str, tuple[T, int]] = OrderedDict()
+        self._lock = threading.RLock()
+
+    def get(self, key: str) -> T | None:
+        with self._lock:
+            if key not in self._entries:
+                return None
+            self._entries.move_to_end(key)
+            return self._entries[key][0]
+
+    def take(self, key: str) -> T | None:
+        """Remove a value and return it, so that no other thread has it meanwhile."""
+        with self._lock:
+            value, size = self._entries.pop(key, (None, 0))
+            self._room += size
+            return value
+
+    def put(self, key: str, value: T, size: int = 1) -> None:
+        with self._lock:
+            self.take(key)
+            self._entries[key] = value, size
+            self._room -= size
+            while self._room < 0:
+                self.take(next(iter(self._entries)))
