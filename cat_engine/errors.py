@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from itertools import islice
+from itertools import chain, islice
 
 
 class InputError(ValueError):
@@ -29,7 +29,13 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     return InputError(f"there is no {kind} {name!r}" + (f"; {hint}" if known else ""))
 
 
-_CONTROLS = dict.fromkeys([*range(9), *range(11, 32), *range(127, 160)])
+_CONTROLS = dict.fromkeys(
+    chain(
+        *(range(9), range(11, 32), range(127, 160)),
+        *(range(0x202A, 0x202F), range(0x2066, 0x206A)),  # These reorder the text around them.
+        range(0xD800, 0xE000),  # Lone surrogates cannot be encoded.
+    )
+)
 
 
 def printable(text: str) -> str:

@@ -24,7 +24,7 @@ class Responses:
     """(people,): sampling weights, which do not add to the sample's size."""
     groups: NDArray[Any] | None = None
     """(people,), as text."""
-    choices: Signs | None = None
+    choices: "Signs | None" = None
     """Laid out as `signs`: the chosen option as 1 + its place in `options`, or 0 for none."""
     options: tuple[str, ...] = ()
     """The labels of the options, when the answers were scored with a key."""

@@ -12,8 +12,8 @@ from cat_engine.adaptive.cohort import Cohort, block_size, model_answers
 from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.exposure import Fit, SympsonHetter
 from cat_engine.adaptive.plan import Plan
-from cat_engine.adaptive.rules import NONE
-from cat_engine.arrays import Floats
+from cat_engine.adaptive.step import Step
+from cat_engine.arrays import Bools, Floats, Ints, Keys
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError
 from cat_engine.scales.composite import correlated_abilities
@@ -61,54 +61,72 @@ def fitted(bank: Bank, design: Design, progress: Progress | None = None) -> Desi
 
 
 def _fit(plan: Plan, rule: SympsonHetter, key: str, progress: Progress | None) -> Fit:
-    ids = [item_id for pool in plan.pools for item_id in pool.ids]
-    admission = np.ones((len(rule.edges) + 1, len(ids)))
-    rounds = [size * len(admission) for size in _ROUNDS]
-    named = np.isin(ids, plan.design.start.items)
-    done, rates = 0, np.zeros_like(admission)
-    for size in rounds:
-        for pool, start in zip(plan.pools, plan.offsets, strict=False):
-            chances = admission[:, start : start + len(pool.ids)]
+    ranges = len(rule.edges) + 1
+    admission = [np.ones((ranges, len(pool.ids))) for pool in plan.pools]
+    done = 0
+    for size in _ROUNDS:
+        tally = _Tally(plan, rule.edges)
+        tally.simulate(range(done * ranges, (done + size) * ranges))
+        for section in plan.scored:
+            chances = admission[section]
+            chances[:] = np.clip(chances * tally.correction(section, rule.max_rate), 0.001, 1)
             items = np.flatnonzero((chances < 1).any(axis=0))
-            pool.tables["admission"] = items, chances[:, items]
-        rates = _rates(plan, rule, range(done, done + size))
-        # No control can bring every item below its pool's mean rate.
-        target = np.concatenate(
-            [
-                np.full(part.shape, np.maximum(rule.max_rate, part.mean(axis=1)[:, None] + 0.01))
-                for part in np.split(rates, plan.offsets[1:-1], axis=1)
-                if part.size
-            ],
-            axis=1,
-        )
-        admission = np.clip(admission * target / np.maximum(rates, 1e-9), 0.001, 1)
+            plan.pools[section].tables["admission"] = items, chances[:, items]
         done += size
         if progress:
-            progress(done, sum(rounds))
-    controlled = np.flatnonzero((admission < 1).any(axis=0) & ~named)
-    return Fit(
-        fitted_to=key,
-        admission={ids[j]: tuple(admission[:, j].round(4).tolist()) for j in controlled},
-        greatest_rate=round(float(rates.mean(axis=0)[~named].max(initial=0)), 3),
-    )
+            progress(done, sum(_ROUNDS))
+    odds, greatest = {}, 0.0
+    for pool, chances, counts in zip(plan.pools, admission, tally.counts, strict=True):
+        free = ~np.isin(np.arange(len(pool.ids)), pool.first)  # Named items go to everyone.
+        for j in np.flatnonzero((chances < 1).any(axis=0) & free):
+            odds[pool.ids[j]] = tuple(chances[:, j].round(4).tolist())
+        greatest = max(greatest, counts.sum(axis=(0, 1))[free].max(initial=0) / (size * ranges))
+    return Fit(fitted_to=key, admission=odds, greatest_rate=round(greatest, 3))
 
 
-def _rates(plan: Plan, rule: SympsonHetter, examinees: range) -> Floats:
-    """(ranges of θ, items): the share of the examinees in each range who get each item."""
-    ranges = len(rule.edges) + 1
-    counts = np.zeros((ranges, len(plan.positions)))
-    people = np.zeros_like(counts)
-    for first in examinees[:: block_size(plan)]:
-        keys = draws.keys(_SEED, np.arange(first, min(first + block_size(plan), examinees.stop)))
+class _Tally:
+    """How often each item is given, by the range of true θ and of θ at the time."""
+
+    def __init__(self, plan: Plan, edges: tuple[float, ...]) -> None:
+        self.plan, self.edges = plan, np.array(edges)
+        ranges = len(edges) + 1
+        self.counts = [np.zeros((ranges, ranges, len(pool.ids))) for pool in plan.pools]
+        self.people = np.zeros((len(plan.pools), ranges))
+
+    def simulate(self, examinees: range) -> None:
+        size = block_size(self.plan)
+        for first in examinees[::size]:
+            self._block(draws.keys(_SEED, np.arange(first, min(first + size, examinees.stop))))
+
+    def correction(self, section: int, max_rate: float) -> Floats:
+        """What to multiply the chances of admission by, (ranges, items)."""
+        counts = self.counts[section]
+        given = counts.sum(axis=1)
+        rates = given / np.maximum(self.people[section], 1)[:, None]
+        # No control can bring every item below its pool's mean rate.
+        target = np.maximum(max_rate, rates.mean(axis=1, keepdims=True) + 0.01)
+        # The limit is on true θ, but the lottery knows only the estimate. So each range's odds
+        # answer to every range of true θ that gets a fair part of the item through them.
+        answerable = counts >= given[:, None] / (2 * len(counts))
+        factors = (target / np.maximum(rates, 1e-9))[:, None]
+        return np.asarray(np.where(answerable, factors, np.inf).min(axis=0))
+
+    def _block(self, keys: Keys) -> None:
+        plan = self.plan
         z = correlated_abilities(keys, len(plan.pools), plan.design.composite.correlation)
         theta = plan.design.scoring.prior_mean + z
-        cohort = Cohort(plan, keys)
-        cohort.run(model_answers(plan.bank.parameters, theta))
-        for section, track in enumerate(cohort.tracks):
-            columns = slice(*plan.offsets[section : section + 2])
-            groups = np.searchsorted(rule.edges, theta[:, section])
-            cells = (groups[:, None] * len(track.pool.ids) + track.given)[track.given != NONE]
-            tally = np.bincount(cells, minlength=counts[:, columns].size)
-            counts[:, columns] += tally.reshape(ranges, -1)
-            people[:, columns] += np.bincount(groups, minlength=ranges)[:, None]
-    return counts / np.maximum(people, 1)
+        true_range, answers = (
+            self.edges.searchsorted(theta),
+            model_answers(plan.bank.parameters, theta),
+        )
+        np.add.at(self.people, (np.arange(len(plan.pools)), true_range), 1)
+
+        def respond(step: Step, items: Ints) -> Bools:
+            counts = self.counts[step.section]
+            cells = true_range[step.view, step.section] * len(counts) + self.edges.searchsorted(
+                step.theta
+            )
+            counts.ravel()[:] += np.bincount(cells * len(step.items) + items, minlength=counts.size)
+            return answers(step, items)
+
+        Cohort(plan, keys).run(respond)

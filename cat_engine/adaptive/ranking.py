@@ -24,9 +24,9 @@ class Ranking:
         edges = np.linspace(-_REACH, _REACH, bins + 1)[:, None]
         edges[0], edges[-1] = -np.inf, np.inf
         peak = items.peak()
-        self.order = np.zeros((bins, self.depth), np.intp)
-        # One column more, for the best of the items that are not listed.
-        self.bound = np.zeros((bins, self.depth + 1))
+        self.order = np.zeros((self.depth, bins), np.intp)
+        # One rank more, for the best of the items that are not listed.
+        self.bound = np.zeros((self.depth + 1, bins))
         kept = min(len(items), self.depth + 1)
         size = max(1, _CHUNK_CELLS // len(items))
         for start in range(0, bins, size):
@@ -35,9 +35,9 @@ class Ranking:
             listed = np.argpartition(-most, kept - 1, axis=1)[:, :kept]
             most = np.take_along_axis(most, listed, axis=1)
             ranks = np.argsort(-most, axis=1)
-            self.order[rows] = np.take_along_axis(listed, ranks, axis=1)[:, : self.depth]
+            self.order.T[rows] = np.take_along_axis(listed, ranks, axis=1)[:, : self.depth]
             # The margin covers rounding, in the bound and in a θ on a bin's edge.
-            self.bound[rows, :kept] = np.take_along_axis(most, ranks, axis=1) * (1 + 1e-9)
+            self.bound.T[rows, :kept] = np.take_along_axis(most, ranks, axis=1) * (1 + 1e-9)
 
     def best(self, step: Step, count: int) -> Ints:
         near = min(self.depth, int(step.count.max()) + count + 8 + step.crowding)
@@ -52,23 +52,25 @@ class Ranking:
         return best
 
     def _search(self, step: Step, count: int, width: int, tries: int) -> tuple[Ints, Bools]:
-        """The best of the first `tries` eligible items in `width` ranks, and if none is better."""
-        theta, rows = step.theta, np.arange(len(step))
-        bins = (
-            ((theta + _REACH) * (self.bins / (2 * _REACH))).astype(np.intp).clip(0, self.bins - 1)
-        )
-        candidates = self.order[bins, :width]
-        # A last column that is always free stands for everything further down.
-        free = np.ones((len(step), width + 1), bool)
-        free[:, :width] = step.free(candidates)
-        ranks = np.empty((tries + 1, len(step)), np.intp)
-        for rank in ranks:
-            free.argmax(axis=1, out=rank)
-            free.ravel()[rows * (width + 1) + rank] = rank == width
-        found = ranks[:-1] < width
-        items = candidates.ravel().take(rows * width + ranks[:-1], mode="clip")
-        merit = self.items[items].information(theta) * found
+        """The best of the first `tries` eligible items in `width` ranks, and if none is better.
+
+        Arrays here are (ranks, examinees), so that NumPy's inner loops are long.
+        """
+        theta = step.theta
+        bins = ((theta + _REACH) * (self.bins / (2 * _REACH))).astype(np.intp)
+        np.clip(bins, 0, self.bins - 1, out=bins)
+        free = step.free(self.order[:width].take(bins, axis=1).T).T
+        # Counting the ranks down makes the first free one a maximum, and "none" a zero.
+        countdown = free * np.arange(width, 0, -1, dtype=np.min_scalar_type(width))[:, None]
+        left = np.empty((tries + 1, len(step)), countdown.dtype)
+        for k in range(tries + 1):
+            countdown.max(axis=0, out=left[k])
+            if k < tries:
+                countdown *= countdown != left[k]
+        cells = (width - left.astype(np.intp)) * self.bins + bins
+        items = self.order.take(cells[:-1], mode="clip")
+        merit = self.items[items].information(theta) * (left[:-1] > 0)
         if tries > 1:
-            order = np.lexsort((items, -merit), axis=0)[:count]
-            items, merit = items[order, rows], merit[order, rows]
-        return items.T, merit[-1] > self.bound.ravel().take(bins * (self.depth + 1) + ranks[-1])
+            order = np.lexsort((items, -merit), axis=0)[:count], np.arange(len(step))
+            items, merit = items[order], merit[order]
+        return items.T, merit[-1] > self.bound.take(cells[-1])

@@ -57,6 +57,11 @@ class Session:
         for event in events:
             self._apply(event)
 
+    @property
+    def lengths(self) -> dict[str, int]:
+        """The most items that each section shows, tryouts included."""
+        return self._sitting.lengths
+
     def next_item(self, now: datetime | None = None) -> Item | None:
         """The item to answer, the same one until it is answered, or None when the test is over."""
         now = self._access(now)
@@ -141,7 +146,7 @@ class Session:
         return Status(
             section,
             sum(event.section == section for event in self.events if event.kind in OUTCOMES),
-            self._sitting.lengths[section] if section else 0,
+            self.lengths[section] if section else 0,
             {str(k): (end - at).total_seconds() for k, end in self._clock.deadlines.items()},
             self._clock.paused_at is not None,
         )

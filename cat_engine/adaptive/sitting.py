@@ -22,9 +22,10 @@ class Sitting:
         self.plan = plan = plan.for_prior(prior)
         self.cohort = Cohort(plan, draws.keys(candidate.seed, candidate.examinee), prior)
         table, cuts = plan.design.scoring.norms, plan.design.composite.cuts
-        self._norms = table.scales(candidate.birth_date) if table else {}
+        scored = [plan.sections[section] for section in plan.scored]
+        self._norms = table.scales(candidate.birth_date, scored) if table else {}
         if self._norms and cuts:
-            scale = composite_scale(self._norms, [plan.sections[s] for s in plan.scored])
+            scale = composite_scale(self._norms, scored)
             if scale is None:
                 raise InputError("composite.cuts needs norms that have a composite scale")
             self.cohort.cuts = scale.score_at(cuts)

@@ -164,7 +164,7 @@ class Step:
         """`eligible` for just these items, (examinees, k), at a cost that follows k."""
         barred = self.cohort.barred
         start = self.rows * barred.shape[1] + self.cohort.plan.offsets[self.section]
-        return self._allowed(barred.ravel().take(start[:, None] + items), items)
+        return self._allowed(barred.ravel().take(items.T + start).T, items)
 
     @property
     def crowding(self) -> int:

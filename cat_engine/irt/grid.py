@@ -54,7 +54,7 @@ class Prior(NamedTuple):
 class Grid:
     nodes: Floats
     powers: Floats
-    """(nodes, 3): 1, θ and θ², so that one matrix product gives the moments."""
+    """(3, nodes, 1): 1, θ and θ². Three vector products beat one thin matrix product."""
 
     @classmethod
     def covering(cls, items: Parameters, length: int, prior: Prior, finest: float = 1.0) -> "Grid":
@@ -70,11 +70,11 @@ class Grid:
                 f"{spacing:.2g} needs too large a table; use a narrower prior or fewer items"
             )
         nodes = np.arange(np.floor(low / spacing), np.ceil(high / spacing) + 1) * spacing
-        return cls(nodes, np.vander(nodes, 3, increasing=True))
+        return cls(nodes, nodes[:, None] ** np.arange(3)[:, None, None])
 
     def moments(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
         """The total weight, mean and SD of each row of `weights` (people, nodes)."""
-        total, first, second = (weights @ self.powers).T
+        total, first, second = (weights @ self.powers)[..., 0]
         mean = first / total
         return total, mean, np.sqrt(abs(second / total - mean * mean))
 

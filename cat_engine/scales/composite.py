@@ -85,18 +85,18 @@ class Joint:
         spacing = min(0.5, 1.3 / np.sqrt(1 + len(nodes) * rho / (1 - rho)))
         reach = np.ceil(max(np.abs(z).max() for z in standard) / spacing) if rho else 0
         g = np.arange(-reach, reach + 1)[:, None] * spacing
-        self._prior = np.exp(-(g**2) / 2)
-        self._kernels = []
+        self.prior = np.exp(-(g**2) / 2)
+        self.kernels = []
         for z, theta, share in zip(standard, nodes, shares, strict=True):
             given_g = np.exp(z**2 / 2 - (z - np.sqrt(rho) * g) ** 2 / (2 * (1 - rho)))
             given_g = np.maximum(given_g, 1e-100)  # No g is left without weight to divide by.
-            self._kernels.append(np.concatenate([given_g * (share * theta) ** k for k in range(4)]))
+            self.kernels.append(np.concatenate([given_g * (share * theta) ** k for k in range(4)]))
 
     def moments(self, posteriors: Sequence[Floats]) -> Moments:
         """From each section's unnormalised weights, (people, nodes)."""
-        weight, cumulants = self._prior, []
-        for posterior, kernel in zip(posteriors, self._kernels, strict=True):
-            sums = (kernel @ posterior.T).reshape(4, len(self._prior), -1)
+        weight, cumulants = self.prior, []
+        for posterior, kernel in zip(posteriors, self.kernels, strict=True):
+            sums = (kernel @ posterior.T).reshape(4, len(self.prior), -1)
             m1, m2, m3 = sums[1:] / sums[0]
             variance = m2 - m1 * m1
             cumulants.append((m1, variance, m3 - m1 * (3 * variance + m1 * m1)))

@@ -1,0 +1,249 @@
+"""Each rule against a slow, obvious version of it."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import cat_engine as cat
+from cat_engine.adaptive.scores import final_scores
+from cat_engine.bank import Bank
+from cat_engine.errors import InputError
+from cat_engine.irt import Parameters
+from tests.adaptive.kit import make_bank, make_test, run, sit
+from tests.support import exact_eap, random_parameters, slow_log_likelihood
+
+THETA = np.linspace(-8, 8, 801)
+
+
+def steps(track, rows):
+    """Each choice made: the row, the position, and a mask of the items still free."""
+    for row in rows:
+        free = np.ones(len(track.pool.ids), bool)
+        for position in range(track.count[row]):
+            yield row, position, free.copy()
+            free[track.given[row, position]] = False
+
+
+def slow_merit(rule, items, w, theta):
+    p, at = items.probability(THETA[:, None]), items.probability(theta)
+    if rule == "posterior_information":
+        return w @ items.information(THETA[:, None])
+    if rule == "kullback_leibler":
+        return w @ (at * np.log(at / p) + (1 - at) * np.log((1 - at) / (1 - p)))
+    if rule == "nearest_difficulty":
+        return -abs(items.b - theta)
+    expected = 0
+    for joint in (w[:, None] * p, w[:, None] * (1 - p)):
+        mean = THETA @ joint / joint.sum(axis=0)
+        expected += ((THETA[:, None] - mean) ** 2 * joint).sum(axis=0)
+    return -expected
+
+
+@pytest.mark.parametrize(
+    "rule", ["posterior_information", "kullback_leibler", "min_variance", "nearest_difficulty"]
+)
+def test_selection_rules(rule):
+    track = run(make_test(selection=rule), 6)[0].tracks[0]
+    items = track.pool.items
+    for row, n, free in steps(track, range(6)):
+        logs = slow_log_likelihood(items[track.given[row, :n]], track.right[row, :n], THETA)
+        w = np.exp(logs - THETA**2 / 2)
+        merit = slow_merit(rule, items, w / w.sum(), track.path[row, n])
+        assert track.given[row, n] == np.where(free, merit, -np.inf).argmax()
+
+
+@pytest.mark.parametrize(("size", "length", "spread"), [(40, 40, 1), (300, 20, 1), (2000, 30, 3)])
+def test_the_ranking_is_exact(size, length, spread):
+    base, rng = random_parameters(size), np.random.default_rng(size)
+    items = Parameters.of(base.a, base.b * spread, base.c, rng.choice([1, 0.9], size))
+    test = make_test(Bank.from_parameters(items), stopping={"max_items": length})
+    track = run(test, 800, theta=rng.normal(0, 1.5 * spread, (800, 1)))[0].tracks[0]
+    for row, n, free in steps(track, range(0, 800, 5)):
+        assert track.given[row, n] == (items.information(track.path[row, n]) * free).argmax()
+
+
+def test_information_not_nearness_decides():
+    bank = Bank.from_parameters(Parameters.of([0.5, 2], [0, 0.3]))
+    assert make_test(bank, stopping={"max_items": 1}).start().next_item().id == "2"
+
+
+def test_identical_items_come_once_each_in_bank_order():
+    bank = Bank.from_parameters(Parameters.of(b=np.zeros(100)))
+    assert (run(make_test(bank), 400)[0].tracks[0].given == np.arange(10)).all()
+
+
+def test_stratified_selection_follows_theta_within_rising_strata():
+    track = run(make_test(selection={"rule": "a_stratified", "strata": 5}), 10)[0].tracks[0]
+    items = track.pool.items
+    for row, n, free in steps(track, range(10)):
+        stratum = np.argsort(items.a).reshape(5, -1)[n // 2]
+        stratum = stratum[free[stratum]]
+        assert track.given[row, n] == stratum[abs(items.b[stratum] - track.path[row, n]).argmin()]
+
+
+def test_randomesque_spreads_evenly_over_the_best_and_no_further():
+    track = run(make_test(exposure={"rule": "randomesque", "best": 4}), 400)[0].tracks[0]
+    ranks = []
+    for row, n, free in steps(track, range(400)):
+        information = track.pool.items.information(track.path[row, n])
+        ranks.append((information[free] > information[track.given[row, n]]).sum())
+    assert np.bincount(ranks) / len(ranks) == pytest.approx([0.25] * 4, abs=0.03)
+
+
+def test_progressive_goes_from_chance_to_merit():
+    track = run(make_test(exposure="progressive"), 2000)[0].tracks[0]
+    assert np.bincount(track.given[:, 0], minlength=120).min() > 3
+    for row, n, free in steps(track, range(20)):
+        best = (track.pool.items.information(track.path[row, n]) * free).argmax()
+        assert n < 9 or track.given[row, n] == best
+
+
+def rates(given):
+    return np.bincount(given.ravel()) / len(given)
+
+
+def test_sympson_hetter_holds_its_rate():
+    test = make_test(exposure={"rule": "sympson_hetter", "max_rate": 0.2})
+    assert 0.19 < rates(run(test, 8000)[0].tracks[0].given).max() < 0.22
+
+
+def test_conditional_sympson_hetter_holds_it_in_each_range():
+    test = make_test(exposure={"rule": "sympson_hetter", "max_rate": 0.35, "edges": [-0.5, 0.5]})
+    cohort, theta = run(test, 12000)
+    for group in range(3):
+        rows = np.searchsorted([-0.5, 0.5], theta[:, 0]) == group
+        assert 0.3 < rates(cohort.tracks[0].given[rows]).max() < 0.39
+
+
+def test_a_bank_too_small_for_the_rate_is_refused_or_comes_close():
+    rule = {"rule": "sympson_hetter", "max_rate": 0.2}
+    with pytest.raises(InputError, match=r"too small for exposure\.max_rate"):
+        make_test(make_bank(20), exposure=rule)
+    with pytest.warns(UserWarning, match="too small"):
+        test = make_test(make_bank(20), exposure={**rule, "best_effort": True})
+    track = run(test, 4000)[0].tracks[0]
+    assert (track.count == 10).all()
+    assert rates(track.given).max() < 0.56
+
+
+def test_parameters_are_fitted_again_for_another_bank_only():
+    design = make_test(exposure="sympson_hetter").design
+    with warnings.catch_warnings(action="error"):
+        assert cat.AdaptiveTest(make_bank(), design).design.exposure.fit is design.exposure.fit
+        assert cat.AdaptiveTest(make_bank(90), design).design.exposure.fit != design.exposure.fit
+
+
+def test_a_start_at_a_theta_or_with_named_items():
+    items = make_bank().parameters
+    first = make_test(start={"theta": -2}).start().next_item()
+    assert first.id == f"q{items.information(-2).argmax()}"
+    assert sit(make_test(start={"items": ["q9", "q3"]}).start())[:2] == ["q9", "q3"]
+
+
+def reasons(cohort):
+    return np.array(cohort.plan.reasons)[cohort.tracks[0].reason]
+
+
+def test_stopping_on_precision_uses_the_exact_sd():
+    cohort, _ = run(make_test(make_bank(300), stopping={"max_items": 60, "max_se": 0.3}), 40)
+    track = cohort.tracks[0]
+    assert (reasons(cohort) == "max_se").sum() > 30
+    for row in np.flatnonzero(reasons(cohort) == "max_se"):
+        before, after = (
+            exact_eap(track.pool.items[track.given[row, :n]], track.right[row, :n])[1]
+            for n in (track.count[row] - 1, track.count[row])
+        )
+        assert before > 0.299 and after <= 0.301
+
+
+def test_one_answer_is_not_precise():
+    bank = Bank.from_parameters(Parameters.of(b=[0, 0], c=0.2))
+    session = make_test(bank, stopping={"max_items": 2, "max_se": 0.3}).start()
+    assert len(sit(session, lambda item: True)) == 2
+    assert session.answers()["1"].se == pytest.approx(0.961, abs=1e-3)
+
+
+def test_stopping_on_change_waits_for_the_minimum_length():
+    cohort, _ = run(make_test(stopping={"max_items": 30, "min_items": 6, "min_change": 0.1}))
+    track = cohort.tracks[0]
+    small = abs(np.diff(track.path))[:, 5:] < 0.1
+    assert np.array_equal(track.count, np.where(small.any(axis=1), 6 + small.argmax(axis=1), 30))
+    assert "min_change" in reasons(cohort)
+
+
+def test_stopping_when_little_information_is_left():
+    cohort, _ = run(make_test(stopping={"max_items": 60, "min_information": 0.3}), 30)
+    track = cohort.tracks[0]
+    assert set(reasons(cohort)) == {"min_information"}
+    for row in range(30):
+        left = np.delete(
+            track.pool.items.information(track.theta[row]), track.given[row, : track.count[row]]
+        )
+        assert left.max() < 0.3
+
+
+def test_confident_screening_stops_every_section_and_is_calibrated():
+    stopping = {
+        "max_items": 20,
+        "min_items": 2,
+        "rules": [{"rule": "confident", "confidence": 0.9}],
+    }
+    bank = make_bank(200, ("verbal", "math"))
+    test = make_test(bank, stopping=stopping, composite={"cuts": [31]}, interleave=True)
+    cohort, theta = run(test, 6000)
+    chance, early = final_scores(cohort).chances[:, 0], reasons(cohort) == "confident"
+    assert early.mean() > 0.7 and (abs(chance[early] - 0.5) >= 0.4).all()
+    assert abs(cohort.tracks[0].count - cohort.tracks[1].count).max() == 1
+    for band in (chance < 0.1, chance > 0.9, abs(chance - 0.5) < 0.4):
+        reached = theta[band].mean(axis=1) >= test.plan.cuts[0]
+        assert reached.mean() == pytest.approx(
+            chance[band].mean(), abs=3 * reached.std() / band.sum() ** 0.5
+        )
+
+
+def test_sprt_stops_at_walds_bounds():
+    test = make_test(stopping={"max_items": 40, "rules": ["sprt"]}, composite={"cuts": [50]})
+    cohort, _ = run(test, 30)
+    track = cohort.tracks[0]
+    assert "sprt" in reasons(cohort)
+    for row in range(30):
+        for n in range(1, track.count[row] + 1):
+            items, right = track.pool.items[track.given[row, :n]], track.right[row, :n]
+            low, high = slow_log_likelihood(items, right, np.array([-0.3, 0.3]))
+            stopped = n == track.count[row] and reasons(cohort)[row] == "sprt"
+            assert (abs(high - low) >= np.log(19)) == stopped
+
+
+@cat.register("test_steepest")
+class Steepest(cat.Selector):
+    sign: int = 1
+
+    def merit(self, step):
+        return self.sign * step.items.a
+
+
+class TwoWrong(cat.StopRule):
+    def stop(self, step):
+        return step.count - step.right.sum(axis=1) >= 2
+
+
+def test_a_users_own_rules_work_live_saved_and_simulated():
+    stopping = {"max_items": 10, "rules": [TwoWrong()]}
+    test = make_test(selection={"rule": "test_steepest", "sign": -1}, stopping=stopping)
+    session = test.start()
+    shown = sit(session, lambda item: False, limit=1)
+    session = test.resume(session.to_json())
+    shown += sit(session, lambda item: False)
+    assert test.bank.positions(shown).tolist() == np.argsort(test.bank.parameters.a)[:2].tolist()
+    assert session.result().sections["main"].stop_reason == "TwoWrong"
+    assert "TwoWrong" in reasons(run(test)[0])
+
+
+def test_a_rule_that_gives_nan_is_an_error_not_a_choice():
+    class Broken(cat.Selector):
+        def merit(self, step):
+            return np.where(step.items.a > 1, np.nan, 0)
+
+    with pytest.raises(InputError, match="NaN"):
+        make_test(selection=Broken()).start().next_item()
