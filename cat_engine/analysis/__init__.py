@@ -1,0 +1,1 @@
+"""Analyses of answers and scores: calibration, dimensionality, linking and norming."""

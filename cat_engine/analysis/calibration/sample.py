@@ -1,0 +1,125 @@
+"""Answers laid out for the E-step, which is two matrix products a block of people.
+
+Everything known of a person is a set of *events*: a right answer to item j (event j), a wrong one
+(event J + j), and belonging to group g (event 2J + g). A table with each event's log-chance at
+each node, summed over a person's events, is their log-posterior. Time and memory follow the
+number of answers.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cat_engine.arrays import Floats, Ints
+from cat_engine.errors import InputError
+from cat_engine.responses import Responses
+
+MAX_GROUPS = 200
+_SPARSE_BELOW = 0.1  # the share of cells answered at which sparse products overtake dense ones
+_DENSE_CELLS = 40_000  # of a block that stays in a core's cache
+_SPARSE_ROWS = 4096
+
+
+class Block(NamedTuple):
+    rows: slice
+    events: Any
+    """(people, events) of 0 and 1, dense or sparse. Complete data leave out the wrong answers."""
+
+
+class Sample:
+    def __init__(self, responses: Responses) -> None:
+        self.responses, self.mass = responses, responses.mass
+        self.groups, self.group = _numbered_groups(responses)
+        self.items = len(responses.items)
+        signs: Any = responses.signs
+        self.lengths: Ints = (signs != 0).sum(axis=1)
+        """How many items each person answered."""
+        share = self.lengths.mean() / max(self.items, 1)
+        self.complete, self.sparse = bool(share == 1), bool(share < _SPARSE_BELOW)
+        self._blocks = list(self._sparse_blocks() if self.sparse else self._dense_blocks())
+
+    def posteriors(self, logs: Floats) -> Iterator[tuple[Block, Floats, Floats]]:
+        """Each block with its people's posteriors, (people, nodes), and log-likelihoods, given
+        the events' log-chances, (events, nodes)."""
+        if self.complete:
+            right, wrong, groups = np.split(logs, [self.items, 2 * self.items])
+            logs = np.vstack([right - wrong, groups + wrong.sum(axis=0)])
+        for rows, stored in self._blocks:
+            events = stored.astype(np.float64)
+            # NumPy reduces across the nodes fastest when each node's people lie together.
+            table = np.asfortranarray(events @ logs) if self.sparse else (logs.T @ events.T).T
+            peak = table.max(axis=1, keepdims=True)
+            table -= peak
+            np.exp(np.maximum(table, -300.0, out=table), out=table)  # subnormals are slow
+            total = table.sum(axis=1, keepdims=True)
+            table *= 1 / total
+            yield Block(rows, events), table, (peak + np.log(total))[:, 0]
+
+    def expected_counts(self, logs: Floats) -> tuple[Floats, float]:
+        """How often each event happened at each node, (events, nodes), and the log-likelihood."""
+        counts: Any = 0.0
+        total = 0.0
+        for (rows, events), posterior, log_likelihood in self.posteriors(logs):
+            posterior *= self.mass[rows, None]
+            counts += events.T @ posterior
+            total += self.mass[rows] @ log_likelihood
+        return self._every_event(counts), total
+
+    def totals(self, values: Floats) -> Floats:
+        """Columns of `values`, (people, k), summed over the people of each event: (events, k)."""
+        sums: Any = sum(events.T.astype(np.float64) @ values[rows] for rows, events in self._blocks)
+        return self._every_event(sums)
+
+    def _every_event(self, sums: Floats) -> Floats:
+        if not self.complete:
+            return sums
+        right, groups = np.split(sums, [self.items])
+        return np.vstack([right, np.maximum(groups.sum(axis=0) - right, 0), groups])
+
+    def _dense_blocks(self) -> Iterator[Block]:
+        for rows in slices(len(self.mass), max(256, _DENSE_CELLS // max(self.items, 1))):
+            signs = self.responses.dense(rows)
+            answers = [signs > 0] if self.complete else [signs > 0, signs < 0]
+            member = self.group[rows, None] == np.arange(len(self.groups))
+            yield Block(rows, np.hstack([*answers, member]).view(np.uint8))
+
+    def _sparse_blocks(self) -> Iterator[Block]:
+        from scipy.sparse import csr_array, hstack
+
+        for rows in slices(len(self.mass), _SPARSE_ROWS):
+            signs: Any = csr_array(self.responses.signs[rows])
+            member = csr_array(self.group[rows, None] == np.arange(len(self.groups)))
+            yield Block(rows, hstack([signs > 0, signs < 0, member], format="csr"))
+
+
+def slices(count: int, size: int) -> Iterator[slice]:
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def head_counts(responses: Responses) -> Floats:
+    """How many people each row stands for, (people,), whatever their sampling weights."""
+    return np.ones(len(responses)) if responses.frequencies is None else responses.frequencies
+
+
+def design_effect(responses: Responses) -> float:
+    """Kish's factor, by which unequal sampling weights inflate a variance."""
+    if responses.weights is None:
+        return 1.0
+    mass = responses.mass
+    return float(mass @ responses.weights / (mass.sum() * _mean_weight(responses)))
+
+
+def _mean_weight(responses: Responses) -> float:
+    return float(np.average(np.asarray(responses.weights), weights=responses.frequencies))
+
+
+def _numbered_groups(responses: Responses) -> tuple[tuple[str, ...], Ints]:
+    """The groups from the largest down, and each person's place among them."""
+    if responses.groups is None:
+        return ("all",), np.zeros(len(responses), np.intp)
+    names, group = np.unique(responses.groups.astype(str), return_inverse=True)
+    if len(names) > MAX_GROUPS:
+        raise InputError(f"there are {len(names):,} groups, and the most is {MAX_GROUPS}")
+    order = np.argsort(-np.bincount(group, head_counts(responses)), kind="stable")
+    return tuple(names[order].tolist()), np.argsort(order)[group]

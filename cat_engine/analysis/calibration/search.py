@@ -1,0 +1,89 @@
+"""The climb to the maximum: limited-memory BFGS that starts each step from the EM step.
+
+No step is taken that lowers the objective. The search has converged only when the gradient says
+that the maximum is within a small fraction of a standard error, on a grid that fits the result.
+"""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cat_engine.analysis.calibration.likelihood import Likelihood, Point
+from cat_engine.arrays import Floats
+
+MAX_ITERATIONS = 500
+TOLERANCE = 1e-5
+"""Of gradient × step: about the squared distance to the maximum, in standard errors."""
+
+_MEMORY = 20
+_LONGEST_STEP = 1.5
+
+
+class Climb(NamedTuple):
+    point: Point
+    iterations: int
+    converged: bool
+
+
+def climb(
+    likelihood: Likelihood, start: Floats, interrupt: Callable[[Point, float], bool]
+) -> Climb:
+    """`interrupt` sees each point with its gradient × step, and may end the search there."""
+    point = likelihood.at(start, likelihood.nodes_for(start))
+    history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
+    iteration = 0
+    for iteration in range(1, MAX_ITERATIONS + 1):
+        step = _direction(likelihood, point, history)
+        remaining = float(np.vdot(point.gradient, step))
+        if remaining < TOLERANCE and _remaining_by_em(likelihood, point) < TOLERANCE:
+            return Climb(point, iteration, True)
+        if interrupt(point, remaining):
+            break
+        better = _advance(likelihood, point, step)
+        if better is None:
+            if not history:
+                break
+            history.clear()
+            continue
+        moved, bent = better.rows - point.rows, point.gradient - better.gradient
+        if np.vdot(moved, bent) > 0:
+            history.append((moved, bent))
+        nodes = likelihood.nodes_for(better.rows, better.nodes)
+        point = better if nodes is better.nodes else likelihood.at(better.rows, nodes)
+    return Climb(point, iteration, False)
+
+
+def _remaining_by_em(likelihood: Likelihood, point: Point) -> float:
+    return float(np.vdot(point.gradient, likelihood.covariance_times(point, point.gradient)))
+
+
+def _direction(
+    likelihood: Likelihood, point: Point, history: Sequence[tuple[Floats, Floats]]
+) -> Floats:
+    """The two-loop recursion (Nocedal, 1980)."""
+    vector, shares = point.gradient.copy(), []
+    for moved, bent in reversed(history):
+        shares.append(np.vdot(moved, vector) / np.vdot(moved, bent))
+        vector -= shares[-1] * bent
+    step = likelihood.covariance_times(point, vector)
+    for (moved, bent), share in zip(history, reversed(shares), strict=True):
+        step += (share - np.vdot(bent, step) / np.vdot(moved, bent)) * moved
+    return step
+
+
+def _advance(likelihood: Likelihood, point: Point, step: Floats) -> Point | None:
+    """The first of ever shorter steps that gains, or None."""
+    limit = _LONGEST_STEP
+    for _ in range(12):
+        # One wild item should not hold back the rest, unless a shared value ties them together.
+        longest = np.abs(step).max(axis=None if likelihood.common_slope else 1, keepdims=True)
+        taken = step * (limit / np.maximum(longest, limit))
+        promised = np.vdot(point.gradient, taken)
+        if promised > 0:
+            trial = likelihood.at(point.rows + taken, point.nodes)
+            if trial.value - point.value >= 1e-4 * promised - 1e-14 * abs(point.value):
+                return trial
+        step = (taken if promised > 0 else step) / 3
+    return None
