@@ -43,7 +43,7 @@ class Responses:
         for factor in (self.frequencies, self.weights):
             if factor is not None:
                 mass *= factor
-        return mass * (self.sample_size / mass.sum())
+        return mass * float(self.sample_size / mass.sum())
 
     def dense(self, rows: slice = slice(None)) -> NDArray[np.int8]:
         """The signs of some rows as an ordinary array."""

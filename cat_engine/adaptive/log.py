@@ -1,6 +1,6 @@
 """A session's stored form: who and what it is, and everything that happened, in order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import cache
 from typing import Any, Literal
@@ -68,6 +68,15 @@ class Saved(Spec):
     design: dict[str, Any]
     candidate: Candidate
     events: list[Event]
+
+
+def answers(events: list[Event]) -> dict[str, Event]:
+    """What the candidate did with each item, by id and in order, as last scored."""
+    outcomes = {event.item or "": event for event in events if event.kind in OUTCOMES}
+    latest = next((event for event in reversed(events) if event.kind == "rescored"), None)
+    for item_id, correct in (latest.corrections or {}).items() if latest else ():
+        outcomes[item_id] = replace(outcomes[item_id], correct=correct)
+    return outcomes
 
 
 def dump_events(events: list[Event]) -> str:

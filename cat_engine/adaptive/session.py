@@ -6,14 +6,13 @@ that, a call that is refused changes nothing. A session is for one thread at a t
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
 
 from cat_engine.adaptive.clock import Clock
-from cat_engine.adaptive.log import OUTCOMES, Candidate, Event, Saved
+from cat_engine.adaptive.log import OUTCOMES, Candidate, Event, Saved, answers
 from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.rescoring import rescored
 from cat_engine.adaptive.result import Result
@@ -54,6 +53,10 @@ class Session:
         self._closed: set[str] = set()
         self._unreviewed: str | None = None
         self._issued: Result | None = None
+        self.follow(events)
+
+    def follow(self, events: Iterable[Event]) -> None:
+        """Catch up with events that were logged elsewhere."""
         for event in events:
             self._apply(event)
 
@@ -161,11 +164,7 @@ class Session:
 
     def answers(self) -> dict[str, Event]:
         """What the candidate did with each item, by id and in order, as last scored."""
-        answers = {e.item or "": e for e in self.events if e.kind in OUTCOMES}
-        latest = next((e for e in reversed(self.events) if e.kind == "rescored"), None)
-        for item_id, correct in (latest.corrections or {}).items() if latest else ():
-            answers[item_id] = replace(answers[item_id], correct=correct)
-        return answers
+        return answers(self.events)
 
     def rescore(self, bank: Bank, now: datetime | None = None) -> Result:
         """Issue a new result from corrected keys or new parameters. The log keeps the old one."""

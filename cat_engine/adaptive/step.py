@@ -59,6 +59,11 @@ class Step:
         return self.pool.positions
 
     @property
+    def seconds(self) -> Floats:
+        """Each item's expected seconds, or NaN."""
+        return self.cohort.plan.bank.seconds[self.positions]
+
+    @property
     def length(self) -> int:
         """The most items that the section gives."""
         return self.pool.length

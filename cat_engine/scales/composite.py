@@ -17,6 +17,8 @@ from cat_engine.errors import InputError, listing
 from cat_engine.scales.percentiles import normal_cdf, score_at
 from cat_engine.spec import Spec
 
+_BLOCK = 256  # people whose sums over g stay in a core's cache
+
 Correlation = Annotated[float, Field(ge=0, le=0.99)]
 Percentile = Annotated[float, Field(gt=0, lt=100)]
 
@@ -86,7 +88,10 @@ class Joint:
         reach = np.ceil(max(np.abs(z).max() for z in standard) / spacing) if rho else 0
         g = np.arange(-reach, reach + 1)[:, None] * spacing
         self.prior = np.exp(-(g**2) / 2)
+        """The weight of each g, (g, 1)."""
         self.kernels = []
+        """By section, (4 × g, nodes): the prior given g over the section's own, times its part of
+        the composite to the powers 0 to 3."""
         for z, theta, share in zip(standard, nodes, shares, strict=True):
             given_g = np.exp(z**2 / 2 - (z - np.sqrt(rho) * g) ** 2 / (2 * (1 - rho)))
             given_g = np.maximum(given_g, 1e-100)  # No g is left without weight to divide by.
@@ -94,9 +99,16 @@ class Joint:
 
     def moments(self, posteriors: Sequence[Floats]) -> Moments:
         """From each section's unnormalised weights, (people, nodes)."""
+        blocks = [
+            self._moments([weights[start : start + _BLOCK] for weights in posteriors])
+            for start in range(0, max(1, len(posteriors[0])), _BLOCK)
+        ]
+        return Moments(*np.concatenate(blocks, axis=1))
+
+    def _moments(self, posteriors: Sequence[Floats]) -> Moments:
         weight, cumulants = self.prior, []
         for posterior, kernel in zip(posteriors, self.kernels, strict=True):
-            sums = (kernel @ posterior.T).reshape(4, len(self.prior), -1)
+            sums = (kernel @ posterior.T).reshape(4, len(self.prior), len(posterior))
             m1, m2, m3 = sums[1:] / sums[0]
             variance = m2 - m1 * m1
             cumulants.append((m1, variance, m3 - m1 * (3 * variance + m1 * m1)))
