@@ -1,7 +1,87 @@
 """A design's `[content]` table."""
 
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from cat_engine.blueprint.conditions import Condition
 from cat_engine.spec import Spec
+
+MAX_COUNTS = 2_000
+
+Number = Annotated[int, Field(ge=0, le=1_000_000, strict=True)]
+Seconds = Annotated[float, Field(gt=0, le=10_000_000)]
+Id = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
+Items = Annotated[
+    tuple[
+        Annotated[
+            Annotated[Id, Tag("an-id")] | Annotated[Condition, Field(min_length=1), Tag("a-test")],
+            Discriminator(lambda entry: "a-test" if isinstance(entry, dict) else "an-id"),
+        ],
+        ...,
+    ],
+    BeforeValidator(lambda items: [items] if isinstance(items, dict) else items),
+]
+"""Ids and conditions, which name every item that any of them does."""
+
+
+class Count(Spec):
+    """How many of the items that meet a condition a test holds."""
+
+    where: Condition = Field(default_factory=dict)
+    min: Number = 0
+    max: Number | None = None
+    section: str | None = None
+    """By default, the count is over the whole test."""
+    name: str = ""
+    """What to call it in messages."""
+
+    @model_validator(mode="after")
+    def _has_limits(self) -> Self:
+        if self.max is None and not self.min:
+            raise ValueError("give min, max or both")
+        if self.max is not None and self.min > self.max:
+            raise ValueError(f"min = {self.min} is above max = {self.max}")
+        return self
+
+
+class Proportions(Spec):
+    """The share of a section's items that has each value of a column."""
+
+    shares: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(min_length=1)
+    by: str = "content"
+    section: str | None = None
+    """By default, each section follows the shares of the values that it has."""
+
+
+class Sets(Spec):
+    """Items of a section with the same value in a column are given one after another."""
+
+    by: str = "passage"
+    items: Annotated[Number, Field(ge=1)] | None = None
+    """How many of a set are given. By default, all."""
+
+
+def _tables(value: Any) -> Any:
+    """`{ AR = 0.5, MK = 0.5 }` is short for one table with those shares."""
+    if isinstance(value, dict):
+        return [value if isinstance(value.get("shares"), dict) else {"shares": value}]
+    return value
 
 
 class Blueprint(Spec):
-    """What a test must and must not hold."""
+    """What a test must and must not hold. The bank's enemy groups are always kept apart too."""
+
+    proportions: Annotated[tuple[Proportions, ...], BeforeValidator(_tables)] = ()
+    counts: tuple[Count, ...] = Field((), max_length=MAX_COUNTS)
+    required: Items = ()
+    excluded: Items = ()
+    enemies: tuple[Items, ...] = ()
+    """Groups of which a test holds at most one item."""
+    all_or_none: tuple[Items, ...] = ()
+    sets: Sets | None = None
+    test_seconds: Seconds | None = None
+    """The most that the items' expected `seconds` may add up to."""
+    section_seconds: Seconds | dict[str, Seconds] | None = None
+    method: Literal["auto", "shadow"] = "auto"
+    """`auto` uses shadow tests only where counting alone could reach a dead end."""

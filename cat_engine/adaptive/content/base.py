@@ -1,17 +1,15 @@
-"""How a blueprint shapes selection."""
-
-from typing import TYPE_CHECKING
+"""What the cohort asks of content rules."""
 
 from cat_engine.adaptive.picker import Picker
 from cat_engine.adaptive.step import Step
 from cat_engine.arrays import Bools, Ints
 
-if TYPE_CHECKING:
-    from cat_engine.adaptive.plan import Plan
-
 
 class Content:
-    """One section's content rules. This base class has none."""
+    """The content rules of some sections. This base class has none."""
+
+    solves = False
+    """Whether each choice is a solve, and so costs far more than stepping a cohort does."""
 
     def begin(self, step: Step) -> None:
         """Bar what is never to be given. Called once, for the whole cohort."""
@@ -30,8 +28,3 @@ class Content:
     def within_set(self, step: Step) -> Bools | None:
         """Who is in the middle of a passage set, and so stays in this section."""
         return None
-
-
-def content_rules(plan: "Plan") -> list[Content]:
-    """The rules of each section. Refuses a blueprint that cannot be met."""
-    return [Content() for _ in plan.pools]

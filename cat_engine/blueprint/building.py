@@ -1,0 +1,217 @@
+"""From a blueprint and a bank to the constraints on its items."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from cat_engine.arrays import Bools, Ints
+from cat_engine.bank import Bank
+from cat_engine.blueprint.conditions import Columns, describe
+from cat_engine.blueprint.model import Constraint, Model
+from cat_engine.blueprint.spec import Blueprint, Count, Items, Proportions, Sets
+from cat_engine.errors import InputError, listing, unknown
+
+BANK_ENEMIES = "at most one item of each of the bank's enemy groups"
+FIRST = "start.items"
+MAX_SET = 200
+_ROUNDING = 0.0101
+"""Shares that add up to within this of 1, such as three of 0.33, are meant to add up to 1."""
+
+
+def constraint_model(
+    blueprint: Blueprint,
+    bank: Bank,
+    pools: Mapping[str, Ints],
+    lengths: Mapping[str, int],
+    *,
+    first: Sequence[str] = (),
+    shorten: bool = False,
+) -> Model:
+    """The constraints on a test that takes `lengths` items from each section's bank positions.
+
+    `first` names items that the test starts with. With `shorten`, a section is no longer than its
+    enemies and exclusions allow. Whether any test meets the model is for the solver to say.
+    """
+    builder = _Builder(bank, pools)
+    try:
+        barring = [*builder.enemies(blueprint), *builder.excluded(blueprint.excluded)]
+        sizes = {name: lengths[name] for name in pools}
+        if shorten:
+            sizes = {name: min(n, builder.longest(name, barring)) for name, n in sizes.items()}
+        constraints = (
+            *(builder.length(name, size) for name, size in sizes.items()),
+            *barring,
+            *builder.required(blueprint.required, "required"),
+            *builder.required(tuple(first), FIRST),
+            *(found for count in blueprint.counts for found in builder.count(count)),
+            *builder.shares(blueprint.proportions, sizes),
+            *(builder.together(items) for items in blueprint.all_or_none),
+            *(builder.sets(blueprint.sets) if blueprint.sets else ()),
+            *builder.time(blueprint),
+        )
+    except InputError as error:
+        raise InputError(f"content: {error}") from None
+    return Model(builder.positions, builder.sections, tuple(sizes.values()), constraints)
+
+
+def named_items(items: Items, columns: Columns) -> Bools:
+    """(bank items,): those that a list of ids and conditions names."""
+    mask = np.zeros(len(columns.bank), bool)
+    mask[columns.bank.positions(entry for entry in items if isinstance(entry, str))] = True
+    for entry in items:
+        if not isinstance(entry, str):
+            mask |= columns.matching(entry)
+    return mask
+
+
+class _Builder:
+    def __init__(self, bank: Bank, pools: Mapping[str, Ints]) -> None:
+        self.bank, self.columns, self.names = bank, Columns(bank), list(pools)
+        self.positions = np.concatenate(list(pools.values()))
+        self.sections = np.repeat(np.arange(len(pools)), [len(pool) for pool in pools.values()])
+
+    def length(self, section: str, size: int) -> Constraint:
+        items = np.flatnonzero(self._in(section))
+        name = f"a length of {size} from the {len(items):,} items of section {section!r}"
+        return Constraint(name, "length", items, size, size)
+
+    def longest(self, section: str, barring: list[Constraint]) -> int:
+        """An upper bound on a section's length, exact unless enemy groups overlap."""
+        left, groups = self._in(section), 0
+        for constraint in sorted(barring, key=lambda constraint: constraint.high):
+            groups += bool(constraint.high and left[constraint.items].any())
+            left[constraint.items] = False
+        return max(1, groups + int(left.sum()))
+
+    def enemies(self, blueprint: Blueprint) -> Iterator[Constraint]:
+        groups: dict[str, list[int]] = {}
+        for column, position in enumerate(self.positions.tolist()):
+            if group := self.bank.items[position].enemy_group:
+                groups.setdefault(group, []).append(column)
+        for members in groups.values():
+            if len(members) > 1:
+                yield Constraint(BANK_ENEMIES, "enemies", np.array(members), 0, 1)
+        for items in blueprint.enemies:
+            if len(columns := self._named(items)) > 1:
+                yield Constraint(f"enemies {_words(items)}", "enemies", columns, 0, 1)
+
+    def excluded(self, items: Items) -> Iterator[Constraint]:
+        if items:
+            yield Constraint(f"excluded {_words(items)}", "excluded", self._named(items), 0, 0)
+
+    def required(self, items: Items, key: str) -> Iterator[Constraint]:
+        for entry in items:
+            columns = self._named((entry,))
+            name = f"{key} {_words((entry,))}"
+            if not len(columns):
+                raise InputError(f"{name} is not among the scored items that this test can give")
+            for section in np.unique(self.sections[columns]):
+                part = columns[self.sections[columns] == section]
+                yield Constraint(name, "required", part, len(part), len(part))
+
+    def count(self, count: Count) -> Iterator[Constraint]:
+        inside = self._in(count.section)
+        items = np.flatnonzero(self.columns.matching(count.where)[self.positions] & inside)
+        if count.section is None or count.section in self.names:
+            high = math.inf if count.max is None else count.max
+            name = f"{_span(count.min, high)} of the {len(items):,} items"
+            name += f" with {describe(count.where)}" if count.where else ""
+            name += f" in section {count.section!r}" if count.section else ""
+            name = f"{count.name} ({name})" if count.name else name
+            yield Constraint(name, "count", items, count.min, high)
+
+    def shares(self, tables: Sequence[Proportions], sizes: dict[str, int]) -> Iterator[Constraint]:
+        """Each value's count is its share of the length, rounded either way."""
+        for number, table in enumerate(tables):
+            for section in self.names:
+                for label, (items, share) in self._shares(table, section).items():
+                    exact = round(share * sizes[section], 9)
+                    low, high = math.floor(exact), math.ceil(exact)
+                    name = (
+                        f"a share of {share:.3g} for {label} in section {section!r} "
+                        f"({_span(low, high)} of its {len(items):,} items)"
+                    )
+                    yield Constraint(name, "share", items, low, high, None, share, number)
+
+    def together(self, items: Items) -> Constraint:
+        """If one of them cannot be given, none is."""
+        named = named_items(items, self.columns)
+        size = sum(self.bank.items[position].scored for position in np.flatnonzero(named))
+        columns = np.flatnonzero(named[self.positions])
+        return Constraint(f"all or none of {_words(items)}", "together", columns, 0, size)
+
+    def sets(self, sets: Sets) -> Iterator[Constraint]:
+        texts, codes = self.columns.coded(sets.by)
+        members: dict[tuple[int, int], list[int]] = {}
+        for column, code in enumerate(codes[self.positions].tolist()):
+            if texts[code]:
+                members.setdefault((self.sections[column], code), []).append(column)
+        name = f"sets by {sets.by}, " + (f"{sets.items} items of each" if sets.items else "whole")
+        for columns in members.values():
+            if len(columns) > MAX_SET:
+                raise InputError(f"a set can have {MAX_SET} items, not {len(columns):,}")
+            if len(columns) > 1:
+                size = min(sets.items or MAX_SET, len(columns))
+                yield Constraint(name, "set", np.array(columns), 0, size)
+
+    def time(self, blueprint: Blueprint) -> Iterator[Constraint]:
+        """In hundredths of a second, rounded against the budget."""
+        limits = blueprint.section_seconds or {}
+        by_section = limits if isinstance(limits, dict) else dict.fromkeys(self.names, limits)
+        for section, limit in (*by_section.items(), (None, blueprint.test_seconds)):
+            items = np.flatnonzero(self._in(section))
+            if limit and len(items):
+                seconds = self.bank.seconds[self.positions[items]]
+                if len(blank := self.positions[items[np.isnan(seconds)]]):
+                    ids = listing(self.bank.ids[position] for position in blank)
+                    raise InputError(f"a time budget needs `seconds`, which is blank for {ids}")
+                name = f"at most {limit:g} seconds for " + (
+                    repr(section) if section else "the test"
+                )
+                weights = np.ceil((seconds * 100).round(6))
+                yield Constraint(name, "time", items, 0, math.floor(round(limit * 100, 6)), weights)
+
+    def _shares(self, table: Proportions, section: str) -> dict[str, tuple[Ints, float]]:
+        """The columns and the share of each value in a section, and of all the other values."""
+        rest = self._in(section) & self._in(table.section)
+        parts = {}
+        for value, share in table.shares.items():
+            mask = self.columns.among(table.by, [value])[self.positions] & rest
+            if mask.any() or table.section == section:
+                parts[f"{table.by} = {value}"] = np.flatnonzero(mask), share
+            rest &= ~mask
+        total = sum(share for _, share in parts.values())
+        if not parts:
+            return {}
+        if total < 1 - 1e-9 and rest.any():
+            return parts | {f"any other {table.by}": (np.flatnonzero(rest), 1 - total)}
+        if abs(total - 1) > _ROUNDING:
+            raise InputError(
+                f"proportions are shares of a section, and those of {section!r} "
+                f"({listing(parts)}) add up to {total:.3g}, not 1"
+            )
+        parts = {label: (items, share / total) for label, (items, share) in parts.items()}
+        return parts | ({f"any other {table.by}": (np.flatnonzero(rest), 0)} if rest.any() else {})
+
+    def _in(self, section: str | None) -> Bools:
+        """The columns of a section, or all."""
+        if section is None:
+            return np.ones(len(self.positions), bool)
+        if section not in self.bank.sections:
+            raise unknown("section", section, self.bank.sections)
+        place = self.names.index(section) if section in self.names else -1
+        return np.asarray(self.sections == place)
+
+    def _named(self, items: Items) -> Ints:
+        return np.flatnonzero(named_items(items, self.columns)[self.positions])
+
+
+def _words(items: Items) -> str:
+    return listing((repr(e) if isinstance(e, str) else f"({describe(e)})" for e in items), 4)
+
+
+def _span(low: int, high: float) -> str:
+    if high == math.inf:
+        return f"at least {low}"
+    return f"exactly {low}" if low == high else f"{low} to {high}" if low else f"at most {high}"

@@ -1,0 +1,153 @@
+"""Conditions on items. They are data, and are never evaluated as code."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from cat_engine.arrays import Bools, Floats
+from cat_engine.bank import Bank
+from cat_engine.bank.item import COLUMNS
+from cat_engine.errors import InputError, unknown
+from cat_engine.spec import Spec
+
+
+def _value(value: Any) -> Any:
+    if not isinstance(value, str | int | float):
+        raise ValueError("give text, a number, a list of them, or a range such as { min = 2 }")
+    return value
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Value = Annotated[str | bool | int | float, BeforeValidator(_value)]
+Values = Annotated[tuple[Value, ...], BeforeValidator(_listed)]
+
+
+class Range(Spec):
+    """Every part that is given must hold. `min` and `max` include their ends."""
+
+    min: float | None = None
+    max: float | None = None
+    above: float | None = None
+    below: float | None = None
+    other_than: Values = ()
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if all(part in (None, ()) for _, part in self):
+            raise ValueError("give min, max, above, below or other_than")
+        return self
+
+
+# Error messages leave out a tag that has a hyphen.
+Test = Annotated[
+    Annotated[Range, Tag("a-range")] | Annotated[Values, Field(min_length=1), Tag("one-of")],
+    Discriminator(lambda test: "a-range" if isinstance(test, dict | Range) else "one-of"),
+]
+Condition = dict[str, Test]
+"""A test for each of some columns of the bank, all of which an item must pass."""
+
+
+def describe(condition: Condition) -> str:
+    """The condition in words, for a message."""
+    parts = []
+    for column, test in condition.items():
+        if isinstance(test, Range):
+            signs = {"≥": test.min, "≤": test.max, ">": test.above, "<": test.below}
+            parts += [f"{column} {sign} {x:g}" for sign, x in signs.items() if x is not None]
+            parts += [f"{column} ≠ {value}" for value in test.other_than]
+        else:
+            values = [str(value) for value in test[:4]] + ["…"] * (len(test) > 4)
+            parts.append(f"{column} = {' or '.join(values)}")
+    return " and ".join(parts)
+
+
+class Columns:
+    """A bank as a table of text, to match conditions against. Masks are (bank items,)."""
+
+    def __init__(self, bank: Bank) -> None:
+        self.bank = bank
+        self._records: list[dict[str, str | float]] = []
+        self._coded: dict[str, tuple[list[str], Any]] = {}
+
+    def coded(self, column: str) -> tuple[list[str], Any]:
+        """A column's different values, "" for a blank, and each item's place among them."""
+        if column not in self._coded:
+            self._records = self._records or [item.record() for item in self.bank]
+            places: dict[str, int] = {}
+            cells = (str(record.get(column, "")).strip() for record in self._records)
+            codes = np.array([places.setdefault(cell, len(places)) for cell in cells])
+            if not any(places):
+                if column in COLUMNS:
+                    raise InputError(f"no item of the bank has a value for {column!r}")
+                raise unknown("column", column, sorted(set().union(*self._records)))
+            self._coded[column] = list(places), codes
+        return self._coded[column]
+
+    def matching(self, condition: Condition) -> Bools:
+        mask = np.ones(len(self.bank), bool)
+        for column, test in condition.items():
+            passes = self._within if isinstance(test, Range) else self.among
+            mask &= passes(column, test)  # type: ignore[arg-type]
+        if not mask.any():
+            warnings.warn(f"content: no item has {describe(condition)}; a typo?", stacklevel=2)
+        return mask
+
+    def among(self, column: str, values: Iterable[Value]) -> Bools:
+        """Refuses values of which the column has none, and warns where it lacks only some."""
+        texts, codes = self.coded(column)
+        places = {text: place for place, text in enumerate(texts)}
+        numbers = None
+        found, missing = np.zeros(len(texts), bool), []
+        for value in values:
+            if isinstance(value, bool):
+                hits = [p for text, p in places.items() if text.lower() == str(value).lower()]
+            elif isinstance(value, str):
+                hits = [places[value.strip()]] if value.strip() in places else []
+            else:
+                numbers = _numbers(texts) if numbers is None else numbers
+                hits = np.flatnonzero(numbers == value).tolist()
+            found[hits] = True
+            missing += [] if hits else [str(value)]
+        if missing:
+            problem = unknown(f"item with {column}", missing[0], filter(None, texts))
+            if not found.any():
+                raise problem
+            warnings.warn(f"content: {problem}", stacklevel=2)
+        return np.asarray(found[codes])
+
+    def _within(self, column: str, test: Range) -> Bools:
+        texts, codes = self.coded(column)
+        passes = np.ones(len(texts), bool)
+        limits = (test.min, test.max, test.above, test.below)
+        comparisons = (np.greater_equal, np.less_equal, np.greater, np.less)
+        for limit, compare in zip(limits, comparisons, strict=True):
+            if limit is not None:
+                numbers = _numbers(texts)
+                words = np.isnan(numbers) & [bool(text) for text in texts]
+                if words.any():
+                    item = self.bank.ids[words[codes].argmax()]
+                    raise InputError(
+                        f"a range needs numbers, but item {item!r} has "
+                        f"{column} = {texts[words.argmax()][:40]!r}"
+                    )
+                passes &= compare(numbers, limit)
+        barred = self.among(column, test.other_than) if test.other_than else np.False_
+        return np.asarray(passes[codes] & ~barred)
+
+
+def _numbers(texts: list[str]) -> Floats:
+    """NaN where the text is not a number."""
+
+    def number(text: str) -> float:
+        try:
+            return float(text)
+        except ValueError:
+            return np.nan
+
+    return np.array([number(text) for text in texts])

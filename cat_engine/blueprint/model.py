@@ -1,0 +1,126 @@
+"""A blueprint's constraints on one bank, and the same as linear rows over 0/1 item variables.
+
+A column is an item's place in `Model.positions`. Every weight and limit is a whole number, so a
+test either meets a row or misses it by at least 1, whatever a solver's tolerance.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from cat_engine.arrays import Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    from scipy.sparse import csc_array
+
+Kind = Literal[
+    "length", "count", "share", "required", "excluded", "enemies", "together", "set", "time"
+]
+
+
+class Constraint(NamedTuple):
+    """From `low` to `high` of these columns; for `together` and `set`, either none or `high`."""
+
+    name: str
+    kind: Kind
+    items: Ints
+    low: float
+    high: float
+    weights: Floats | None = None
+    share: float = 0.0
+    """For a `share`, as is `table`: the part of its section, and which shares it adds up with."""
+    table: int = 0
+
+
+class Row(NamedTuple):
+    name: str
+    items: Ints
+    weights: Floats
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A test `x` meets the blueprint if `lower <= matrix @ x <= upper`."""
+
+    positions: Ints
+    """Each column's position in the bank."""
+    sections: Ints
+    """Each column's section, as a place in `lengths`."""
+    lengths: tuple[int, ...]
+    constraints: tuple[Constraint, ...]
+    """The sections' lengths come first, in order."""
+
+    def of(self, *kinds: Kind) -> list[Constraint]:
+        return [constraint for constraint in self.constraints if constraint.kind in kinds]
+
+    def mask(self, *kinds: Kind) -> Bools:
+        """The columns that are in any constraint of these kinds."""
+        mask = np.zeros(len(self.positions), bool)
+        for constraint in self.of(*kinds):
+            mask[constraint.items] = True
+        return mask
+
+    @property
+    def sets(self) -> list[Ints]:
+        """The columns of each set whose items are given one after another."""
+        return [constraint.items for constraint in self.of("set")]
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return [row for constraint in self.constraints for row in _rows(constraint)]
+
+    @cached_property
+    def lower(self) -> Floats:
+        return np.array([row.low for row in self.rows], float)
+
+    @cached_property
+    def upper(self) -> Floats:
+        return np.array([row.high for row in self.rows], float)
+
+    @cached_property
+    def matrix(self) -> "csc_array[np.float64]":
+        """(rows, columns)."""
+        from scipy.sparse import csr_array
+
+        starts = np.cumsum([0, *(len(row.items) for row in self.rows)])
+        weights = np.concatenate([row.weights for row in self.rows])
+        items = np.concatenate([row.items for row in self.rows])
+        return csr_array((weights, items, starts), (len(self.rows), len(self.positions))).tocsc()
+
+    def violations(self, columns: Ints) -> list[str]:
+        """The constraints that a test of these columns breaks. Their order is not checked."""
+        totals = self.matrix @ np.bincount(columns, minlength=len(self.positions))
+        broken = np.flatnonzero((totals < self.lower) | (totals > self.upper))
+        return list(dict.fromkeys(self.rows[row].name for row in broken))
+
+    def linked(self) -> list[list[int]]:
+        """The sections that give items, grouped so that no constraint spans two groups."""
+        group = np.arange(len(self.lengths))
+        for constraint in self.constraints if len(group) > 1 else ():
+            joined = group[self.sections[constraint.items]]
+            if constraint.kind != "excluded" and (joined != joined[:1]).any():
+                group[np.isin(group, joined)] = joined.min()
+        firsts = np.unique(group[np.flatnonzero(self.lengths)])
+        return [np.flatnonzero(group == first).tolist() for first in firsts]
+
+
+def _rows(constraint: Constraint) -> Iterator[Row]:
+    name, kind, items, low, high, weights, *_ = constraint
+    ones = np.ones(len(items))
+    if kind not in ("together", "set"):
+        yield Row(name, items, ones if weights is None else weights, low, high)
+    elif high > len(items):
+        yield Row(name, items, ones, 0, 0)
+    elif high == len(items):
+        for other in items[1:]:
+            yield Row(name, np.array([items[0], other]), np.array([1.0, -1.0]), 0, 0)
+    else:
+        # At most `high`, and at least `high` as soon as any one is in.
+        yield Row(name, items, ones, 0, high)
+        for item in items if high > 1 else ():
+            yield Row(name, items, ones - high * (items == item), 0, np.inf)

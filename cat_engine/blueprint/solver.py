@@ -1,0 +1,231 @@
+"""The best test that meets a model, on HiGHS.
+
+Each solve starts from a cleared solver, so its answer depends on its arguments alone: not on who
+was solved before, on which thread, or on whether a session was resumed.
+"""
+
+import threading
+from typing import NamedTuple
+
+import highspy
+import numpy as np
+
+from cat_engine.arrays import Bools, Floats, Ints
+from cat_engine.blueprint.model import Model
+from cat_engine.errors import InputError
+
+_SCALE = 1e4
+"""What the best item's gain is scaled to, so that `_TIE` is both negligible and above the solver's
+tolerance of 1e-7."""
+_TIE = 3e-7
+_GAP = 0.01 * _SCALE
+"""The search stops within this of the optimum: 1% of one item's gain."""
+_NODES = 60
+"""Linear programs in our own search before HiGHS's, which is far stronger but slow to start."""
+_PATIENCE = 30.0
+"""Seconds to decide whether a blueprint can be met."""
+
+_local = threading.local()
+_Status = highspy.HighsModelStatus
+
+
+class Limits(NamedTuple):
+    """What the items still to be chosen must add up to in each row of the model."""
+
+    lower: Floats
+    upper: Floats
+
+
+class Solver:
+    """Holds arrays only, so threads can share one and it can be pickled."""
+
+    def __init__(self, model: Model) -> None:
+        matrix = model.matrix
+        self.limits = Limits(model.lower, model.upper)
+        self._starts, self._rows = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
+        self._weights, self._sizes = matrix.data, np.diff(self._starts)
+        self._sections = model.sections
+        # Items that are alike in every row are of one kind, and differ only in their gain.
+        kinds: dict[bytes, int] = {}
+        spans = map(slice, self._starts[:-1], self._starts[1:])
+        keys = (self._rows[span].tobytes() + self._weights[span].tobytes() for span in spans)
+        self._kind = np.array([kinds.setdefault(key, len(kinds)) for key in keys])
+        self._kind_starts, entries = self._entries(np.unique(self._kind, return_index=True)[1])
+        signed = np.isin(self._rows[entries], self._rows[self._weights < 0])
+        self._kind_rows = self._rows[entries]
+        self._kind_weights = np.where(signed, 0, self._weights[entries])
+
+    def after(self, taken: Ints) -> Limits:
+        """The limits that are left once these columns are in the test."""
+        entries = self._entries(taken)[1]
+        used = np.bincount(self._rows[entries], self._weights[entries], len(self.limits.lower))
+        return Limits(self.limits.lower - used, self.limits.upper - used)
+
+    def best(self, gain: Floats, free: Ints, limits: Limits) -> Ints | None:
+        """The columns among `free` with the greatest total gain, or None if none meet the limits.
+
+        `gain` is (columns,), on a scale where the best item has about 1. Earlier items win ties.
+        """
+        columns = self._contenders(gain, free, limits.upper)
+        if not len(columns):
+            return columns if (limits.lower <= 0).all() and (limits.upper >= 0).all() else None
+        cost = _SCALE * gain[columns] - _TIE * np.arange(len(columns))
+        # A section's length is fixed, so a shift changes nothing but where the simplex starts:
+        # with just the best items in, and not all of them.
+        sections = self._sections[columns]
+        for section in range(sections[0], sections[-1] + 1):
+            part = cost[slice(*sections.searchsorted((section, section + 1)))]
+            if 0 < (left := limits.upper[section]) < len(part) and left == limits.lower[section]:
+                part -= np.partition(part, -int(left))[-int(left)] - _TIE / 2
+        highs = self._load(cost, columns, limits)
+        chosen, settled = _branch(highs, len(columns))
+        if not settled:
+            chosen = _integer(highs, len(columns), chosen)
+        return None if chosen is None else columns[chosen]
+
+    def feasible(self, free: Ints, limits: Limits) -> bool:
+        columns = self._contenders(np.zeros(len(self._kind)), free, limits.upper)
+        if not len(columns):
+            return self.best(np.zeros(len(self._kind)), free, limits) is not None
+        highs = self._load(np.zeros(len(columns)), columns, limits)
+        return _integer(highs, len(columns), None, _PATIENCE) is not None
+
+    def _contenders(self, gain: Floats, free: Ints, upper: Floats) -> Ints:
+        """The best of each kind, as many as there is room for. No other can improve a test."""
+        room = np.full(len(self._kind_rows), np.inf)
+        np.divide(upper[self._kind_rows], self._kind_weights, room, where=self._kind_weights > 0)
+        room = np.minimum.reduceat(room, self._kind_starts[:-1])
+        free = free[room[self._kind[free]] >= 1]
+        ranked = free[np.lexsort((-gain[free], self._kind[free]))]
+        kind = self._kind[ranked]
+        rank = np.arange(1, len(kind) + 1) - kind.searchsorted(kind)
+        return np.sort(ranked[rank <= room[kind]])
+
+    def _entries(self, columns: Ints) -> tuple[Ints, Ints]:
+        """Where each column starts in a matrix of just these, and their places in the whole."""
+        sizes = self._sizes[columns]
+        starts = np.zeros(len(columns) + 1, np.int32)
+        sizes.cumsum(out=starts[1:])
+        return starts, (self._starts[columns] - starts[:-1]).repeat(sizes) + np.arange(starts[-1])
+
+    def _load(self, cost: Floats, columns: Ints, limits: Limits) -> highspy.Highs:
+        if not hasattr(_local, "highs"):
+            _local.highs = highspy.Highs()
+            _local.highs.setOptionValue("output_flag", False)
+            _local.highs.setOptionValue("presolve", "off")
+            _local.highs.setOptionValue("mip_rel_gap", 0.0)
+            _local.highs.setOptionValue("mip_abs_gap", _GAP)
+        highs: highspy.Highs = _local.highs
+        size, (starts, entries) = len(columns), self._entries(columns)
+        shape = size, len(limits.lower), len(entries), highspy.MatrixFormat.kColwise
+        objective = highspy.ObjSense.kMaximize, 0.0, cost
+        matrix = starts, self._rows[entries], self._weights[entries]
+        bounds = np.zeros(size), np.ones(size), *limits
+        highs.clearSolver()
+        highs.passModel(*shape, *objective, *bounds, *matrix, np.zeros(size, np.int32))
+        return highs
+
+
+def _branch(highs: highspy.Highs, size: int) -> tuple[Bools | None, bool]:
+    """The best test from a short depth-first search, and whether the search was complete.
+
+    Most relaxations are whole at once, and most others after a branch or two.
+    """
+    best, to_beat = None, -np.inf
+    waiting: list[tuple[float, dict[int, float]]] = [(np.inf, {})]
+    fixed: dict[int, float] = {}
+    for _ in range(_NODES):
+        before, (_, fixed) = fixed, waiting.pop()
+        for column in before.keys() - fixed.keys():
+            highs.changeColBounds(column, 0, 1)
+        for column, value in fixed.items() - before.items():
+            highs.changeColBounds(column, value, value)
+        highs.run()
+        status = highs.getModelStatus()
+        if status not in (_Status.kOptimal, _Status.kInfeasible):
+            break
+        if status == _Status.kOptimal and (bound := highs.getObjectiveValue()) > to_beat:
+            x = np.array(highs.getSolution().col_value)
+            split = np.flatnonzero(abs(x - 0.5) < 0.5 - 1e-9)
+            if len(split):
+                column = int(split[x[split].argmax()])
+                waiting += [(bound, fixed | {column: value}) for value in (0.0, 1.0)]
+            else:
+                best, to_beat = x > 0.5, bound + _GAP
+                waiting = [node for node in waiting if node[0] > to_beat]
+        if not waiting:
+            return best, True
+    for column in fixed:
+        highs.changeColBounds(column, 0, 1)
+    return best, False
+
+
+def _integer(
+    highs: highspy.Highs, size: int, known: Bools | None, seconds: float = np.inf
+) -> Bools | None:
+    """HiGHS's own integer solve of the model that it holds."""
+    columns = np.arange(size, dtype=np.int32)
+    highs.changeColsIntegrality(size, columns, np.ones(size, np.uint8))
+    if known is not None:
+        highs.setSolution(size, columns, known.astype(float))
+    highs.setOptionValue("presolve", "on")
+    highs.setOptionValue("time_limit", seconds)
+    try:
+        highs.run()
+    finally:
+        highs.setOptionValue("presolve", "off")
+        highs.setOptionValue("time_limit", np.inf)
+    status = highs.getModelStatus()
+    if status == _Status.kInfeasible:
+        return None
+    if status != _Status.kOptimal:
+        raise InputError(
+            f"content: the solver could not tell whether the blueprint can be met "
+            f"({highs.modelStatusToString(status).lower()}); loosen its tightest limits"
+        )
+    return np.array(highs.getSolution().col_value) > 0.5
+
+
+def gains(merit: Floats) -> Floats:
+    """Merits, (..., items), moved to run from 0 to 1. Minus infinity is as bad as the worst."""
+    if np.isnan(merit).any():
+        raise InputError("a selection rule gave NaN as an item's merit")
+    finite = np.isfinite(merit)
+    low = merit.min(axis=-1, keepdims=True, where=finite, initial=1e300)
+    high = merit.max(axis=-1, keepdims=True, where=finite, initial=-1e300)
+    return np.asarray((np.clip(merit, low, high) - low) / np.where(high > low, high - low, 1e301))
+
+
+def best_test(model: Model, merit: Floats) -> Ints | None:
+    """The columns of the test with the greatest total merit, or None if there is no test."""
+    solver = Solver(model)
+    return solver.best(gains(merit), np.arange(len(merit)), solver.limits)
+
+
+def require_feasible(model: Model, free: Ints | None = None, who: str = "no test") -> None:
+    """Refuse a model that no test of the `free` columns meets, naming what conflicts."""
+    solver = Solver(model)
+    columns = np.arange(len(model.positions)) if free is None else free
+    names = list(dict.fromkeys(row.name for row in model.rows))
+    places = {name: place for place, name in enumerate(names)}
+    owners = np.array([places[row.name] for row in model.rows])
+
+    def feasible(kept: list[int]) -> bool:
+        active = np.isin(owners, kept)
+        limits = np.where(active, model.lower, -np.inf), np.where(active, model.upper, np.inf)
+        return solver.feasible(columns, Limits(*limits))
+
+    def conflict(given: list[int], suspects: list[int]) -> list[int]:
+        """The suspects without which `given` and the rest are feasible (Junker's QuickXplain)."""
+        if not feasible(given):
+            return []
+        if len(suspects) == 1:
+            return suspects
+        first, second = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
+        found = conflict(given + first, second)
+        return conflict(given + found, first) + found
+
+    if not feasible(everything := list(range(len(names)))):
+        lines = [names[place] for place in conflict([], everything)]
+        together = "these together" if len(lines) > 1 else "this"
+        raise InputError(f"content: {who} can meet {together}:\n  - " + "\n  - ".join(lines))
