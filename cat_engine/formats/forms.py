@@ -1,0 +1,50 @@
+"""Files that list a form's items."""
+
+from collections.abc import Container
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cat_engine.errors import InputError
+from cat_engine.formats.files import PathLike
+from cat_engine.formats.reading import read_batches
+from cat_engine.formats.table import Table
+from cat_engine.forms import Form
+
+_ID_COLUMNS = ("id", "item_id", "item", "items", "code")
+
+
+def read_forms(path: PathLike, known: Container[str], encoding: str | None = None) -> list[Form]:
+    """A table with `id`, and perhaps `form` and `position`; or one row or column of ids alone."""
+    table = Table.joined(list(read_batches(path, encoding))).without_empty_rows()
+    column = table.find(*_ID_COLUMNS)
+    if column is None:
+        return [Form(Path(path).stem, tuple(_bare_ids(table, known)))]
+    if not len(table):
+        raise InputError(f"{table.name} has no rows")
+    ids = table.text(column, blank=False).to_numpy()
+    table.refuse(np.array([i not in known for i in ids]), column, "the bank has no item {}")
+    names: Any = np.full(len(ids), Path(path).stem)
+    if named := table.find("form"):
+        names = table.text(named, blank=False).to_numpy()
+    order = np.arange(len(ids))
+    if placed := table.find("position"):
+        order = np.argsort(table.numbers(placed), kind="stable")
+    items: dict[str, list[str]] = {str(name): [] for name in names}
+    for row in order:
+        items[names[row]].append(ids[row])
+    return [Form(name, tuple(members)) for name, members in items.items()]
+
+
+def _bare_ids(table: Table, known: Container[str]) -> list[str]:
+    """The first row of such a list is often taken for a header, so it is put back."""
+    first = [name for name in table.columns if name] if table.has_header else []
+    if len(table.columns) > 1 and len(table) + table.has_header > 1:
+        table.require("id")
+    if stray := [name for name in first if name not in known]:
+        raise InputError(f"{table.name}: {stray[0]!r} is neither an item of the bank nor `id`")
+    for column in table.columns:
+        missing = [bool(cell) and cell not in known for cell in table.text(column)]
+        table.refuse(np.array(missing, bool), column, "the bank has no item {}")
+    return first + [cell for column in table.columns for cell in table.text(column) if cell]

@@ -1,0 +1,105 @@
+"""The one way in for tables. A file's first bytes say what it is, whatever its name."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from cat_engine.errors import InputError
+from cat_engine.formats.delimited import Codes, read_delimited
+from cat_engine.formats.files import MAX_TEXT_BYTES, decoded, open_binary, split_sheet
+from cat_engine.formats.records import from_python, read_json
+from cat_engine.formats.table import MAX_CELLS, MAX_ROWS, Table
+
+Progress = Callable[[float, float], None]
+
+_OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an old Excel file, or one with a password",
+    b"$FL2": "an SPSS file",
+    b"\x1f\x8b": "compressed",
+    b"%PDF": "a PDF",
+}
+_JSON = re.compile(r"""\s*(\{\s*["'}/]|\[\s*[\[\]{"\d/])""")
+
+
+def is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def read_table(source: Any, encoding: str | None = None, most_rows: int = MAX_ROWS) -> Table:
+    """A whole table, without its empty rows."""
+    batches: list[Table] = []
+    for batch in read_batches(source, encoding):
+        batches.append(batch.without_empty_rows() if is_path(source) else batch)
+        if sum(map(len, batches)) > most_rows:
+            raise InputError(f"{batch.name} has more than the limit of {most_rows:,} rows")
+    if not len(table := Table.joined(batches)):
+        raise InputError(f"{table.name} has no rows")
+    return table
+
+
+def read_batches(
+    source: Any,
+    encoding: str | None = None,
+    codes: Codes | None = None,
+    progress: Progress | None = None,
+) -> Iterator[Table]:
+    """A file, a data frame or an array as one or more tables with the same columns."""
+    if isinstance(source, Table) or not is_path(source):
+        yield source if isinstance(source, Table) else from_python(source, "the table")
+        return
+    path, sheet = split_sheet(source)
+    with open_binary(path) as stream:
+        size, rows = stream.seek(0, os.SEEK_END), 0
+        for batch in _parse(stream, str(source), sheet, encoding, codes):
+            rows += len(batch)
+            _check_size(batch.name, rows, len(batch.columns))
+            if progress:
+                progress(stream.tell(), size)
+            yield batch
+
+
+def _parse(
+    stream: BinaryIO, name: str, sheet: str | None, encoding: str | None, codes: Codes | None
+) -> Iterator[Table]:
+    size = stream.seek(0, os.SEEK_END)
+    stream.seek(0)
+    magic = stream.read(4)
+    stream.seek(0)
+    for start, what in _OTHER_FORMATS.items():
+        if magic.startswith(start):
+            raise InputError(f"{name} is {what}; save it as CSV or as a plain .xlsx")
+    if magic == b"PK\x03\x04":
+        from cat_engine.formats.workbooks import read_workbook
+
+        yield read_workbook(stream, name, sheet)
+    elif magic == b"PAR1" and stream.seek(-4, os.SEEK_END) and stream.read() == magic:
+        yield _read_parquet(stream, name)
+    else:
+        stream.seek(0)
+        with decoded(stream, name, encoding) as text:
+            start_of_text = text.tell()
+            is_json = _JSON.match(text.read(1000)) or name.lower().endswith((".json", ".jsonl"))
+            text.seek(start_of_text)
+            if is_json and size > MAX_TEXT_BYTES:
+                raise InputError(f"{name} is past the limit of {MAX_TEXT_BYTES >> 20} MB for JSON")
+            yield from (
+                [read_json(text.read(), name)] if is_json else read_delimited(text, name, codes)
+            )
+
+
+def _read_parquet(stream: BinaryIO, name: str) -> Table:
+    stream.seek(0)
+    try:
+        scan = pl.scan_parquet(stream.read())
+        _check_size(name, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+        return from_python(scan.collect().drop("__index_level_0__", strict=False), name)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise InputError(f"{name} cannot be read as Parquet: {error}") from None
+
+
+def _check_size(name: str, rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or rows * columns > MAX_CELLS:
+        raise InputError(f"{name} is past the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells")

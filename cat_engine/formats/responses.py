@@ -1,0 +1,226 @@
+"""Response tables, wide or long, read a batch at a time."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from cat_engine.arrays import Ints
+from cat_engine.bank import Bank
+from cat_engine.errors import InputError, listing
+from cat_engine.formats import response_columns as columns
+from cat_engine.formats.answer_strings import Spreader, string_column
+from cat_engine.formats.bank_columns import ITEM_IDS
+from cat_engine.formats.keys import Key
+from cat_engine.formats.marking import UNEXPLAINED, Blank, Codes, Marker, signs
+from cat_engine.formats.table import Table, brief
+from cat_engine.responses import Responses
+
+MAX_PEOPLE = 20_000_000
+
+_ANSWERS = ("response", "resp", "answer", "correct", "score", "choice")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How to read a table."""
+
+    bank: Bank | None = None
+    form: Sequence[str] = ()
+    """The items in the order that numbered columns follow, if not the bank's."""
+    key: Key | None = None
+    blank: Blank | None = None
+    omitted: Any = None
+    missing: Any = None
+    named: dict[str, str] = field(default_factory=dict)
+    """The columns that the user named, by role."""
+    ignore: Sequence[str] = ()
+
+    @property
+    def known(self) -> Sequence[str]:
+        """The ids that items may have, or none if any will do."""
+        if self.bank:
+            return self.bank.ids
+        return list(self.key.right) if self.key and not self.key.in_order else ()
+
+    def matches(self, names: Sequence[str]) -> dict[str, str] | None:
+        if not self.known:
+            return None
+        numbered = all(item == str(n) for n, item in enumerate(self.known, 1))
+        return columns.matches(names, self.known, self.form or (self.known if numbered else ()))
+
+    def marker(self, first: Table, answers: Sequence[str]) -> Marker:
+        """Without a key, letters are marked by the bank's."""
+        marker = Marker(self.key, self.blank, self.omitted, self.missing)
+        if self.key or not self.bank or not any(item.key for item in self.bank):
+            return marker
+        keyed = Marker(Key.of_bank(self.bank), self.blank, self.omitted, self.missing)
+        scored, chosen = (
+            sum((m.meanings(first[c]) != UNEXPLAINED).sum() for c in answers)
+            for m in (marker, keyed)
+        )
+        return keyed if chosen > scored else marker
+
+    def code_columns(self, first: Table) -> list[str]:
+        """Those that can be read as small integers."""
+        if not len(first) or string_column(first):
+            return []
+        if long := _long_columns(first, self):
+            return [long[1]]
+        people = columns.person_columns(first, self.named, self.known).values()
+        digits = (c for c in first.columns if c not in people)
+        return [c for c in digits if first[c].str.contains(r"^(-?\d\d?)?$").all()]
+
+
+class Sheet(NamedTuple):
+    responses: Responses
+    """Only the items and the answers."""
+    people: Table
+    """A row for each person, with the columns that describe them."""
+    roles: dict[str, str]
+
+
+def read_responses(batches: Iterator[Table], rules: Rules, from_file: bool) -> Sheet:
+    first = next(batches)
+    sample = first.without_empty_rows()
+    if not len(sample if from_file else first):
+        raise InputError(f"{first.name} has no rows")
+    if long := _long_columns(sample, rules):
+        return _long(
+            (b.without_empty_rows() for b in chain([first], batches)), sample, rules, *long
+        )
+    tables: Iterable[Table] = chain([first], batches)
+    if strings := string_column(sample):
+        spreader = Spreader(sample, strings)
+        tables, sample = map(spreader.spread, tables), spreader.spread(sample)
+    return _wide(tables, sample if len(sample) else first, rules, from_file)
+
+
+def _wide(tables: Iterable[Table], first: Table, rules: Rules, from_file: bool) -> Sheet:
+    roles = columns.person_columns(first, rules.named, rules.known)
+    candidates = columns.other_columns(first, roles, rules.ignore)
+    matched = rules.matches(candidates) if first.has_header else _by_place(first, candidates, rules)
+    marker = rules.marker(first, list(matched or candidates))
+    kept = columns.without_remarks(first, candidates, matched, marker)
+    items = [(matched or {}).get(column, column) for column in kept]
+    if twice := [item for item, count in Counter(items).items() if count > 1]:
+        raise InputError(f"{first.name} has two columns for the item {listing(twice)}")
+    right, people, marked, chosen = marker.right(items), [], [], []
+    # Without ids, a row of blanks may be someone who was shown nothing, and holds their place.
+    keep_empty = not from_file or ("id" not in roles and rules.blank == "not-presented")
+    for table in tables:
+        filled = table if keep_empty else table.without_empty_rows()
+        if len(filled) < len(table) and "id" not in roles and rules.blank:
+            warnings.warn(f"{table.name} has empty rows, which count as nobody", stacklevel=2)
+        codes = np.ascontiguousarray(marker.codes(filled, kept))
+        marked.append(signs(codes, right))
+        chosen += [codes.clip(0)] if marker.key else []
+        people.append(filled.select(list(dict.fromkeys(roles.values()))))
+        _check_people(table.name, sum(map(len, people)))
+    choices = np.concatenate(chosen) if chosen else None
+    responses = Responses(
+        tuple(items), np.concatenate(marked), choices=choices, options=marker.options
+    )
+    return Sheet(responses, Table.joined(people), roles)
+
+
+def _by_place(table: Table, candidates: Sequence[str], rules: Rules) -> dict[str, str]:
+    items = rules.form or rules.known or [str(n) for n in range(1, len(candidates) + 1)]
+    if len(items) != len(candidates):
+        raise InputError(
+            f"{table.name} has no header, so it needs an answer to each of the {len(items):,} items "
+            f"in order, not {len(candidates):,}. If it starts with ids, give --id 1"
+        )
+    return dict(zip(candidates, items, strict=True))
+
+
+def _check_people(name: str, count: int) -> None:
+    if count > MAX_PEOPLE:
+        raise InputError(f"{name} has more than the limit of {MAX_PEOPLE:,} people")
+
+
+def _long_columns(table: Table, rules: Rules) -> tuple[str, str] | None:
+    """The columns of items and of answers, if this is a long table."""
+    item = table.find(*ITEM_IDS, "question")
+    answer = table.find(*(["choice"] if rules.key else []), *_ANSWERS)
+    return (item, answer) if item and answer and item not in rules.known else None
+
+
+def _long(tables: Iterable[Table], first: Table, rules: Rules, item: str, answer: str) -> Sheet:
+    from scipy.sparse import csr_array
+
+    roles = columns.person_columns(first, rules.named)
+    roles.setdefault("id", first.require(roles.get("id", "id")))
+    if rules.key and rules.key.in_order:
+        raise InputError(f"{first.name} is a long table, so its key must name each item")
+    marker = rules.marker(first, [answer])
+    people, person_of, item_of, coded = [], [], [], []
+    names: dict[str, int] = {}
+    for table in tables:
+        person = table.select(list(dict.fromkeys(roles.values())))
+        ids = table.text(roles["id"], blank=False)
+        described = person.frame.with_columns(ids.alias(person[roles["id"]].name)).to_struct()
+        is_new = described.is_first_distinct().to_numpy()
+        place = _places(ids)[1]
+        first_place = np.flatnonzero(np.isin(np.flatnonzero(is_new), _firsts(ids)))
+        person_of.append((first_place + sum(map(len, people))).astype(np.int32)[place])
+        people.append(person.filter(is_new))
+        distinct, place = _places(table.text(item, blank=False))
+        numbers = [names.setdefault(name, len(names)) for name in distinct]
+        item_of.append(np.array(numbers, np.int32)[place])
+        coded.append(marker.codes(table, [answer])[:, 0])
+    everyone, row = _one_row_each(Table.joined(people), roles["id"])
+    items = _long_items(first.name, list(names), rules)
+    rows, places = row[np.concatenate(person_of)], np.concatenate(item_of)
+    codes: Codes = np.concatenate(coded)
+
+    def sparse(values: Codes) -> Any:
+        matrix = csr_array((values, (rows, places)), shape=(len(everyone), len(items)))
+        if matrix.nnz < len(values):
+            cells, counts = np.unique(rows * np.int64(len(items)) + places, return_counts=True)
+            who, what = divmod(int(cells[counts.argmax()]), len(items))
+            message = f"{everyone.cell(who, roles['id'])} answers the item {items[what]} twice"
+            raise InputError(f"{first.name}: {message}")
+        matrix.eliminate_zeros()
+        return matrix
+
+    marked = sparse(signs(codes, marker.right(items)[places]))
+    choices = sparse(codes.clip(0)) if marker.key else None
+    return Sheet(Responses(items, marked, choices=choices, options=marker.options), everyone, roles)
+
+
+def _firsts(cells: pl.Series) -> Ints:
+    return np.flatnonzero(cells.is_first_distinct().to_numpy())
+
+
+def _places(cells: pl.Series) -> tuple[pl.Series, Ints]:
+    """The distinct cells in order of appearance, and where each cell stands among them."""
+    distinct = cells.unique(maintain_order=True)
+    return distinct, cells.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int32)
+
+
+def _one_row_each(people: Table, id_column: str) -> tuple[Table, Ints]:
+    ids = people.text(id_column)
+    place, firsts = _places(ids)[1], _firsts(ids)
+    _check_people(people.name, len(firsts))
+    for column in set(people.columns) - {id_column}:
+        cells = people.text(column)
+        differs = (cells != cells.gather(firsts[place])).to_numpy()
+        people.refuse(differs, column, "{} differs from the same person's earlier rows")
+    return people.filter(ids.is_first_distinct().to_numpy()), place
+
+
+def _long_items(name: str, names: list[str], rules: Rules) -> tuple[str, ...]:
+    matched = rules.matches(names)
+    if matched is None:
+        return tuple(names)
+    if strangers := [item for item in names if item not in matched]:
+        raise InputError(f"{name}: no item has the id {listing(map(brief, strangers))}")
+    if len(set(matched.values())) < len(names):
+        raise InputError(f"{name} spells the id of an item in two ways")
+    return tuple(matched[item] for item in names)
