@@ -1,0 +1,127 @@
+"""`cat-engine take`."""
+
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from cat_engine.cli.options import DbOption, EncodingOption, ScalingOption, subcommand
+from cat_engine.cli.output import progress, say
+from cat_engine.errors import InputError
+
+if TYPE_CHECKING:
+    from cat_engine.adaptive.design import Design
+    from cat_engine.bank import Bank
+    from cat_engine.tui.desk import Desk
+
+app = subcommand()
+
+
+@app.command()
+def take(
+    bank: Annotated[
+        str | None, Option(help="A bundled bank's name, or a file.", show_default="practice")
+    ] = None,
+    design: Annotated[
+        str | None,
+        Option(help="A bundled design's name, or a TOML file.", show_default="to suit the bank"),
+    ] = None,
+    scaling: ScalingOption = None,
+    encoding: EncodingOption = None,
+    name: Annotated[
+        str | None, Option(help="The candidate's name.", show_default="your login")
+    ] = None,
+    norms: Annotated[Path | None, Option(help="A norm table, for the percentiles.")] = None,
+    birth_date: Annotated[
+        datetime | None, Option(formats=["%Y-%m-%d"], help="For norms by age.")
+    ] = None,
+    extended_time: Annotated[
+        float | None, Option(min=1, max=100, help="Multiply every time limit, such as by 1.5.")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(min=0, help="The same seed and answers bring the same questions.")
+    ] = None,
+    resume: Annotated[
+        str | None, Option(metavar="ID", help="Carry on with a session, or see its results.")
+    ] = None,
+    new: Annotated[bool, Option("--new", help="Do not offer an unfinished test.")] = False,
+    review: Annotated[bool, Option("--review", help="Show the right answers at the end.")] = False,
+    plain: Annotated[bool, Option("--plain", help="Line by line, for screen readers.")] = False,
+    db: DbOption = None,
+) -> None:
+    """Take a test in the terminal. Every answer is saved, so you can leave and come back."""
+    from cat_engine.api.designs import AdaptiveTest
+    from cat_engine.api.sessions import open_store
+    from cat_engine.tui.desk import Desk
+    from cat_engine.tui.launch import front_end, sit
+    from cat_engine.tui.proctor import Proctor
+
+    settings = (design, scaling, norms, birth_date, extended_time, seed)
+    if resume and (new or any(setting is not None for setting in settings)):
+        raise InputError("a session keeps the settings that it began with: give --resume alone")
+    front = front_end(plain)
+    with open_store(db) as store:
+        desk = Desk(store, name or _login())
+        proctor = Proctor(desk, front.HOW_TO_ANSWER, review)
+        if resume:
+            proctor.resume(store.summary(resume).id)
+        else:
+            items = _bank(bank or "practice", scaling, encoding, desk)
+            settled = _design(design, items, norms, bundled=bank in (None, "practice"))
+            with progress("Preparing the test") as report:
+                test = AdaptiveTest(items, settled, report)
+            born = birth_date and birth_date.date()
+            fresh = test.start(seed, extended_time=extended_time or 1, birth_date=born)
+            if not new and (earlier := desk.unfinished(bank and items.name)):
+                proctor.offer(earlier, fresh, name)
+            else:
+                proctor.welcome(fresh, name)
+        running = sit(proctor, front)
+    if desk.id and not proctor.results:
+        clock = " Its clock is still running." if running else ""
+        with suppress(OSError):  # The terminal may be gone.
+            say(f"Your test is saved, unfinished.{clock} To carry on:\n  {_command(desk.id, db)}")
+
+
+def _bank(source: str, scaling: float | None, encoding: str | None, desk: "Desk") -> "Bank":
+    from cat_engine.api.banks import load_bank
+
+    try:
+        return load_bank(source, scaling, encoding=encoding)
+    except InputError as error:
+        if earlier := desk.unfinished(Path(source).stem):
+            hint = f"Your unfinished test does not need the file: use --resume {earlier.id}"
+            raise InputError(f"{error}\n{hint}") from None
+        raise
+
+
+def _design(source: str | None, bank: "Bank", norms: Path | None, bundled: bool) -> "Design":
+    from cat_engine.api.designs import load_design
+    from cat_engine.tui.desk import require_text
+
+    default = "practice" if bundled else "standard" if len(bank.scored()) else "fixed"
+    design = load_design(source or default)
+    require_text(bank, design)
+    if norms:
+        from cat_engine.api.norms import load_norms
+
+        design = design.but(scoring=design.scoring.but(norms=load_norms(norms)))
+    return design
+
+
+def _login() -> str:
+    """A name of its own keeps `take` from offering a session that a server began."""
+    from getpass import getuser
+
+    with suppress(KeyError, OSError):  # A container's user may have no name.
+        return getuser()
+    return "terminal"
+
+
+def _command(session_id: str, db: str | None) -> str:
+    from shlex import quote
+
+    where = "" if db is None else " --db URL" if "://" in db else f" --db {quote(db)}"
+    return f"cat-engine take --resume {session_id}{where}"

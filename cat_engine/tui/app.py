@@ -1,0 +1,187 @@
+"""The full-screen front end. One set of widgets is refilled for each page, which is quick."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from rich.console import Console
+from textual import events
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.content import Content
+from textual.widgets import Static
+
+from cat_engine.bank import LETTERS
+from cat_engine.tui import drawing
+from cat_engine.tui.page import Page
+from cat_engine.tui.proctor import Proctor
+
+HOW_TO_ANSWER = "Choose with a letter, the arrow keys or the mouse, then press Enter to confirm."
+_WIDEST = 100
+
+
+class Option(Static):
+    key = ""
+
+    async def on_click(self) -> None:
+        await self.run_action(f"app.choose('{self.key}')")
+
+
+class Control(Static):
+    """A key's name in the footer, which can also be clicked. Its id is its action."""
+
+    async def on_click(self) -> None:
+        await self.run_action(f"app.{self.id}")
+
+
+class TakeApp(App[None]):
+    CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    ALLOW_SELECT = False
+    AUTO_FOCUS = None
+    VERTICAL_BREAKPOINTS = [(0, "tight"), (32, "roomy")]  # noqa: RUF012 (Textual declares it)
+    # No command is a letter, since any letter may be an option.
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "confirm"),
+        Binding("escape", "escape"),
+        Binding("up,shift+tab", "move(-1)", priority=True),
+        Binding("down,tab", "move(1)", priority=True),
+        Binding("left", "turn(-1)"),
+        Binding("right", "turn(1)"),
+        Binding("pageup", "page(-1)"),
+        Binding("pagedown", "page(1)"),
+        Binding("space", "more"),
+        Binding("ctrl+c", "quit", priority=True),
+    ]
+
+    def __init__(self, proctor: Proctor) -> None:
+        super().__init__()
+        self.proctor = proctor
+        self.crash: Exception | None = None
+        self.theme = "ansi-dark"  # The terminal's own colours, so it suits light ones too.
+        self._drawn: Page | None = None
+        self._chosen: str | None = None
+        self._top, self._body = Static(id="top"), Static(id="body")
+        self._options = [Option() for _ in LETTERS]
+        self._sheet = VerticalScroll(self._body, *self._options, can_focus=False)
+        self._confirm, self._escape = Control(id="confirm"), Control(id="escape")
+        self._hint, self._more = Static(id="hint"), Control(id="more")
+
+    def compose(self) -> ComposeResult:
+        footer = Horizontal(self._confirm, self._hint, self._more, self._escape)
+        yield Vertical(self._top, self._sheet, footer)
+
+    def on_mount(self) -> None:
+        self.title = "cat-engine"
+        self.set_interval(0.2, lambda: self._act(self.proctor.tick))
+        for name in ("scroll_y", "virtual_size"):
+            self.watch(self._sheet, name, lambda: self.call_after_refresh(self._draw_more))
+        self._draw()
+
+    def on_resize(self, event: events.Resize) -> None:
+        if self._drawn:
+            self._drawn = None
+            self.call_later(self._draw)
+
+    def on_key(self, event: events.Key) -> None:
+        self.action_choose((event.character or "").upper())
+
+    def action_choose(self, key: str) -> None:
+        self._act(lambda: self.proctor.choose(key))
+
+    def action_confirm(self) -> None:
+        self._act(self.proctor.confirm)
+
+    def action_escape(self) -> None:
+        self._act(self.proctor.escape)
+
+    def action_turn(self, step: int) -> None:
+        self._act(lambda: self.proctor.turn(step))
+
+    def action_move(self, step: int) -> None:
+        keys, chosen = list(self.proctor.page.options), self.proctor.chosen
+        if not keys or self.proctor.page.kind == "review":
+            self._sheet.scroll_relative(y=step, animate=False)
+        else:
+            place = keys.index(chosen) + step if chosen else min(step, 0)
+            self.action_choose(keys[place % len(keys)])
+
+    def action_page(self, step: int) -> None:
+        self._sheet.scroll_relative(y=step * max(self._sheet.size.height - 2, 1), animate=False)
+
+    def action_more(self) -> None:
+        if self._sheet.scroll_y < self._sheet.max_scroll_y:
+            self.action_page(1)
+        else:
+            self._sheet.scroll_home(animate=False)
+
+    def _act(self, action: Callable[[], None]) -> None:
+        if not self.proctor.closed:
+            action()
+        if self.proctor.closed:
+            self.exit()
+        else:
+            self._draw()
+
+    def _draw(self) -> None:
+        page, chosen = self.proctor.page, self.proctor.chosen
+        width = min(self.size.width, _WIDEST) - 4
+        top = drawing.header(page, self.proctor.title, self.proctor.clocks(), width)
+        self._top.update(top, layout=False)
+        turned = page is not self._drawn
+        if turned:
+            self._body.update(drawing.body(page, width - 1))
+            self._sheet.scroll_home(animate=False, immediate=True)
+            self._escape.update(_control("Esc", self.proctor.escape_label))
+            self._hint.update(_hint(page))
+        if turned or chosen != self._chosen:
+            self._draw_options(page, chosen, turned)
+            self._confirm.update(_control("Enter", page.button))
+            self._confirm.set_class(bool(chosen) or page.kind not in ("question", "sample"), "on")
+        self._drawn, self._chosen = page, chosen
+
+    def _draw_options(self, page: Page, chosen: str | None, turned: bool) -> None:
+        for widget in self._options[len(page.options) :]:
+            widget.display = False
+        for widget, (key, text) in zip(self._options, page.options.items(), strict=False):
+            if turned or key in (chosen, self._chosen):
+                note = page.notes.get(key, "")
+                widget.key, widget.display = key, True
+                widget.update(drawing.option(key, text, key == chosen, note), layout=turned)
+                widget.set_class(key == chosen, "on")
+                widget.set_class("right" in note, "right")
+                widget.set_class(note == "your answer", "wrong")
+            if key == chosen and not turned:
+                widget.scroll_visible(animate=False)
+
+    def _draw_more(self) -> None:
+        sheet = self._sheet
+        label = "More ▼" if sheet.scroll_y < sheet.max_scroll_y else "Top ▲"
+        self._more.update(_control("Space", label if sheet.max_scroll_y else ""))
+
+    def _handle_exception(self, error: Exception) -> None:
+        """In place of Textual's crash screen, which prints local variables and so the keys."""
+        self.crash = error
+        self.exit()
+
+
+def run(proctor: Proctor) -> None:
+    app = TakeApp(proctor)
+    app.run()
+    if app.crash:
+        raise app.crash
+    if proctor.results:  # The app's screen is gone, so leave the scores in the terminal.
+        console = Console()
+        width = min(console.width, _WIDEST)
+        console.print(drawing.body(proctor.results, width), width=width)
+
+
+def _control(key: str, label: str) -> Content:
+    return Content.assemble((key, "bold"), f" {label}") if label else Content()
+
+
+def _hint(page: Page) -> str:
+    if page.kind == "review":
+        return "← → Turn"
+    keys = list(page.options)
+    return f"{keys[0]}–{keys[-1]} or ↑↓ Choose" if keys else ""

@@ -1,0 +1,259 @@
+"""Takes a candidate through a stored session, page by page.
+
+A page shows only after whatever led to it has been committed. If the commit fails, nothing has
+happened, and the candidate may try the same step again as of the same moment.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import NamedTuple
+
+from cat_engine.adaptive.session import MAX_RESTORED_SECONDS, Session
+from cat_engine.api.records import scoring_bank
+from cat_engine.store import StoreError, Summary, Unavailable
+from cat_engine.tui import results, wording
+from cat_engine.tui.desk import Desk
+from cat_engine.tui.page import Page
+
+_CLOCKS = {"item": "question", "section": "part", "test": "test"}
+
+
+class Scene(NamedTuple):
+    page: Page
+    then: Callable[[str], object]
+    """Called with the option confirmed, or "" if none was."""
+
+
+Step = Callable[[Session, datetime], Scene]
+
+
+class Proctor:
+    """Begin with `welcome`, `offer` or `resume`, and end with `close`."""
+
+    def __init__(
+        self,
+        desk: Desk,
+        how_to_answer: str,
+        review: bool = False,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:
+        self.desk, self._how_to_answer, self._review, self._clock = (
+            desk,
+            how_to_answer,
+            review,
+            clock,
+        )
+        self.title = "cat-engine"
+        self.chosen: str | None = None
+        self.closed = False
+        self.results: Page | None = None
+        self.commands: dict[str, Callable[[], None]] = {}
+        """What the candidate can do just now, besides answering and leaving."""
+        self._scene = Scene(Page("notice"), self.leave)
+        self._deadlines: dict[str, datetime] = {}
+        self._reviewed: list[Page] = []
+
+    @property
+    def page(self) -> Page:
+        return self._scene.page
+
+    def welcome(self, fresh: Session, name: str | None = None) -> None:
+        """A new test. It is stored once it begins, so a look at the welcome leaves nothing."""
+        self.title = wording.title(fresh)
+
+        def ready(choice: str) -> None:
+            page = wording.section_start(fresh, fresh.status(), wording.sample_feedback(choice))
+            self._show(Scene(page, lambda _: self._run(self._question, fresh)))
+
+        sample = Scene(wording.instructions(fresh, self._how_to_answer), ready)
+        self._show(Scene(wording.welcome(fresh, name), lambda _: self._show(sample)))
+
+    def offer(self, earlier: Summary, fresh: Session, name: str | None = None) -> None:
+        def decide(choice: str) -> None:
+            return self.resume(earlier.id) if choice == "1" else self.welcome(fresh, name)
+
+        self._show(Scene(wording.offer(earlier, fresh), decide))
+
+    def resume(self, session_id: str) -> None:
+        def greet(session: Session, now: datetime) -> Scene:
+            if session.over:
+                return self._results(session)
+            return self._before(wording.welcome_back(session, session.status(now)), self._carry_on)
+
+        self.desk.open(session_id)
+        self._run(greet)
+
+    def choose(self, key: str) -> None:
+        """Select an option. It is stored only while a clock runs, when it could come to count."""
+        if key not in self.page.options or key == self.chosen or self.page.kind == "review":
+            return
+        if self.page.kind == "question" and self._deadlines:
+            self._run(partial(self._mark, key, self._scene))
+        else:
+            self.chosen = key
+
+    def confirm(self, key: str | None = None) -> None:
+        """Go on, with this option or the one selected."""
+        if (key := key or self.chosen) or self.page.kind != "question":
+            self._scene.then(key or "")
+
+    def tick(self) -> None:
+        """Call often, so that the end of a time limit shows when it happens."""
+        if any(seconds <= 0 for seconds in self.clocks().values()):
+            scene = self._scene
+            self._run(lambda session, now: scene)
+
+    def clocks(self) -> dict[str, float]:
+        """The seconds left on each limit that is running."""
+        now = self._clock()
+        return {k: max((end - now).total_seconds(), 0) for k, end in self._deadlines.items()}
+
+    def escape(self) -> None:
+        if self.page.kind == "review" and self.results:
+            self._show(Scene(self.results, lambda _: self._turn_to(0)))
+        elif self.page.kind == "menu" and self.commands:
+            self.confirm("1")
+        else:
+            self.commands.get("menu", self.leave)()
+
+    @property
+    def escape_label(self) -> str:
+        if self.page.kind == "review" or (self.page.kind == "menu" and self.commands):
+            return "Back"
+        return "Pause" if "pause" in self.commands else "Menu" if self.commands else "Close"
+
+    def turn(self, step: int) -> None:
+        """Go back or on in the review."""
+        if self.page.kind == "review" and self.page.place:
+            self._turn_to(min(max(self.page.place.number + step, 1), len(self._reviewed)) - 1)
+
+    def leave(self, _: str = "") -> None:
+        self.closed = True
+
+    def close(self) -> bool:
+        """Stop the clocks where the design allows it. Returns whether any runs on."""
+        running = bool(self.desk.id and not self.results)
+        if running:
+            with suppress(StoreError):
+                with self.desk.change() as session:
+                    now = self._clock()
+                    if session.status(now).seconds_left and session.plan.design.timing.allow_pause:
+                        session.pause(now)
+                    status = session.status(now)
+                running = bool(status.seconds_left) and not status.paused
+        self.desk.close()
+        return running
+
+    def _run(self, step: Step, fresh: Session | None = None, at: datetime | None = None) -> None:
+        """Commit a step and show where it leads. `at` is the moment of a first try that failed."""
+        now = at or self._clock()
+        try:
+            if fresh and not self.desk.id:
+                self.desk.add(fresh)
+            with self.desk.change() as session:
+                logged = len(session.events)
+                session.status(now)
+                if ended := session.events[logged:]:
+                    scene = self._before(wording.time_up(ended), self._carry_on)
+                else:
+                    scene = step(session, now)
+                status = session.status(now)
+                lost = min((self._clock() - now).total_seconds(), MAX_RESTORED_SECONDS)
+                if at and lost > 0 and status.seconds_left and not status.paused:
+                    session.restore_time(lost, "the database was unavailable", now)
+                    status = session.status(now)
+        except Unavailable as error:
+            retry = partial(self._run, step, fresh, now)
+            self._deadlines, self.commands = {}, {}
+            page = wording.not_saved(str(error))
+            return self._show(Scene(page, lambda key: retry() if key == "1" else self.leave()))
+        running = {} if status.paused else status.seconds_left
+        self._deadlines = {_CLOCKS[k]: now + timedelta(seconds=s) for k, s in running.items()}
+        self.title = wording.title(session)
+        self.commands = {name: partial(self._run, s) for name, s in self._steps(session).items()}
+        self._show(scene)
+        if scene.page.kind == "question":
+            self.chosen = session.marked
+
+    def _show(self, scene: Scene) -> None:
+        self._scene, self.chosen = scene, "1" if scene.page.kind == "menu" else None
+        if scene.page.kind == "results":
+            self.results = scene.page
+
+    def _before(self, page: Page, step: Step) -> Scene:
+        return Scene(page, lambda _: self._run(step))
+
+    def _steps(self, session: Session) -> dict[str, Step]:
+        if session.over:
+            return {}
+        timing = session.plan.design.timing
+        steps: dict[str, Step] = {"menu": self._menu, "finish": self._ask_to_finish}
+        if timing.allow_pause:
+            steps["pause"] = self._menu
+        if timing.allow_skip and session.pending:
+            steps["skip"] = partial(self._answer, session.pending.id, None)
+        return steps
+
+    def _carry_on(self, session: Session, now: datetime) -> Scene:
+        """The pending question, the next one, the pause before a new section, or the results."""
+        session.unpause(now)
+        status = session.status(now)
+        last = next((e.section for e in reversed(session.events) if e.kind == "shown"), None)
+        moved = status.section != last and not session.plan.design.interleave
+        if session.over or session.pending or not moved:
+            return self._question(session, now)
+        page = wording.section_start(session, status, wording.section_end(last))
+        return self._before(page, self._question)
+
+    def _question(self, session: Session, now: datetime) -> Scene:
+        item = session.next_item(now)
+        if item is None:
+            return self._results(session)
+        page = wording.question(session, item, session.status(now))
+        return Scene(page, lambda key: self._run(partial(self._answer, item.id, key)))
+
+    def _mark(self, key: str, scene: Scene, session: Session, now: datetime) -> Scene:
+        session.mark(session.pending.id if session.pending else "", key, now)
+        return scene
+
+    def _answer(self, item_id: str, key: str | None, session: Session, now: datetime) -> Scene:
+        session.unpause(now)
+        if key:
+            session.answer(item_id, choice=key, now=now)
+        else:
+            session.skip(item_id, now)
+        return self._carry_on(session, now)
+
+    def _menu(self, session: Session, now: datetime) -> Scene:
+        pauses = session.plan.design.timing.allow_pause
+        if pauses:
+            session.pause(now)
+        actions: dict[str, Callable[[], None]] = {"Carry on": partial(self._run, self._carry_on)}
+        if skip := self._steps(session).get("skip"):
+            actions["Skip this question (it counts as wrong)"] = partial(self._run, skip)
+        actions["Leave, and come back later"] = self.leave
+        actions["Finish the test now"] = partial(self._run, self._ask_to_finish)
+        page = wording.break_menu(session.status(now), list(actions))
+        return Scene(page, lambda key: list(actions.values())[int(key) - 1]())
+
+    def _ask_to_finish(self, session: Session, now: datetime) -> Scene:
+        def finish(session: Session, now: datetime) -> Scene:
+            session.finish(now)
+            return self._results(session)
+
+        page = wording.finish_early(session)
+        return Scene(page, lambda key: self._run(finish if key == "2" else self._carry_on))
+
+    def _results(self, session: Session) -> Scene:
+        if self._review:
+            self._reviewed = results.review(session, scoring_bank(self.desk.store, session))
+        page = results.results(session, "Review your answers" if self._reviewed else "Close")
+        return Scene(page, lambda _: self._turn_to(0))
+
+    def _turn_to(self, index: int) -> None:
+        if index < len(self._reviewed):
+            self._show(Scene(self._reviewed[index], lambda _: self._turn_to(index + 1)))
+        else:
+            self.leave()

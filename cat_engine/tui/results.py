@@ -1,0 +1,136 @@
+"""The pages after the end: scores in plain words, and the review."""
+
+import math
+
+from cat_engine.adaptive.result import CompositeScore, Result, Score, SectionScore
+from cat_engine.adaptive.session import Session
+from cat_engine.api.records import current_result
+from cat_engine.bank import Bank
+from cat_engine.errors import SessionError
+from cat_engine.tui.page import Card, Page, Place, count, heading
+
+PRACTICE = "A practice estimate, not an official score: difficulties are predicted."
+
+
+def whole_percentile(percentile: float) -> int:
+    """Rounded down, so that it is below every cut that the score is below, and from 1 to 99."""
+    return min(max(math.floor(percentile), 1), 99)
+
+
+def ordinal(number: float) -> str:
+    ending = None if 11 <= number <= 13 else {1.0: "st", 2.0: "nd", 3.0: "rd"}.get(number % 10)
+    return f"{number:g}{ending or 'th'}"
+
+
+def results(session: Session, button: str) -> Page:
+    result = current_result(session)
+    if result is None:
+        return Page("results", "Your result", cards=_number_right(session), button=button)
+    cards = [_section_card(name, score) for name, score in result.sections.items()]
+    overall = result.composite
+    if overall.percentile is not None and len(cards) > 1:
+        cards.insert(0, _card("Overall", overall, *_decisions(overall)))
+    elif len(cards) == 1:
+        cards[0] = cards[0]._replace(sentences=(*cards[0].sentences, *_decisions(overall)))
+    return Page(
+        "results",
+        "Your results" if result.finished else "Your results (unfinished test)",
+        (PRACTICE,) if result.predicted else (),
+        cards=tuple(cards),
+        footnote=_footnote(session, result),
+        button=button,
+    )
+
+
+def review(session: Session, bank: Bank) -> list[Page]:
+    """Each question that was shown, with the answer given and `bank`'s key."""
+    if not session.over:
+        raise SessionError("no key is shown before the test is over")
+    answers = session.answers()
+    shown = [bank[e.item] for e in session.events if e.kind == "shown" and e.item in bank]
+    pages = []
+    for number, item in enumerate(shown, 1):
+        answer = answers.get(item.id)
+        notes = {item.key: "the right answer"}
+        if answer and answer.choice:
+            notes[answer.choice] = "your answer, right" if answer.correct else "your answer"
+        verdict = "Not reached" if answer is None else "Right" if answer.correct else "Wrong"
+        if answer and not answer.choice and answer.kind != "answered":
+            verdict = "Skipped" if answer.kind == "omitted" else "Out of time"
+        pages.append(
+            Page(
+                "review",
+                verdict if item.scored or not session.plan.scored else f"{verdict} (not scored)",
+                passage=item.passage,
+                stem=item.stem,
+                options=dict(zip(item.letters, item.options, strict=True)),
+                notes=notes,
+                place=Place("Review", number, len(shown)),
+                button="Next" if number < len(shown) else "Close",
+            )
+        )
+    return pages
+
+
+def _card(title: str, score: Score, *more: str) -> Card:
+    low, high = score.interval
+    scale = f"Score {_signed(score.theta)}, likely {_signed(low)} to {_signed(high)}."
+    if score.percentile is None or score.percentile_interval is None:
+        return Card(title, scale, more)
+    lowest, highest = map(whole_percentile, score.percentile_interval)
+    middle = whole_percentile(score.percentile)
+    group = score.reference_group or "the people on whom these questions were measured"
+    span = ordinal(lowest) if lowest == highest else f"{ordinal(lowest)} to {ordinal(highest)}"
+    sentences = f"Ahead of about {middle}% of {group}.", scale, *more
+    headline = f"{ordinal(middle)} percentile, likely {span}"
+    return Card(title, headline, sentences, (lowest, middle, highest))
+
+
+def _section_card(name: str, score: SectionScore) -> Card:
+    sentences = [f"{score.correct} of {score.items} right." if score.items else "None answered."]
+    if not score.finished:
+        cause = "Time ran out" if score.stop_reason == "time" else "Unfinished"
+        sentences.append(f"{cause}: the rest was scored as blind guesses.")
+    if score.at_bound:
+        sentences.append("The score is at the end of what this test can measure.")
+    return _card(heading(name) or "Result", score, *sentences)._replace(path=score.path)
+
+
+def _decisions(overall: CompositeScore) -> list[str]:
+    """Where the design has cuts: the category, and the chance of being above each cut."""
+    if not overall.cut_chances or overall.category is None:
+        return []
+    chances = (
+        f"the {ordinal(cut)} percentile: {min(max(chance, 0.01), 0.99):.0%}"
+        for cut, chance in overall.cut_chances.items()
+    )
+    return [f"Category {overall.category}.", f"Chance that you truly reach {'; '.join(chances)}."]
+
+
+def _footnote(session: Session, result: Result) -> str:
+    text = '"Likely" is a 90% interval.'
+    if not session.plan.design.scoring.norms:
+        text += " A score of 0 is the group's average."
+    if len({score.reference_group for score in result.sections.values()}) > 1:
+        text += " The parts compare you with different groups, so there is no overall percentile."
+    return text
+
+
+def _number_right(session: Session) -> tuple[Card, ...]:
+    """For questions without parameters, out of all that the test holds."""
+    answers = session.answers().values()
+
+    def card(title: str, sections: tuple[str, ...]) -> Card:
+        marks = [bool(answer.correct) for answer in answers if answer.section in sections]
+        total = sum(session.lengths[section] for section in sections)
+        left = total - len(marks)
+        sentences = (f"You did not reach {count(left, 'question')}.",) if left else ()
+        return Card(title, f"{sum(marks)} of {total} right ({sum(marks) / total:.0%})", sentences)
+
+    sections = session.plan.sections
+    parts = [card(heading(s) or s, (s,)) for s in sections] if len(sections) > 1 else []
+    return card("Total", sections), *parts
+
+
+def _signed(theta: float) -> str:
+    return f"{theta:+z.2f}"

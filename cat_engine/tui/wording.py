@@ -1,0 +1,196 @@
+"""The pages from the welcome to the last question."""
+
+from cat_engine.adaptive.design import for_section
+from cat_engine.adaptive.log import Event
+from cat_engine.adaptive.session import Session, Status
+from cat_engine.bank import Item
+from cat_engine.store import Summary
+from cat_engine.tui.page import Page, Place, count, duration, heading
+
+_SAMPLE = {"A": "ten", "B": "twelve", "C": "twenty", "D": "twenty-four"}
+
+
+def menu(title: str, choices: list[str], *paragraphs: str) -> Page:
+    options = {str(number): text for number, text in enumerate(choices, 1)}
+    return Page("menu", title, paragraphs, options=options, button="Select")
+
+
+def title(session: Session) -> str:
+    return f"cat-engine · {session.plan.bank.name}"
+
+
+def offer(earlier: Summary, fresh: Session) -> Page:
+    started = earlier.started.astimezone()
+    bank = fresh.plan.bank
+    changed = earlier.bank == bank.name and earlier.fingerprint != bank.fingerprint
+    return menu(
+        "You have an unfinished test",
+        ["Resume it", f"Start a new test ({bank.name})"],
+        f"You began {earlier.bank} on {started.day} {started:%B %Y at %H:%M}, and have done "
+        f"{count(earlier.answered, 'question')}. "
+        f"It keeps the {'questions and ' if changed else ''}settings that it began with.",
+    )
+
+
+def welcome(session: Session, name: str | None) -> Page:
+    plan, factor = session.plan, session.candidate.extended_time
+    timing = plan.design.timing
+    sentences = ["This is a multiple-choice test."]
+    if _adapts(session):
+        sentences = [
+            "This test adapts to you. A right answer tends to bring a harder question, and a "
+            "wrong one an easier question. So expect to miss some: nearly everyone does."
+        ]
+    if timing.test_minutes:
+        sentences.append(f"You have {duration(timing.test_minutes * 60 * factor)} in all.")
+    if factor > 1:
+        sentences.append(f"Your time limits are extended to {factor:g} times the usual.")
+    return Page(
+        "notice",
+        f"Welcome, {name}" if name else "Welcome",
+        tuple(sentences),
+        tuple((heading(s) or "The test", _extent(session, s)) for s in plan.sections),
+        footnote="Each answer is saved as you give it. No clock starts until you are ready.",
+    )
+
+
+def instructions(session: Session, how_to_answer: str) -> Page:
+    timing = session.plan.design.timing
+    rules = [how_to_answer, "You cannot go back to a question."]
+    rules.append(
+        "A skipped question counts as wrong, so a guess is better."
+        if timing.allow_skip
+        else "If you are not sure, guess."
+    )
+    pause = (
+        "You can pause, or leave and come back later."
+        if timing.allow_pause
+        else "There is no pause: any clock runs on, even if you leave."
+    )
+    return Page(
+        "sample",
+        "How it works",
+        (" ".join(rules), f"{pause} Try this sample, which does not count."),
+        stem="A DOZEN is",
+        options=_SAMPLE,
+        button="Confirm",
+    )
+
+
+def sample_feedback(choice: str) -> str:
+    if not choice:
+        return ""
+    return "That's right: a dozen is twelve." if choice == "B" else "The answer was B, twelve."
+
+
+def section_start(session: Session, status: Status, remark: str) -> Page:
+    """The pause before a section or, where sections take turns, before the whole test."""
+    sections, section = session.plan.sections, status.section or ""
+    title, extent = "Ready?", ""
+    if not session.plan.design.interleave:
+        extent = _extent(session, section) + "."
+        if len(sections) > 1:
+            title = f"Part {sections.index(section) + 1} of {len(sections)}: {heading(section)}"
+    if "test" in status.seconds_left:
+        clock = "The clock for the whole test is still running."
+    else:
+        clock = "Take your time. Nothing starts until you begin."
+    return Page("notice", title, _present(remark, extent), footnote=clock, button="Begin")
+
+
+def section_end(section: str | None) -> str:
+    return f"{heading(section) or 'That part'} is done." if section else ""
+
+
+def question(session: Session, item: Item, status: Status) -> Page:
+    if session.plan.design.interleave:
+        exact = all(_is_exact(session, section) for section in session.plan.sections)
+        place = Place("", len(session.answers()) + 1, sum(session.lengths.values()), exact)
+    else:
+        exact = _is_exact(session, item.section)
+        place = Place(heading(item.section), status.answered + 1, status.most, exact)
+    options = dict(zip(item.letters, item.options, strict=True))
+    return Page(
+        "question",
+        passage=item.passage,
+        stem=item.stem,
+        options=options,
+        place=place,
+        button="Confirm",
+    )
+
+
+def welcome_back(session: Session, status: Status) -> Page:
+    answered = count(len(session.answers()), "question")
+    running = status.seconds_left and not status.paused
+    return Page(
+        "notice",
+        "Welcome back",
+        (f"You have done {answered}. The test carries on where you left it.",),
+        footnote="The clock is running." if running else "",
+    )
+
+
+def time_up(events: list[Event]) -> Page:
+    """What the deadlines that have just been logged did."""
+    sentences = []
+    for event in events:
+        if event.kind == "timed_out":
+            sentences.append(
+                f"You had marked {event.choice}, and that counts as your answer."
+                if event.choice
+                else "The question was not answered in time, so it counts as wrong."
+            )
+        elif event.kind == "not_reached":
+            sentences.append(f"Time ran out for {heading(event.section or '') or 'the test'}.")
+    return Page("notice", "Time is up", tuple(sentences))
+
+
+def break_menu(status: Status, choices: list[str]) -> Page:
+    clock = "The clock is stopped." if status.paused else "The clock is still running."
+    text = "Your answers are saved." + (f" {clock}" if status.seconds_left else "")
+    return menu("Paused" if status.paused else "Menu", choices, text)
+
+
+def finish_early(session: Session) -> Page:
+    rest = "are scored as blind guesses" if session.plan.scored else "earn nothing"
+    return menu(
+        "Finish the test now?",
+        ["No, go back", "Yes, finish it"],
+        f"This cannot be undone. The questions that are left, in every part, {rest}.",
+    )
+
+
+def not_saved(cause: str) -> Page:
+    return menu(
+        "That was not saved",
+        ["Try again", "Leave without it"],
+        cause,
+        "The test has not moved on, and your earlier answers are safe. "
+        "When trying again works, you get back the time that this took.",
+    )
+
+
+def _extent(session: Session, section: str) -> str:
+    """`15 questions in 20 minutes`."""
+    timing, factor = session.plan.design.timing, session.candidate.extended_time
+    text = count(session.lengths[section], "question")
+    text = text if _is_exact(session, section) else f"Up to {text}"
+    if minutes := for_section(timing.section_minutes, section):
+        text += f" in {duration(minutes * 60 * factor)}"
+    if seconds := for_section(timing.item_seconds, section):
+        text += f", with {duration(seconds * factor)} for each"
+    return text
+
+
+def _is_exact(session: Session, section: str) -> bool:
+    return not session.plan.design.stopping.rules_for(section)
+
+
+def _adapts(session: Session) -> bool:
+    plan = session.plan
+    return bool(plan.scored) and plan.design.selection.name not in ("in_order", "random")
+
+
+def _present(*texts: str) -> tuple[str, ...]:
+    return tuple(filter(None, texts))
