@@ -1,0 +1,258 @@
+"""The paper's analysis of dimensionality: each strand, each pool of strands, and all the items."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from cat_engine import draws
+from cat_engine.analysis.calibration.fitting import one_thread
+from cat_engine.analysis.dimensions import exploratory, strands
+from cat_engine.analysis.dimensions.confirmatory import Fit, confirm
+from cat_engine.analysis.dimensions.exploratory import REPLICATIONS, Scree, Solution
+from cat_engine.analysis.dimensions.misfits import Misfit, misfits
+from cat_engine.analysis.dimensions.strands import FEWEST_ITEMS, POOL_AT, StrandPair
+from cat_engine.analysis.dimensions.tetrachoric import Tetrachorics, tetrachorics
+from cat_engine.arrays import Floats, Ints
+from cat_engine.errors import InputError, listing
+from cat_engine.responses import Responses
+
+MAX_ITEMS, MAX_STRANDS = 1000, 30
+FEWEST_PEOPLE, ENOUGH_PEOPLE = 60, 200
+ALL = "all items"
+
+Progress = Callable[[float, float], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """The factor analyses of one set of items."""
+
+    name: str
+    items: tuple[str, ...]
+    scree: Scree
+    exploratory: tuple[Solution, ...]
+    """With one, two and three factors, as far as the items allow."""
+    one_factor: Fit | None
+    """Confirmatory. None if the model has no degrees of freedom."""
+    by_strand: Fit | None
+    """Confirmatory, with a factor for each strand, if there are several."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dimensions:
+    people: float
+    explored_on: float
+    confirmed_on: float
+    items: tuple[str, ...]
+    """Those that could be analysed."""
+    tetrachorics: Floats
+    """(items, items), in the whole sample. NaN for a pair without one."""
+    strands: dict[str, tuple[str, ...]]
+    """Each strand's items. Without strands there is one, `all items`."""
+    structures: dict[str, Structure]
+    """By name: `all items`, each pool (`WK + PC`) and each strand."""
+    pool_at: float
+    pairs: tuple[StrandPair, ...]
+    pools: tuple[tuple[str, ...], ...]
+    """Every strand is in one, perhaps alone."""
+    misfits: tuple[Misfit, ...]
+    left_out: dict[str, str]
+    """Why, by item."""
+    notes: tuple[str, ...]
+
+
+def analyse(
+    responses: Responses,
+    strand_of: Mapping[str, str],
+    *,
+    split: bool = True,
+    pool_at: float = POOL_AT,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Dimensions:
+    """`strand_of` is by item. With `split`, a random half explores and the other confirms."""
+    _check(responses, pool_at)
+    tell = progress or (lambda done, total: None)
+    rng = np.random.default_rng(draws.keys(seed, 0))
+    responses = _with_answers(responses)
+    samples = [responses, *(_halves(responses, rng) if split else ())]
+    with one_thread():
+        tables = [tetrachorics(sample) for sample in samples]
+        kept, left_out = _usable(responses, tables)
+        items = tuple(responses.items[column] for column in kept)
+        samples, tables = [s.columns(items) for s in samples], [t.among(kept) for t in tables]
+        whole, explored, confirmed = (0, 1, 2) if split else (0, 0, 0)
+        members = _members([strand_of.get(item, "") for item in items], tables)
+        tell(1, 10)
+        fits = [
+            strands.calibrate(name, samples[whole].columns([items[c] for c in columns]))
+            for name, columns in members.items()
+        ]
+        tell(2, 10)
+        pairs = [strands.correlate(*two, samples[whole], pool_at) for two in combinations(fits, 2)]
+        pools = strands.pools(members, pairs)
+        by_chance = []
+        for done in range(REPLICATIONS):
+            by_chance.append(exploratory.unrelated(samples[explored], rng))
+            tell(3 + 3 * done / REPLICATIONS, 10)
+        parts = _Parts(tables[explored], np.array(by_chance), samples[confirmed], tables[confirmed])
+        structures, sets = {}, _sets(members, pools, len(items))
+        for name, factors in sets.items():
+            structures[name] = parts.structure(name, factors)
+            tell(8 + 2 * len(structures) / len(sets), 10)
+        flagged = tuple(
+            misfits(items, tables[whole], members, {f.name: f.parameters for f in fits})
+        )
+    notes = _notes(items, tables[whole], members, fits, structures)
+    return Dimensions(
+        *(samples[part].sample_size for part in (whole, explored, confirmed)),  # type: ignore[arg-type]
+        items=items,
+        tetrachorics=tables[whole].correlations,
+        strands={name: tuple(items[c] for c in columns) for name, columns in members.items()},
+        structures=structures,
+        pool_at=pool_at,
+        pairs=tuple(pairs),
+        pools=tuple(pools),
+        misfits=flagged,
+        left_out=left_out,
+        notes=notes,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Parts:
+    """What the exploratory and the confirmatory samples give, for all the items."""
+
+    explored: Tetrachorics
+    by_chance: Floats
+    confirming: Responses
+    confirmed: Tetrachorics
+
+    def structure(self, name: str, factors: Sequence[Ints]) -> Structure:
+        columns = np.sort(np.concatenate(factors))
+        items = tuple(self.confirming.items[column] for column in columns)
+        table = self.explored.among(columns)
+        solutions = exploratory.solutions(table)
+        scree = exploratory.scree(table, solutions[0], self.by_chance[:, columns[:, None], columns])
+        models = [np.zeros(len(columns), np.intp)]
+        if len(factors) > 1:
+            models.append(np.array([np.isin(columns, own) for own in factors]).argmax(axis=0))
+        fits = confirm(self.confirming.columns(items), self.confirmed.among(columns), models)
+        return Structure(name, items, scree, solutions, fits[0], fits[1] if fits[1:] else None)
+
+
+def _check(responses: Responses, pool_at: float) -> None:
+    if len(responses.items) > MAX_ITEMS:
+        raise InputError(
+            f"{len(responses.items):,} items are more than the limit of {MAX_ITEMS:,}; "
+            "analyse one section at a time"
+        )
+    if not 0 < pool_at < 1:
+        raise InputError(f"--pool-at is a correlation between 0 and 1, not {pool_at}")
+
+
+def _with_answers(responses: Responses) -> Responses:
+    counted = np.asarray((responses.signs != 0).sum(axis=1) > 0)
+    for factor in (responses.frequencies, responses.weights):
+        if factor is not None:
+            counted &= factor > 0
+    responses = responses.people(counted)
+    if (size := responses.sample_size) < FEWEST_PEOPLE:
+        raise InputError(f"factor analysis needs at least {FEWEST_PEOPLE} people, not {size:g}")
+    if size < ENOUGH_PEOPLE:
+        warnings.warn(f"with only {size:g} people the results are rough", stacklevel=3)
+    return responses
+
+
+def _halves(responses: Responses, rng: np.random.Generator) -> list[Responses]:
+    """A row that stands for several people is shared between the halves."""
+    if (counts := responses.frequencies) is None:
+        first = rng.permutation(len(responses)) < len(responses) // 2
+        return [responses.people(first), responses.people(~first)]
+    share = rng.binomial(np.ceil(counts).astype(np.int64), 0.5) / np.ceil(counts)
+    parts = counts * share, counts * (1 - share)
+    return [replace(responses, frequencies=part).people(part > 0) for part in parts]
+
+
+def _usable(responses: Responses, tables: list[Tetrachorics]) -> tuple[Ints, dict[str, str]]:
+    """The items that have two correlations in every part of the sample, and why the rest do not."""
+    kept = _connected(np.arange(len(responses.items)), tables)
+    left_out = {}
+    for column in np.setdiff1d(np.arange(len(responses.items)), kept):
+        right = tables[0].right[column, column]
+        reason = "too few answers, or nearly all alike"
+        if np.isnan(right) or min(right, 1 - right) < 1e-9:
+            reason = "never presented" if np.isnan(right) else "everybody answered it alike"
+        left_out[responses.items[column]] = reason
+    if len(kept) < FEWEST_ITEMS:
+        raise InputError(
+            f"factor analysis needs {FEWEST_ITEMS} items that vary and were answered together, "
+            f"and there are {len(kept)}"
+        )
+    return kept, left_out
+
+
+def _connected(columns: Ints, tables: list[Tetrachorics]) -> Ints:
+    known = np.all([table.known for table in tables], axis=0)
+    while not (enough := known[np.ix_(columns, columns)].sum(axis=1) >= 2).all():
+        columns = columns[enough]
+    return columns
+
+
+def _members(labels: list[str], tables: list[Tetrachorics]) -> dict[str, Ints]:
+    """The columns of each strand that has enough items."""
+    found = {
+        name: _connected(np.flatnonzero(np.array(labels) == name), tables)
+        for name in dict.fromkeys(filter(None, labels))
+    }
+    members = {name: columns for name, columns in found.items() if len(columns) >= FEWEST_ITEMS}
+    if len(members) > MAX_STRANDS:
+        raise InputError(
+            f"{len(members)} strands ({listing(members)}) are more than the limit of "
+            f"{MAX_STRANDS}; give broader ones in a bank's `content`, with --bank"
+        )
+    return members if len(members) > 1 else {ALL: np.arange(len(labels))}
+
+
+def _sets(
+    members: dict[str, Ints], pools: list[tuple[str, ...]], items: int
+) -> dict[str, list[Ints]]:
+    """Each set of items to analyse, as the columns of its strands."""
+    everything = list(members.values())
+    if sum(map(len, everything)) < items:
+        everything = [np.arange(items)]
+    sets = {ALL: everything}
+    for pool in pools:
+        if 1 < len(pool) < len(members) or len(pool) > len(everything):
+            sets[" + ".join(pool)] = [members[name] for name in pool]
+    return sets | {name: [columns] for name, columns in members.items()}
+
+
+def _notes(
+    items: tuple[str, ...],
+    table: Tetrachorics,
+    members: dict[str, Ints],
+    fits: list[strands.Calibrated],
+    structures: dict[str, Structure],
+) -> tuple[str, ...]:
+    def pairs(chosen: np.ndarray) -> list[str]:
+        return [f"{items[a]}–{items[b]}" for a, b in zip(*np.nonzero(np.triu(chosen)), strict=True)]
+
+    models = [(s.name, f) for s in structures.values() for f in (s.one_factor, s.by_strand) if f]
+    loose = np.setdiff1d(np.arange(len(items)), np.concatenate(list(members.values())))
+    found = {
+        "Pairs too seldom answered together to have a correlation, which the fits leave out": pairs(
+            np.isnan(table.correlations)
+        ),
+        "Pairs with an empty cell, which was given half a person": pairs(table.mended),
+        f"Items in no strand of {FEWEST_ITEMS} or more": [items[column] for column in loose],
+        "The 3PL calibration did not converge for": [f.name for f in fits if not f.converged],
+        "A confirmatory fit did not converge for": [n for n, f in models if not f.converged],
+        "A confirmatory loading exceeds 1 in": [n for n, f in models if abs(f.loadings).max() > 1],
+    }
+    return tuple(
+        f"{text}: {listing(dict.fromkeys(names), 4)}." for text, names in found.items() if names
+    )

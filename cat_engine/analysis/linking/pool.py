@@ -1,0 +1,150 @@
+"""The pooled bank as it grows, and the record of each link."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from cat_engine.analysis.linking.common import MARK
+from cat_engine.analysis.linking.constants import Constants
+from cat_engine.bank import Bank, Item
+from cat_engine.errors import InputError, listing
+from cat_engine.irt import Parameters
+
+
+@dataclass(frozen=True)
+class CommonItem:
+    new: str
+    base: str
+    a: float
+    b: float
+    """The new bank's parameters, once linked."""
+    base_a: float
+    base_b: float
+    gap: float
+    """The root mean square difference between its two curves."""
+    used: bool
+    drifted: bool
+
+
+@dataclass(frozen=True)
+class Link:
+    """One section of one form, put on the base's scale."""
+
+    form: str
+    section: str
+    """In the pooled bank."""
+    method: str
+    constants: dict[str, Constants]
+    """By every method that applies."""
+    basis: str
+    """What the link rests on, in words."""
+    parameters: Parameters
+    """Of the form's scored items in this section, before linking."""
+    common: tuple[CommonItem, ...] = ()
+    moments: tuple[float, float] | None = None
+    """Divgi's method: the mean and SD of number right that the constants reproduce."""
+
+    @property
+    def chosen(self) -> Constants:
+        return self.constants[self.method]
+
+
+@dataclass(frozen=True)
+class Linking:
+    bank: Bank
+    """Pooled: the base's items unchanged, then the others on its scale."""
+    base: str
+    links: tuple[Link, ...]
+    renamed: dict[str, dict[str, str]]
+    """By form: the pooled id of each item whose own id was taken by another item."""
+
+
+class Pool:
+    def __init__(self, base: Bank) -> None:
+        self.base = base
+        self.items = {item.id: item for item in base}
+        self.known = dict(self.items)
+        """Items on the base's scale, by the id that the latest form gave them."""
+        self._pooled_id = {name: name for name in self.items}
+        self.links: list[Link] = []
+        self._renamed: dict[str, dict[str, str]] = {}
+
+    def add(self, form: Bank, links: Mapping[str, Link], pairs: Mapping[str, str]) -> None:
+        """Add a form by the link of each of its sections. A common item keeps the parameters that
+        it has, so that the base's scores do not change."""
+        groups = {name: self.base.reference_group(link.section) for name, link in links.items()}
+        names = {own: self._pooled_id[other] for own, other in pairs.items()}
+        for item in form:
+            link, group = links[item.section], groups[item.section]
+            moved = replace(
+                _rescaled(item, link.chosen), section=link.section, reference_group=group
+            )
+            if item.id not in pairs:
+                name = names[item.id] = self._free_id(form, item.id)
+                self.items[name] = replace(moved, id=name)
+            elif (held := self.items[names[item.id]]).b is None:
+                self.items[held.id] = _completed(held, moved)
+            pooled = self.items[names[item.id]]
+            self.known[item.id] = replace(pooled, id=item.id, attributes=item.attributes)
+        self._pooled_id |= names
+        self.links += links.values()
+
+    def _free_id(self, form: Bank, own: str) -> str:
+        name = own
+        while name in self.items or (name != own and name in form):
+            name = self._renamed.setdefault(form.name, {})[own] = f"{form.name}:{name}"
+        return name
+
+    def section_for(self, form: Bank, section: str, partners: Iterable[Item] = ()) -> str:
+        """The base's section that a form's section joins: that of its common items, if it has any."""
+        found = list(dict.fromkeys(item.section for item in partners))
+        if len(found) > 1:
+            raise InputError(
+                f"the common items in section {section!r} of {form.name} are in {listing(found)} "
+                "of the base, and each section is a scale of its own"
+            )
+        if found or section in self.base.sections:
+            return found[0] if found else section
+        if len(form.sections) == len(self.base.sections) == 1 and "main" in (
+            section,
+            *self.base.sections,
+        ):
+            return self.base.sections[0]
+        raise InputError(
+            f"{self.base.name} has no section {section!r} to link {form.name}'s to, "
+            f"only {listing(self.base.sections)}"
+        )
+
+    def result(self) -> Linking:
+        for form, names in self._renamed.items():
+            warnings.warn(
+                f"other items already have the ids of {len(names)} items of {form}, "
+                f"which are now {listing(names.values(), 3)}",
+                stacklevel=2,
+            )
+        # The marks of this link would mislead the next one.
+        items = (
+            replace(item, attributes={k: v for k, v in item.attributes.items() if k != MARK})
+            for item in self.items.values()
+        )
+        return Linking(Bank(items, "pooled"), self.base.name, tuple(self.links), self._renamed)
+
+
+def _rescaled(item: Item, link: Constants) -> Item:
+    if item.b is None:
+        return item
+    attributes = dict(item.attributes)
+    for name, factor in (("se_a", 1 / link.A), ("se_b", link.A)):
+        try:
+            attributes[name] = f"{float(attributes[name]) * factor:.6g}"
+        except (KeyError, ValueError):
+            continue
+    return replace(item, a=item.a / link.A, b=link.A * item.b + link.B, attributes=attributes)
+
+
+def _completed(tryout: Item, linked: Item) -> Item:
+    """A base item without parameters keeps its text, and takes those of its linked twin."""
+    taken = {
+        name: getattr(linked, name) for name in ("a", "b", "c", "d", "source", "reference_group")
+    }
+    return replace(tryout, **taken, attributes={**tryout.attributes, **linked.attributes})

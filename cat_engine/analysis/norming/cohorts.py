@@ -1,0 +1,48 @@
+"""Age cohorts: runs of whole months of birth, counted from a January."""
+
+import warnings
+from datetime import date
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cat_engine.errors import InputError, listing
+
+Dates = NDArray[np.datetime64]
+
+
+def cohort_starts(
+    born: Dates, months: int, span: tuple[date | None, date | None], fewest: int
+) -> list[date]:
+    """The first day of each cohort, for the birth dates (people,) of those who count.
+
+    Whoever was born outside the span belongs to an end cohort. A cohort of fewer than `fewest`
+    people joins its neighbour, or else one stray birth date would be its own 50th percentile.
+    """
+    if months < 1 or fewest < 1:
+        raise InputError("a cohort needs at least one month and one person")
+    month = born.astype("datetime64[M]").astype(int)
+    first, last = (day and (day.year - 1970) * 12 + day.month - 1 for day in span)
+    first = int(month.min()) if first is None else first
+    last = int(month.max()) if last is None else last
+    if first > last:
+        raise InputError("the range of birth dates ends before it begins, or holds nobody")
+    january = (first if span[0] else int(np.median(month))) // 12 * 12
+    starts, sizes = np.unique(
+        (month.clip(first, last) - january) // months * months + january, return_counts=True
+    )
+    days: list[date] = starts.astype("datetime64[M]").astype("datetime64[D]").tolist()
+    # The oldest cohort is open-ended, and is named for most of its people, not for a stray date.
+    kept, waiting = [], []
+    for place in range(len(days)):
+        waiting.append(place)
+        if sizes[waiting].sum() >= fewest:
+            kept.append(waiting[0] if kept else max(waiting, key=lambda p: sizes[p]))
+            waiting = []
+    if len(days) > 1 and (small := [d for d, n in zip(days, sizes, strict=True) if n < fewest]):
+        warnings.warn(
+            f"cohorts of fewer than {fewest} people (--min-cohort) joined a neighbour: "
+            f"those born from {listing(small)}",
+            stacklevel=2,
+        )
+    return [days[place] for place in kept or [0]]

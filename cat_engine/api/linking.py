@@ -1,0 +1,140 @@
+"""Link separately calibrated banks, and pool them."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cat_engine.analysis import linking
+from cat_engine.analysis.linking import COMMON_ITEM_METHODS, DIVGI, Common, Equating, Quadrature
+from cat_engine.api.banks import BankSource, load_bank
+from cat_engine.api.tables import TableSource, load_table
+from cat_engine.bank import Bank
+from cat_engine.errors import InputError, listing, unknown
+from cat_engine.formats.files import split_sheet
+from cat_engine.formats.table import Table, plain
+from cat_engine.spec import explained
+
+METHODS = (*COMMON_ITEM_METHODS, DIVGI)
+
+
+@dataclass(frozen=True)
+class Linking(linking.Linking):
+    def to_dict(self) -> dict[str, Any]:
+        links = [
+            {name: value for name, value in asdict(link).items() if name != "parameters"}
+            | link.chosen._asdict()
+            | {"constants": {method: own._asdict() for method, own in link.constants.items()}}
+            for link in self.links
+        ]
+        return {"base": self.base, "items": len(self.bank), "links": links, "renamed": self.renamed}
+
+    def report(self) -> str:
+        """A self-contained HTML page."""
+        from cat_engine.report.linking import linking_page
+
+        return linking_page(self)
+
+
+def link(
+    *forms: BankSource,
+    to: BankSource,
+    method: str | None = None,
+    common: Common | TableSource = None,
+    drop: Sequence[str] = (),
+    quadrature: TableSource = None,
+    equating: TableSource = None,
+    scaling: float | None = None,
+    encoding: str | None = None,
+) -> Linking:
+    """Put the forms on the scale of the bank `to`, each section apart, and pool their items.
+
+    `common` says which items are shared: `"id"`, a column, a dict from new to base ids, or a table
+    of them. `drop` keeps some of those out of the constants. `quadrature` is a table of θ and
+    weights for Haebara and Stocking-Lord, the default method. With `equating`, a table with the
+    fields of `Equating`, the method is Divgi's, which needs no common items.
+    """
+    method = method or (DIVGI if equating is not None else "stocking-lord")
+    chosen = next((name for name in METHODS if plain(name) == plain(method)), None)
+    if chosen is None:
+        raise unknown("method", method, METHODS)
+    if (chosen == DIVGI) != (equating is not None):
+        raise InputError("Divgi's method needs --equating, and no other method takes it")
+    if chosen == DIVGI and (drop or quadrature is not None):
+        raise InputError("--drop and --quadrature are for the common-item methods")
+    if not forms:
+        raise InputError("there is no form to link")
+    base, *banks = _distinct([load_bank(s, scaling, encoding=encoding) for s in (to, *forms)])
+    shared = _common(common, encoding)
+    if chosen == DIVGI:
+        equatings = _equatings(load_table(equating, encoding))
+        return Linking(**vars(linking.link_by_equating(banks, base, equatings, shared)))
+    nodes = None if quadrature is None else _quadrature(load_table(quadrature, encoding))
+    dropped = [drop] if isinstance(drop, str) else [str(item) for item in drop]
+    return Linking(**vars(linking.link_by_items(banks, base, chosen, shared, dropped, nodes)))
+
+
+def _distinct(banks: list[Bank]) -> list[Bank]:
+    """Forms go by their names, so a second `bank` becomes `bank-2`."""
+    named: dict[str, Bank] = {}
+    for place, bank in enumerate(banks, 1):
+        name = bank.name
+        while name in named:
+            name = f"{name}-{place}"
+        named[name] = bank if name == bank.name else Bank(bank, name)
+    return list(named.values())
+
+
+def _common(source: Any, encoding: str | None) -> Common:
+    if source is None or (isinstance(source, Mapping) and not source.keys() >= {"new", "base"}):
+        return source
+    if isinstance(source, str) and not (
+        Path(source).suffix and os.path.exists(split_sheet(source)[0])
+    ):
+        return source
+    table = load_table(source, encoding)
+    own, other = table.require("new"), table.require("base")
+    ids = table.text(own, blank=False)
+    table.refuse(~ids.is_first_distinct().to_numpy(), own, "{} is listed twice")
+    return dict(zip(ids, table.text(other, blank=False), strict=True))
+
+
+def _quadrature(table: Table) -> Quadrature:
+    """θ, then one column of weights for both groups, or the new group's and the base's."""
+    theta = table.require("theta")
+    columns = [column for column in table.columns if column not in (theta, "")]
+    if len(columns) not in (1, 2) or len(table) < 2:
+        raise InputError(f"{table.name} needs rows of theta and one or two weights (new, base)")
+    weights = []
+    for column in (table.find("new") or columns[0], table.find("base") or columns[-1]):
+        values = table.numbers(column)
+        table.refuse(values < 0, column, "a weight cannot be negative")
+        if np.count_nonzero(values) < 2:
+            raise InputError(f"{table.name}, column {column}: two weights must be above 0")
+        weights.append(values / values.sum())
+    return Quadrature(table.numbers(theta), *weights)
+
+
+def _equatings(table: Table) -> list[Equating]:
+    fields = {name: column for name in Equating.model_fields if (column := table.find(name))}
+    table.require("mean"), table.require("sd")
+    if strangers := [c for c in table.columns if c and c not in fields.values()]:
+        raise InputError(
+            f"{table.name}: an equating has no {listing(map(repr, strangers))}; "
+            f"its columns are {listing(Equating.model_fields, 12)}"
+        )
+    cells = {
+        name: table.text(column).to_list()
+        if Equating.model_fields[name].annotation is str
+        else table.numbers(column, blank=True).tolist()
+        for name, column in fields.items()
+    }
+    equatings = []
+    for place, row in enumerate(table.rows):
+        with explained(f"{table.name}, row {row}"):
+            given = {name: own[place] for name, own in cells.items() if own[place] == own[place]}
+            equatings.append(Equating(**given))
+    return equatings

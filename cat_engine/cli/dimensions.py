@@ -1,0 +1,80 @@
+"""`cat-engine dimensions`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from cat_engine.cli.options import (
+    JsonOption,
+    OutOption,
+    ReportOption,
+    ScalingOption,
+    SeedOption,
+    subcommand,
+)
+from cat_engine.cli.output import print_json, print_table, print_text, progress
+from cat_engine.cli.response_options import Reading, ResponsesArgument, with_response_options
+
+app = subcommand()
+
+
+@app.command()
+@with_response_options
+def dimensions(
+    responses: ResponsesArgument,
+    bank: Annotated[
+        str | None,
+        Option(help="A bank whose `content` names the strands.", show_default="the ids' prefixes"),
+    ] = None,
+    scaling: ScalingOption = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A strand or section to keep. Repeatable.")
+    ] = None,
+    split: Annotated[
+        bool,
+        Option("--split/--whole-sample", help="Explore on half the people, confirm on the rest."),
+    ] = True,
+    pool_at: Annotated[float, Option(help="The latent correlation that pooling needs.")] = 0.85,
+    seed: SeedOption = 0,
+    out: OutOption = None,
+    json: JsonOption = False,
+    report: ReportOption = None,
+    *,
+    reading: "Reading",
+) -> None:
+    """Find how many things the items measure, and which strands can be pooled.
+
+    --out writes the loadings.
+    """
+    from cat_engine.analysis.dimensions import summary
+    from cat_engine.api.dimensions import dimensions
+    from cat_engine.cli.results import Results
+    from cat_engine.formats.writing import write_table
+
+    results = Results([responses, bank, reading.get("key")], [out], report, json)
+    with progress("Analysing") as advance:
+        found = dimensions(
+            responses,
+            bank,
+            only=only or (),
+            split=split,
+            pool_at=pool_at,
+            seed=seed,
+            scaling=scaling,
+            progress=advance,
+            **reading,
+        )
+    results.write_report(found.report)
+    if out:
+        write_table(found.frame(), out)
+    if json:
+        print_json(found.to_dict())
+    elif results.stdout_is_free:
+        print_text(summary.sample(found))
+        print_table(*summary.exploration(found), title="\nEigenvalues")
+        print_table(*summary.confirmation(found, adjusted=False), title="\nConfirmatory fit (DWLS)")
+        print_table(*summary.confirmation(found, adjusted=True), title="\nAdjusted fit")
+        print_text(summary.CUTOFFS)
+        if found.pairs:
+            print_table(*summary.correlations(found), title="\nLatent correlations (3PL)")
+        print_text("\n".join(["", *summary.caveats(found), *found.verdicts]))

@@ -1,0 +1,86 @@
+"""`cat-engine link`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cat_engine.cli.options import (
+    EncodingOption,
+    JsonOption,
+    OutOption,
+    ReportOption,
+    ScalingOption,
+    subcommand,
+)
+from cat_engine.cli.output import print_json, print_table, print_text
+
+app = subcommand()
+
+
+@app.command()
+def link(
+    forms: Annotated[
+        list[str], Argument(metavar="FORM...", help="The banks to rescale, in order.")
+    ],
+    to: Annotated[str, Option("--to", "--bank", help="The bank whose scale is kept.")],
+    method: Annotated[
+        str | None,
+        Option(
+            help="stocking-lord, haebara, mean-mean or mean-sigma; divgi with --equating.",
+            show_default="stocking-lord",
+        ),
+    ] = None,
+    common: Annotated[
+        str | None,
+        Option(help="Which items are shared: `id`, a column, or a file with columns new and base."),
+    ] = None,
+    drop: Annotated[
+        list[str] | None,
+        Option(metavar="ITEM", help="A common item to leave out of the constants. Repeatable."),
+    ] = None,
+    quadrature: Annotated[
+        Path | None,
+        Option(help="A table of theta and weights (new, base).", show_default="standard normal"),
+    ] = None,
+    equating: Annotated[
+        Path | None,
+        Option(help="For Divgi's method: a table of form, mean, sd, to, to_mean, to_sd."),
+    ] = None,
+    scaling: ScalingOption = None,
+    encoding: EncodingOption = None,
+    out: OutOption = None,
+    json: JsonOption = False,
+    report: ReportOption = None,
+) -> None:
+    """Put separately calibrated forms on one scale.
+
+    --out writes the pooled bank.
+    """
+    from cat_engine.analysis.linking import summary
+    from cat_engine.api.banks import save_bank
+    from cat_engine.api.linking import link
+    from cat_engine.cli.results import Results
+
+    results = Results([*forms, to, common, quadrature, equating], [], report, json, [out])
+    linking = link(
+        *forms,
+        to=to,
+        method=method,
+        common=common,
+        drop=drop or (),
+        quadrature=quadrature,
+        equating=equating,
+        scaling=scaling,
+        encoding=encoding,
+    )
+    if out:
+        save_bank(linking.bank, out)
+    results.write_report(linking.report)
+    if json:
+        print_json(linking.to_dict())
+    elif results.stdout_is_free:
+        for one in linking.links:
+            print_table(*summary.constants(one), title=summary.title(one, linking))
+            print_text("\n".join([*summary.remarks(one), ""]))
+        print_text(summary.outcome(linking) + ("" if out else " Write it with --out."))
