@@ -3,6 +3,7 @@
 from cat_engine.forms.est import EstRecipe
 from cat_engine.forms.fixed import FixedRecipe
 from cat_engine.forms.form import Form
+from cat_engine.forms.parallel import ParallelRecipe
 from cat_engine.forms.recipes import NAMED, ListRecipe, Recipe
 from cat_engine.forms.scoring import FormScorer, FormScores
 
@@ -14,5 +15,6 @@ __all__ = [
     "FormScorer",
     "FormScores",
     "ListRecipe",
+    "ParallelRecipe",
     "Recipe",
 ]

@@ -38,6 +38,13 @@ class Conversion(NamedTuple):
         """The percent who get fewer right, and half of those who get as many."""
         return 100 * (self.share.cumsum() - self.share / 2)
 
+    @property
+    def reliability(self) -> float:
+        """The squared correlation of the table's θ with the true θ."""
+        theta, se, _ = self.posterior
+        explained = np.nansum(self.share * (theta - np.nansum(self.share * theta)) ** 2)
+        return float(explained / (explained + np.nansum(self.share * se**2)))
+
     def cut_scores(self, cuts: Sequence[float]) -> Ints:
         """The least number right that reaches each percentile; past the last, if none does."""
         return np.searchsorted(self.percentile, cuts)
@@ -59,14 +66,14 @@ def conversions(scorers: Sequence[Scorer], joint: Joint) -> list[Conversion]:
     if (length := sum(len(scorer.items) for scorer in scorers)) > MAX_ITEMS:
         raise InputError(f"number-right tables are for up to {MAX_ITEMS:,} items, not {length:,}")
     tables = []
-    whole = np.zeros((4, len(joint._prior), 1))
-    whole[0] = joint._prior
-    for scorer, kernel in zip(scorers, joint._kernels, strict=True):
+    whole = np.zeros((4, len(joint.prior), 1))
+    whole[0] = joint.prior
+    for scorer, kernel in zip(scorers, joint.kernels, strict=True):
         nodes = scorer.grid.nodes
         weights = score_chances(scorer.items[:, None].probability(nodes))
         weights *= np.exp(scorer.prior.log_density(nodes))
         tables.append(Conversion.of(np.vander(nodes, 4, increasing=True).T @ weights.T))
-        whole = _added(whole, (kernel @ weights.T).reshape(4, len(joint._prior), -1))
+        whole = _added(whole, (kernel @ weights.T).reshape(4, len(joint.prior), -1))
     return [*tables, Conversion.of(whole.sum(axis=1))]
 
 

@@ -19,7 +19,7 @@ from cat_engine.arrays import Floats, Ints
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError, unknown
 from cat_engine.forms.form import Form
-from cat_engine.forms.shelves import Count, by_section, rivals, shelves
+from cat_engine.forms.shelves import Count, apportion, by_section, rivals, shelves
 from cat_engine.irt import Parameters
 from cat_engine.scales.composite import Percentile
 from cat_engine.scales.percentiles import score_at
@@ -41,8 +41,10 @@ class EstRecipe(Spec):
     """The one that `build` returns."""
     sections: tuple[str, ...] = ()
     """Those to draw on. By default, all."""
-    lengths: dict[str, Count] = Field(default_factory=dict)
-    """The final lengths by section. By default 35 verbal and 30 math, or 65 shared evenly."""
+    counts: dict[str, Count] = Field(default_factory=dict)
+    """The final lengths, by section. By default 35 verbal and 30 math, or 65 shared evenly."""
+    length: Count | None = None
+    """In place of `counts`: shared among the sections as the default is."""
     strands: tuple[str, ...] = ()
     """Those that may be used. By default all, but for PC in a section that has WK."""
     percentiles: tuple[Percentile, ...] = Field((31, 50), min_length=1, max_length=20)
@@ -56,7 +58,7 @@ class EstRecipe(Spec):
     def both(self, bank: Bank) -> tuple[Form, Form]:
         """Forms A and B, which share no item."""
         pools, thetas = self._pools(bank), target_thetas(self.percentiles)
-        final = self.lengths or by_section(pools, verbal=35, math=30)
+        final, asked = self._lengths(list(pools)), bool(self.counts or self.length)
         dealer, wanted, dealt = _Dealer(rivals(bank)), 0, []
         for number, (section, pool) in enumerate(pools.items()):
             merit = bank.parameters[pool].information(thetas[:, None]).sum(axis=0)
@@ -65,9 +67,9 @@ class EstRecipe(Spec):
             coins = draws.uniform(draws.keys(self.seed, number), draws.Purpose.FORM, range(most))
             length = most if self.overlength else final[section]
             pairs = list(islice(dealer.deal(ranked, coins), most))[:length]
-            if len(pairs) < (length if self.lengths else 1):
+            if len(pairs) < (length if asked else 1):
                 raise InputError(
-                    f"two EST forms need {2 * (length if self.lengths else 1)} items of {section} "
+                    f"two EST forms need {2 * (length if asked else 1)} items of {section} "
                     f"between them, but the bank {bank.name!r} can give only {2 * len(pairs)}"
                 )
             wanted += length
@@ -79,6 +81,17 @@ class EstRecipe(Spec):
                 stacklevel=2,
             )
         return a, b
+
+    def _lengths(self, sections: list[str]) -> dict[str, int]:
+        usual = by_section(sections, verbal=35, math=30)
+        if not self.length:
+            return self.counts or usual
+        if self.counts:
+            raise InputError("give either counts or a length")
+        lengths = apportion(self.length, {name: n * self.length for name, n in usual.items()})
+        if not all(lengths.values()):
+            raise InputError(f"a length of {self.length} leaves a section without items")
+        return lengths
 
     def _pools(self, bank: Bank) -> dict[str, Ints]:
         """The items that each section of the forms may use, in the bank's order."""
@@ -93,10 +106,10 @@ class EstRecipe(Spec):
             usual = strand != "PC" or (section, "WK") not in stock
             if strand in self.strands if self.strands else usual:
                 parts.setdefault(section, []).append(items)
-        for name in self.lengths:
+        for name in self.counts:
             if name not in parts:
                 raise unknown("section with usable items called", name, parts)
-        kept = [name for name in parts if name in self.lengths or not self.lengths]
+        kept = [name for name in parts if name in self.counts or not self.counts]
         return {name: np.sort(np.concatenate(parts[name])) for name in kept}
 
     def _form(self, bank: Bank, side: int, sections: list[Ints]) -> Form:

@@ -45,6 +45,29 @@ def rivals(bank: Bank) -> Ints:
     )
 
 
+def spare(stock: Mapping[Shelf, Ints], rival: Ints, forms: int = 1) -> dict[Shelf, int]:
+    """The most that each shelf can give to each of some forms that share no item."""
+    groups = {shelf: np.unique_counts(rival[items]).counts for shelf, items in stock.items()}
+    return {shelf: int(np.minimum(sizes, forms).sum()) // forms for shelf, sizes in groups.items()}
+
+
+def printed(bank: Bank, positions: Iterable[int], sets: Iterable[Ints] = ()) -> tuple[str, ...]:
+    """Ids by section and strand, easiest first. Items of one passage or set stay together."""
+    of_set = {int(position): number for number, members in enumerate(sets) for position in members}
+    strands: dict[Shelf, int] = {}
+    keys = []
+    for position in sorted(positions):
+        item = bank.items[position]
+        strand = strands.setdefault(Shelf(item.section, item.content), len(strands))
+        keys.append((bank.sections.index(item.section), strand, item.b, position))
+    together: dict[object, list[str]] = {}
+    for section, *_, position in sorted(keys):
+        item = bank.items[position]
+        group = of_set.get(position, item.passage or (position,))
+        together.setdefault((section, group), []).append(item.id)
+    return tuple(item_id for group in together.values() for item_id in group)
+
+
 def by_section(sections: Iterable[str], verbal: int, math: int) -> dict[str, int]:
     """The paper test's lengths, or their total shared evenly among sections of other names."""
     names = {section: section.casefold() for section in sections}

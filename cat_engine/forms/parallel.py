@@ -1,0 +1,146 @@
+"""Parallel forms: each meets the same blueprint, and is as informative and as hard at target θs.
+
+The blueprint's model is laid side by side, once for each form, with a row for each item that keeps
+it to one of them. HiGHS finds forms that meet it, and `matching` then evens them out.
+"""
+
+import warnings
+from collections.abc import Callable
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from cat_engine.arrays import Floats, Ints
+from cat_engine.bank import Bank
+from cat_engine.blueprint import Blueprint, Count, Model, constraint_model
+from cat_engine.blueprint.model import Constraint
+from cat_engine.errors import InputError, unknown
+from cat_engine.forms.form import Form
+from cat_engine.forms.layout import Layout
+from cat_engine.forms.matching import matched
+from cat_engine.forms.shelves import printed, rivals, shelves, spare
+
+MAX_CHOICES = 500_000
+"""Forms × items."""
+_NOTABLE_MISMATCH = 0.1
+
+
+class ParallelRecipe(Layout):
+    forms: int = Field(2, ge=1, le=100)
+    thetas: tuple[Annotated[float, Field(ge=-10, le=10)], ...] = Field(
+        (-1.0, 0.0, 1.0), min_length=1, max_length=20
+    )
+    content: Blueprint | None = None
+    """Without it, every form has the same number of items from each strand."""
+    items: tuple[str, ...] = ()
+    """Which items may be used. By default, all."""
+
+    @model_validator(mode="after")
+    def _has_lengths(self) -> Self:
+        if self.content is not None and not self.counts:
+            raise ValueError("with content, give counts: each section's length")
+        return self
+
+    def all(
+        self, bank: Bank, progress: Callable[[float, float], None] | None = None
+    ) -> tuple[Form, ...]:
+        """The forms. They share no item but those that the blueprint requires."""
+        model = self._model(bank)
+        if self.forms * len(model.positions) > MAX_CHOICES:
+            raise InputError(
+                f"{self.forms} forms from {len(model.positions):,} items is past the limit of "
+                f"{MAX_CHOICES:,} for forms × items"
+            )
+        items, thetas = bank.parameters[model.positions][:, None], np.array(self.thetas)
+        information = _by_section(model, items.information(thetas))
+        chances = _by_section(model, items.probability(thetas))
+        start = _feasible(model, information, self.forms)
+        held = matched(model, information, chances, start, progress)
+        if (apart := mismatch(held @ information)) > _NOTABLE_MISMATCH:
+            warnings.warn(
+                f"the forms differ by up to {apart:.0%} in information at the target θs; "
+                "fewer forms or looser constraints would match better",
+                stacklevel=2,
+            )
+        sets = [model.positions[columns] for columns in model.sets]
+        return tuple(
+            Form(f"Form {number}", printed(bank, model.positions[row > 0].tolist(), sets))
+            for number, row in enumerate(held, 1)
+        )
+
+    def _model(self, bank: Bank) -> Model:
+        stock = shelves(bank, self.sections)
+        if self.items:
+            allowed = bank.positions(self.items)
+            stock = {shelf: items[np.isin(items, allowed)] for shelf, items in stock.items()}
+        parts: dict[str, list[Ints]] = {}
+        for shelf, items in stock.items():
+            parts.setdefault(shelf.section, []).append(items)
+        blueprint, lengths = self.content, self.counts
+        if blueprint is None:
+            room = spare(stock, rivals(bank), self.forms)
+            quotas = self.quotas(room)
+            self.check(room, quotas, f"{self.forms} forms")
+            lengths = {
+                s: sum(n for shelf, n in quotas.items() if shelf.section == s) for s in parts
+            }
+            blueprint = Blueprint(
+                counts=tuple(
+                    Count(section=section, where={"content": (strand,)}, min=count, max=count)
+                    for (section, strand), count in quotas.items()
+                    if strand and lengths[section]
+                )
+            )
+        for name in lengths:
+            if name not in parts:
+                raise unknown("section", name, parts)
+        pools = {s: np.sort(np.concatenate(parts[s])) for s in parts if lengths.get(s)}
+        return constraint_model(blueprint, bank, pools, {name: lengths[name] for name in pools})
+
+
+def mismatch(information: Floats) -> float:
+    """The widest range between forms as a share of their mean, from (forms, targets)."""
+    return float((np.ptp(information, axis=0) / np.maximum(information.mean(axis=0), 1e-9)).max())
+
+
+def _by_section(model: Model, table: Floats) -> Floats:
+    """From (items, thetas) to (items, sections × thetas): an item counts in its section alone."""
+    own = model.sections[:, None] == np.arange(len(model.lengths))
+    return np.asarray(own[:, :, None] * table[:, None, :]).reshape(len(table), -1)
+
+
+def _feasible(model: Model, information: Floats, forms: int) -> Floats:
+    """Informative forms that meet the model, (forms, items) of 0 or 1."""
+    from cat_engine.blueprint.solver import Solver, gains, require_feasible
+
+    require_feasible(model)
+    joint = _side_by_side(model, forms)
+    require_feasible(joint, who=f"no {forms} forms")
+    merit = gains((information / np.maximum(information.sum(axis=0), 1e-9)).sum(axis=1))
+    # All the gains together are less than the solver's gap, so it stops at its first solution.
+    # Proving one the best of so many symmetric ones could take hours.
+    gain = np.tile(merit, forms) * 0.01 / sum(joint.lengths)
+    solver, held = Solver(joint), np.zeros(len(gain))
+    chosen = solver.best(gain, np.arange(len(gain)), solver.limits)
+    assert chosen is not None
+    held[chosen] = 1
+    return held.reshape(forms, -1)
+
+
+def _side_by_side(model: Model, forms: int) -> Model:
+    """The model of one long test whose sections are those of every form."""
+    size, sections = len(model.positions), len(model.lengths)
+    starts = np.arange(forms) * size
+    copies = [
+        constraint._replace(items=constraint.items + start)
+        for part in (model.constraints[:sections], model.constraints[sections:])
+        for start in starts
+        for constraint in part
+    ]
+    once = [
+        Constraint("no item on two forms", "enemies", column + starts, 0, 1)
+        for column in np.flatnonzero(~model.mask("required"))
+    ]
+    numbered = (model.sections + sections * np.arange(forms)[:, None]).ravel()
+    return Model(np.tile(model.positions, forms), numbered, model.lengths * forms, (*copies, *once))

@@ -1,0 +1,160 @@
+"""Assembled forms, and the figures by which to judge and use them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cat_engine.arrays import Floats
+from cat_engine.bank import Bank
+from cat_engine.errors import unknown
+from cat_engine.forms.conversion import Conversion
+from cat_engine.forms.form import Form
+from cat_engine.forms.scoring import FormScorer
+from cat_engine.scales.composite import Composite
+from cat_engine.scales.percentiles import category
+
+WHOLE = "composite"
+"""In place of a section's name, for the total over a form of several."""
+SCALING = 1.7
+"""The slopes of the item table are on this scaling, as Divgi's are."""
+
+
+class Part(NamedTuple):
+    """One section of a form, or the whole of it."""
+
+    form: str
+    section: str
+    items: int
+    minutes: float | None
+    information: dict[str, float]
+    """At each target. The whole of a form has none, as its sections measure different things."""
+    reliability: float
+    """Of θ from the number right: its squared correlation with the true θ."""
+    right_needed: dict[str, int | None]
+    """For each cut. None if no number right reaches it, or there are no percentiles."""
+
+
+def pick(forms: list[Form] | tuple[Form, ...], name: str) -> Form:
+    """The form of this name. A word of it will do: `B` for `EST B`."""
+    exact = [form for form in forms if form.name.casefold() == name.casefold()]
+    found = exact or [form for form in forms if name.casefold() in form.name.casefold().split()]
+    if len(found) != 1:
+        raise unknown("form", name, (form.name for form in forms))
+    return found[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Forms:
+    bank: Bank
+    forms: tuple[Form, ...]
+    targets: dict[str, float]
+    """The θs at which the tables describe items, by the suffix of their columns."""
+    composite: Composite
+
+    @cached_property
+    def summary(self) -> list[Part]:
+        parts = []
+        thetas, cuts = np.array(list(self.targets.values())), self.composite.cuts
+        for form, section, table, ranked in self._tables:
+            places = form.positions(self.bank)
+            whole = section not in self.bank.sections
+            places = places[[whole or self.bank.items[p].section == section for p in places]]
+            minutes = float(self.bank.seconds[places].sum() / 60)
+            information = self.bank.parameters[places].test_information(thetas).tolist()
+            needed = [
+                n if ranked and n <= len(places) else None for n in table.cut_scores(cuts).tolist()
+            ]
+            parts.append(
+                Part(
+                    form.name,
+                    section,
+                    len(places),
+                    None if np.isnan(minutes) else minutes,
+                    {} if whole else dict(zip(self.targets, information, strict=True)),
+                    table.reliability,
+                    dict(zip((f"{cut:g}" for cut in cuts), needed, strict=True)),
+                )
+            )
+        return parts
+
+    def item_rows(self) -> Iterator[dict[str, Any]]:
+        """A row for each item, with the columns of Divgi's tables 3 to 6."""
+        thetas = np.array(list(self.targets.values()))
+        has_d = (self.bank.parameters.d < 1).any()
+        for form in self.forms:
+            items = self.bank.parameters[form.positions(self.bank)][:, None]
+            percent, information = 100 * items.probability(thetas), items.information(thetas)
+            for row, item in enumerate(map(self.bank.__getitem__, form.items)):
+                yield {
+                    "form": form.name,
+                    "position": row + 1,
+                    "section": item.section,
+                    "id": item.id,
+                    "content": item.content,
+                    **self._by_target("percent_correct", percent[row].round(2)),
+                    "a": round(item.a / SCALING, 6),
+                    "b": item.b,
+                    "c": item.c,
+                    **({"d": item.d} if has_d else {}),
+                    "scaling": SCALING,
+                    **self._by_target("information", information[row].round(4)),
+                }
+
+    def conversion_rows(self) -> Iterator[dict[str, Any]]:
+        """A row for each number right, in each section of each form and in the whole."""
+        for form, section, table, ranked in self._tables:
+            whole = section not in self.bank.sections or len(self._sections(form)) == 1
+            theta, se = (column.round(4).tolist() for column in table.posterior[:2])
+            # Rounding up could print a percentile that reaches a cut beside a score that does not.
+            percent = (np.floor(100 * table.percentile.clip(0, 99.999)) / 100).tolist()
+            categories = category(table.percentile).tolist()
+            for right in range(len(theta)):
+                yield {
+                    "form": form.name,
+                    "section": section,
+                    "right": right,
+                    "theta": theta[right],
+                    "se": se[right],
+                    "percentile": percent[right] if ranked else None,
+                    "category": categories[right] if ranked and whole else None,
+                }
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, as JSON values."""
+        return {
+            "bank": self.bank.name,
+            "targets": self.targets,
+            "composite": self.composite.model_dump(),
+            "forms": {form.name: form.items for form in self.forms},
+            "summary": [part._asdict() for part in self.summary],
+            "items": list(self.item_rows()),
+            "conversion": list(self.conversion_rows()),
+        }
+
+    def ranks_composite(self, form: Form) -> bool:
+        """Whether the sections share a reference group, without which a composite has no rank."""
+        return len(set(map(self.bank.reference_group, self._sections(form)))) == 1
+
+    @cached_property
+    def _tables(self) -> list[tuple[Form, str, Conversion, bool]]:
+        """Each with its form, its section, and whether its percentiles mean anything."""
+        tables = []
+        name = WHOLE
+        while name in self.bank.sections:
+            name += "*"
+        for form in self.forms:
+            scorer = FormScorer(self.bank, form, self.composite)
+            *own, whole = scorer.conversions
+            tables += [(form, s, t, True) for s, t in zip(scorer.sections, own, strict=True)]
+            if len(own) > 1:
+                tables.append((form, name, whole, self.ranks_composite(form)))
+        return tables
+
+    def _sections(self, form: Form) -> set[str]:
+        return {self.bank[item].section for item in form.items}
+
+    def _by_target(self, name: str, values: Floats) -> dict[str, float]:
+        return {f"{name}_{key}": x for key, x in zip(self.targets, values.tolist(), strict=True)}
