@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Literal, get_args
 
@@ -154,14 +154,17 @@ def one_thread() -> AbstractContextManager[object]:
 
 
 def _with_answers(responses: Responses) -> Responses:
-    """Without the people who tell nothing."""
+    """Without the people who tell nothing. The rest keep their row numbers as ids."""
     counted = np.asarray((responses.signs != 0).sum(axis=1) > 0)
     for factor in (responses.frequencies, responses.weights):
         if factor is not None:
             counted &= factor > 0
     if not counted.any():
         raise InputError("there are no answers to calibrate")
-    return responses if counted.all() else responses.people(counted)
+    if counted.all():
+        return responses
+    ids = np.arange(1, len(responses) + 1) if responses.ids is None else responses.ids
+    return replace(responses, ids=ids).people(counted)
 
 
 class _Job:
@@ -179,11 +182,13 @@ class _Job:
         self.right, self.wrong = right.sum(axis=1), wrong.sum(axis=1)
         self.answers = self.right + self.wrong
         self.belief = item_beliefs(priors, known)
-        self.linked = bool(known.held.any())
+        self.linked = known.has_scale
 
     def run(self, min_answers: int, progress: Progress | None) -> Fit:
         status = checks.screened(self.right, self.wrong, self.answers, min_answers)
         status[self.known.fixed] = [Status.FIXED]
+        if self.linked and self.answers[self.known.held].sum() < min_answers:
+            status[status == Status.ESTIMATED] = [Status.UNLINKED]
         # An item that the bank holds stays in however few its answers are: in an adaptive test
         # they chose the next item, and leaving them out would bias the rest.
         active = (status == Status.ESTIMATED) | (self.known.held & (self.answers > 0))

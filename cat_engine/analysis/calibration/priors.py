@@ -9,7 +9,7 @@ from cat_engine.arrays import Bools, Floats
 from cat_engine.irt import Parameters
 from cat_engine.irt.coordinates import GUESSING, INTERCEPT, SLOPE, jacobian, to_coordinates
 
-GUESSING_MEAN = -1.4  # c = 0.2
+GUESSING_MEAN = -1.3  # with an SD of 0.5, close to the customary Beta(5, 17) on c
 # How far a predicted parameter is taken to stray. Predictions of b have missed by about 0.5.
 _SLOPE_SHARE, _DIFFICULTY_SD, _GUESSING_SD = 0.4, 0.6, 0.4
 
@@ -37,10 +37,12 @@ class Known(NamedTuple):
     """The anchors. Other items with parameters are shrunk toward them."""
     errors: Floats | None = None
     """(items, 3): the standard errors of a, b and c, or NaN for the spread of a prediction."""
+    has_scale: bool = True
+    """False only if the bank has no parameters on this scale, for these items or any others."""
 
     @classmethod
     def nothing(cls, items: int) -> "Known":
-        return cls(Parameters.of(b=np.full(items, np.nan)), np.zeros(items, bool))
+        return cls(Parameters.of(b=np.full(items, np.nan)), np.zeros(items, bool), None, False)
 
     @property
     def held(self) -> Bools:

@@ -64,14 +64,15 @@ class Sample:
             posterior *= self.mass[rows, None]
             counts += events.T @ posterior
             total += self.mass[rows] @ log_likelihood
-        return self._every_event(counts), total
+        return self.every_event(counts), total
 
     def totals(self, values: Floats) -> Floats:
         """Columns of `values`, (people, k), summed over the people of each event: (events, k)."""
         sums: Any = sum(events.T.astype(np.float64) @ values[rows] for rows, events in self._blocks)
-        return self._every_event(sums)
+        return self.every_event(sums)
 
-    def _every_event(self, sums: Floats) -> Floats:
+    def every_event(self, sums: Floats) -> Floats:
+        """Sums over the columns of a block, with the wrong answers of complete data put back."""
         if not self.complete:
             return sums
         right, groups = np.split(sums, [self.items])

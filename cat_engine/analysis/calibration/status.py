@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from cat_engine.analysis.calibration.likelihood import Likelihood, Point
 from cat_engine.arrays import Bools, Floats
+from cat_engine.bank.problems import MAX_DIFFICULTY, MAX_SLOPE
 from cat_engine.irt.coordinates import SLOPE, to_parameters
 
 LIMIT = 10.0
@@ -41,14 +42,15 @@ def screened(right: Floats, wrong: Floats, answers: Floats, min_answers: int) ->
 
 def too_steep(likelihood: Likelihood, point: Point) -> Bools:
     items = likelihood.sample.items
-    slopes = np.abs(point.rows[:items, SLOPE]) * _spread(likelihood, point)[1]
-    return np.asarray((slopes > LIMIT) & likelihood.movable[:items, SLOPE])
+    steepest = min(LIMIT / _spread(likelihood, point)[1], MAX_SLOPE)
+    return np.asarray(np.abs(point.rows * likelihood.movable)[:items, SLOPE] > steepest)
 
 
 def too_far(likelihood: Likelihood, point: Point) -> Bools:
     b = to_parameters(point.rows[: likelihood.sample.items], likelihood.d).b
     mean, sd = _spread(likelihood, point)
-    return np.asarray(~(np.abs(b - mean) <= LIMIT * max(sd, 1)))
+    within = (np.abs(b - mean) <= LIMIT * max(sd, 1)) & (np.abs(b) <= MAX_DIFFICULTY)
+    return np.asarray(~within)
 
 
 def not_rising(likelihood: Likelihood, point: Point) -> Bools:

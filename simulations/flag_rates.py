@@ -1,0 +1,102 @@
+"""How often each of `calibrate`'s flags is raised on sound items, and on planted faults.
+
+    python -m simulations.flag_rates [--replications 20]
+
+People in two groups, half an SD apart, answer four-option 3PL items. Each design is run once with
+nothing wrong, and once with one item for each fault.
+"""
+
+import argparse
+from dataclasses import replace
+
+import numpy as np
+
+import cat_engine as cat
+from simulations.benchmarks.harness import random_bank
+
+FAULTS = {"miskey": 0, "weak": 1, "misfit": 2, "drift": 3, "dif": 4, "dependence": 5}
+DESIGNS = {
+    "one form, 500 × 30": (500, 30, 30, False),
+    "one form, 3,000 × 30": (3000, 30, 30, False),
+    "booklets, 6,000 × 30 of 90": (6000, 90, 30, False),
+    "adaptive, 6,000 × 20 of 150": (6000, 150, 20, True),
+}
+CARELESS = 0.02  # the share of people who answer at random when faults are planted
+
+
+def answers_to_all(bank, people, faulty, rng):
+    """Each person's group and chosen options from 1, of which 1 is the key: (people, items)."""
+    focal = rng.random(people) < 0.4
+    theta = rng.standard_normal(people) - 0.5 * focal
+    items = bank.parameters
+    chance = items.probability(theta[:, None])
+    if faulty:
+        chance[:, 1] = 0.4
+        chance[:, 2] = 0.2 + 0.8 * items[2].probability(np.abs(theta + 0.7) * 1.5 - 1.5) ** 2
+        chance[:, 3] = items[3].probability(theta + 0.5)
+        chance[:, 4] = items[4].probability(theta - 0.6 * focal)
+        chance[: int(people * CARELESS)] = 0.25
+    right = rng.random(chance.shape) < chance
+    if faulty:
+        right[:, 5] = np.where(rng.random(people) < 0.4, right[:, 6], right[:, 5])
+    choices = np.where(right, 1, rng.integers(2, 5, right.shape)).astype(np.int8)
+    if faulty:
+        choices[:, 0] = np.array([0, 2, 1, 3, 4])[choices[:, 0]]
+    return np.where(focal, "focal", "reference"), choices
+
+
+def sample(design, faulty, seed):
+    """A bank whose first seven items are of middling difficulty, and responses to it."""
+    people, size, length, adaptive = design
+    rng = np.random.default_rng(seed)
+    drawn = random_bank(size, seed).items
+    bank = cat.Bank(replace(i, a=1.7, b=0.0) if n < 7 else i for n, i in enumerate(drawn))
+    groups, choices = answers_to_all(bank, people, faulty, rng)
+    if adaptive:
+        test = cat.Design(stopping={"max_items": length}, exposure={"rule": "randomesque"})
+        run = cat.simulate(bank, test, responses=(choices == 1).astype(np.int8), keep="answers")
+        choices *= run.responses.columns(bank.ids).dense() != 0
+    else:
+        booklet = rng.integers(6, size=people)[:, None] * size // 6
+        choices *= (np.arange(size) - booklet) % size < length
+    signs = np.where(choices == 1, 1, -np.sign(choices)).astype(np.int8)
+    return bank, cat.Responses(
+        bank.ids, signs, groups=groups, choices=choices, options=tuple("ABCD")
+    )
+
+
+def flagged(bank, responses):
+    """The items flagged by kind, and each person's misfit. Drift is against the true bank."""
+    fitted = cat.calibrate(responses, standard_errors=False).sections["main"]
+    checked = cat.diagnose(responses, bank).sections["main"]
+    flags = [*fitted.flags, *(flag for flag in checked.flags if flag.kind == "drift")]
+    found = {kind: {int(f.item) - 1 for f in flags if f.kind == kind} for kind in FAULTS}
+    return found, np.isin(np.arange(len(responses)), fitted.diagnostics.misfitting)
+
+
+def rates(design, seeds):
+    """For each kind of flag, the false-alarm rate per item (or person) and the power."""
+    sound, planted = ([flagged(*sample(design, f, seed)) for seed in seeds] for f in (False, True))
+    table = {
+        kind: (
+            np.mean([len(found[kind]) for found, _ in sound]) / design[1],
+            np.mean([item in found[kind] for found, _ in planted]),
+        )
+        for kind, item in FAULTS.items()
+    }
+    careless = [misfit[: int(design[0] * CARELESS)] for _, misfit in planted]
+    return table | {"person": (np.mean([misfit for _, misfit in sound]), np.mean(careless))}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--replications", type=int, default=20)
+    seeds = range(parser.parse_args().replications)
+    print("| False alarms / power |", " | ".join([*FAULTS, "person"]), "|\n|---|" + "--:|" * 7)
+    for name, design in DESIGNS.items():
+        cells = (f"{alarms:.1%} / {power:.0%}" for alarms, power in rates(design, seeds).values())
+        print(f"| {name} |", " | ".join(cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
