@@ -59,6 +59,14 @@ def bank_columns(table: Table) -> dict[str, str]:
     return found
 
 
+def standard_name(column: str) -> str:
+    """Our name for a column that a bank was read from, or its own if it is an attribute."""
+    roles = {
+        plain(n): role for role, names in {"id": ("id", *ITEM_IDS), **_NAMES}.items() for n in names
+    }
+    return roles.get(plain(column), column)
+
+
 def _matrix_columns(table: Table) -> dict[str, str]:
     """catR and catsim keep a, b, c and d in this order, and catsim then an exposure rate."""
     columns = list(table.columns)
@@ -75,8 +83,6 @@ def _refuse_lookalikes(table: Table, found: dict[str, str]) -> None:
     if found.get("d") == "D" and found.get("b", "B").islower() and table.find("scaling") is None:
         raise InputError(f"{table.name}: name the column D `scaling` or, if an asymptote, `d`")
     for column in set(table.columns) - {*found.values(), UNNAMED}:
-        if plain(column) == "a2":
-            raise InputError(f"{table.name}: the column {column} is a slope on a second dimension")
         for role, pattern in _LOOKS_LIKE.items():
             given = role in found or (role == "b" and "intercept" in found)
             bare = plain(re.sub(r"\(.*\)", "", column[:100]))

@@ -11,7 +11,7 @@ from cat_engine.arrays import Bools, Floats
 from cat_engine.bank import LETTERS, TRYOUT, Bank, BankError, Item, Problem
 from cat_engine.bank.item import COLUMNS, OPTION_COLUMNS
 from cat_engine.bank.problems import find_problems
-from cat_engine.errors import InputError
+from cat_engine.errors import InputError, listing
 from cat_engine.formats.bank_columns import bank_columns
 from cat_engine.formats.table import UNNAMED, Table, plain
 
@@ -21,6 +21,10 @@ ORDER = (
     *(*OPTION_COLUMNS, "key", "seconds", "enemy_group", "source", "reference_group"),
 )
 _SHOWN = 20
+
+
+class UnknownScaling(InputError):
+    """The same numbers describe different items on scalings 1 and 1.7, so none is assumed."""
 
 
 class Draft(NamedTuple):
@@ -67,7 +71,7 @@ def draft_bank(table: Table, scaling: float | None) -> Draft:
         texts["source"] = [TRYOUT if cell.lower() == TRYOUT else cell for cell in texts["source"]]
     if not {"b", "intercept"} & set(columns) and TRYOUT not in texts.get("source", ()):
         raise InputError(
-            f"{table.name} has no column of difficulties, `b`, among {', '.join(table.columns[:12])}"
+            f"{table.name} has no column of difficulties, `b`, among {listing(table.columns, 12)}"
             f" (questions without parameters need a column `source` that says {TRYOUT})"
         )
     fields: dict[str, Sequence[Any]] = {**texts, **reader.parameters(scaling)}
@@ -172,7 +176,7 @@ class _Reader:
         default = known.pop() if len(known) == 1 else given
         unread = any(problem.column == "scaling" for problem in self.problems)
         if default is None and (rated & np.isnan(stated)).any() and not unread:
-            raise InputError(
+            raise UnknownScaling(
                 f"{name} does not state its scaling. Give --scaling 1.7 if its slopes go with the "
                 "constant D = 1.7, as in BILOG and NAEP, or --scaling 1 if not, as in mirt and catR"
             )

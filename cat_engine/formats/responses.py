@@ -133,8 +133,8 @@ def _by_place(table: Table, candidates: Sequence[str], rules: Rules) -> dict[str
     items = rules.form or rules.known or [str(n) for n in range(1, len(candidates) + 1)]
     if len(items) != len(candidates):
         raise InputError(
-            f"{table.name} has no header, so it needs an answer to each of the {len(items):,} items "
-            f"in order, not {len(candidates):,}. If it starts with ids, give --id 1"
+            f"{table.name} has no header, so it needs an answer to each of the {len(items):,} "
+            f"items in order, not {len(candidates):,}. If it starts with ids, give --id 1"
         )
     return dict(zip(candidates, items, strict=True))
 

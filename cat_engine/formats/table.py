@@ -1,7 +1,7 @@
 """A table from any source. Cells stay as they came until a column is asked for as some type."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -83,6 +83,12 @@ class Table:
     def select(self, columns: Sequence[str]) -> "Table":
         frame = pl.DataFrame([self[column] for column in columns])
         return replace(self, frame=frame, columns=tuple(columns))
+
+    def with_columns(self, added: Mapping[str, Any]) -> "Table":
+        """With more columns, each a series or an array."""
+        cells = [*self.frame, *map(pl.Series, added.values())]
+        frame = pl.DataFrame(column.alias(str(n)) for n, column in enumerate(cells, 1))
+        return replace(self, frame=frame, columns=(*self.columns, *added))
 
     def filter(self, kept: Bools) -> "Table":
         frame = self.frame.filter(kept) if self.columns else self.frame

@@ -66,11 +66,9 @@ def _choose(book: fastexcel.ExcelReader, name: str) -> str:
     if not tables:
         raise InputError(f"{name} is empty")
     if len(tables) > 1:
-        warnings.warn(
-            f"{name}: reading the sheet {tables[0].name!r}, not {listing(t.name for t in tables[1:])}"
-            f"; choose one as {name}#{tables[1].name}",
-            stacklevel=2,
-        )
+        first, *others = (table.name for table in tables)
+        message = f"{name}: reading the sheet {first!r}, not {listing(others)}"
+        warnings.warn(f"{message}; choose one as {name}#{others[0]}", stacklevel=2)
     return tables[0].name
 
 

@@ -1,0 +1,102 @@
+"""`cat-engine score`."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Option
+
+from cat_engine.cli.options import BankOption, JsonOption, OutOption, ScalingOption, subcommand
+from cat_engine.cli.output import print_table, progress, say
+from cat_engine.cli.response_options import (
+    DateOrderOption,
+    Reading,
+    ResponsesArgument,
+    with_response_options,
+)
+
+if TYPE_CHECKING:
+    import polars as pl
+
+app = subcommand()
+
+_SHOWN = 30
+
+
+@app.command()
+@with_response_options
+def score(
+    responses: ResponsesArgument,
+    bank: BankOption,
+    scaling: ScalingOption = None,
+    estimator: Annotated[
+        Literal["eap", "map", "ml", "wle"] | None,
+        Option(help="How θ is estimated.", show_default="eap"),
+    ] = None,
+    prior: Annotated[
+        tuple[str, str] | None,
+        Option(metavar="MEAN SD", help="Each a number or a column.", show_default="0 1"),
+    ] = None,
+    form: Annotated[
+        str | None, Option(help="fixed, est-a, est-b or a form's file. Blanks are then wrong.")
+    ] = None,
+    design: Annotated[str | None, Option(help="Score as this design's sessions do.")] = None,
+    norms: Annotated[Path | None, Option(help="Take percentiles from this norm table.")] = None,
+    birth_dates: Annotated[
+        str | None, Option(metavar="COLUMN", help="For norms by age.", show_default="birth_date")
+    ] = None,
+    date_order: DateOrderOption = None,
+    out: OutOption = None,
+    as_json: JsonOption = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Score a file of answers: θ, its standard error and a percentile for each person."""
+    import cat_engine as cat
+    from cat_engine.api.assembly import form_path
+    from cat_engine.formats.writing import check_table_output, write_table
+
+    inputs = (responses, bank, form and form_path(form)[0], design, norms, reading.get("key"))
+    check_table_output(out, inputs)
+    with progress("Scoring") as report:
+        scores = cat.score(
+            responses,
+            cat.load_bank(bank, scaling),
+            estimator=estimator,
+            prior=cat.Prior(*map(_number_or_name, prior)) if prior else None,
+            form=form,
+            design=design,
+            norms=norms,
+            birth_dates=birth_dates,
+            date_order=date_order,
+            progress=report,
+            **reading,
+        )
+        if out:
+            write_table(scores, out)
+    if as_json and str(out) != "-":
+        print(scores.write_json())
+    elif out:
+        say(f"Scored {len(scores):,} people" + ("." if str(out) == "-" else f" into {out}."))
+    else:
+        _print(scores)
+
+
+def _number_or_name(text: str) -> float | str:
+    with suppress(ValueError):
+        return float(text)
+    return text
+
+
+def _print(scores: "pl.DataFrame") -> None:
+    """With several sections, only what fits a terminal."""
+    import polars.selectors as cs
+
+    shown = scores.head(_SHOWN)
+    if "theta" not in scores.columns:
+        brief = cs.ends_with("_theta", "_se", "_at_bound") | cs.starts_with("composite_percentile")
+        shown = shown.select("id", brief)
+    shown = shown.with_columns(cs.contains("percentile").round(1).cast(str))
+    print_table([name.replace("_", "\n", 1) for name in shown.columns], shown.rows())
+    if shown.shape != scores.shape:
+        say(f"--out FILE writes all {len(scores):,} people and {scores.width} columns.")

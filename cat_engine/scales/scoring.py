@@ -1,0 +1,128 @@
+"""Scores for a table of answers: by section, and the composite."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cat_engine.arrays import Bools, Floats, Ints, Signs
+from cat_engine.bank import Bank
+from cat_engine.irt import Estimate, Estimator, Parameters, Prior, Scorer
+from cat_engine.irt.estimators import answered
+from cat_engine.responses import Responses
+from cat_engine.scales.composite import Composite, Joint, Moments, independent
+
+_BLOCK = 512  # People whose posteriors stay in a core's cache.
+_STRIDE = 2**17  # People between two reports of progress.
+_SHORTEST = 64
+
+
+class Scores(NamedTuple):
+    """NaN where someone answered nothing in a section, and then for their composite too."""
+
+    theta: Floats
+    """(people, sections and then the composite), as is `se`."""
+    se: Floats
+    at_bound: Bools
+    """(people, sections), as are `items` and `right`."""
+    items: Ints
+    right: Ints
+
+
+def joint_eap(
+    scorers: Sequence[Scorer], joint: Joint, parts: Sequence[Signs]
+) -> tuple[Floats, Floats, Moments]:
+    """Each section's EAP and SD, (people, sections), and the composite's posterior."""
+    people = parts[0].shape[0]
+    theta, se = np.empty((2, people, len(parts)))
+    moments = np.empty((3, people))
+    for start in range(0, people, _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        posteriors = [s.posterior(part[rows]) for s, part in zip(scorers, parts, strict=True)]
+        for k, scorer in enumerate(scorers):
+            _, theta[rows, k], se[rows, k] = scorer.grid.moments(posteriors[k])
+        moments[:, rows] = joint.moments(posteriors)
+    return theta, se, Moments(*moments)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    bank: Bank
+    sections: Sequence[str]
+    estimator: Estimator
+    prior: Prior
+    composite: Composite
+
+    def scores(
+        self, responses: Responses, progress: Callable[[float, float], None] | None = None
+    ) -> Scores:
+        """Tryout items, and those of other sections, are left out."""
+        people, width = len(responses), len(self.sections)
+        mean, sd = self.prior.arrays(people)
+        pools, parts = zip(*(self._section(responses, s) for s in self.sections), strict=True)
+        items = np.column_stack([answered(part) for part in parts]).astype(np.int32)
+        net = np.column_stack([part.sum(axis=1, dtype=np.int32) for part in parts])
+        theta, se = np.empty((2, people, width + 1))
+        at_bound, done = np.zeros((people, width), bool), 0
+        for length, group in _by_length(items, responses.signs):
+            finest = self.composite.finest(float(sd.min())) if width > 1 else 1.0
+            scorers = [Scorer(pool, self.prior, length, finest) for pool in pools]
+            for rows in group:
+                prior = Prior(mean[rows], sd[rows]) if len(mean) > 1 else self.prior
+                block = self._estimate(scorers, [part[rows] for part in parts], prior)
+                theta[rows], se[rows], at_bound[rows] = block
+                done += len(block.theta)
+                if progress:
+                    progress(done, people)
+        if not items.all():
+            unseen = np.column_stack([items == 0, (items == 0).any(axis=1)])
+            theta[unseen] = se[unseen] = np.nan
+        return Scores(theta, se, at_bound, items, (items + net) // 2)
+
+    def _section(self, responses: Responses, section: str) -> tuple[Parameters, Signs]:
+        """A section's items, and the answers to them."""
+        held, positions = self.bank.scored(section), self.bank.positions(responses.items)
+        columns = np.flatnonzero(np.isin(positions, held))
+        signs: Any = responses.signs
+        if len(columns) < len(positions):
+            signs = signs.take(columns, 1) if isinstance(signs, np.ndarray) else signs[:, columns]
+        if isinstance(signs, np.ndarray):
+            return self.bank.parameters[positions[columns]], signs
+        # Which items a long table names depends on who is in it, and the grid must not.
+        places = np.searchsorted(held, positions[columns]).astype(signs.indices.dtype)
+        spread = (signs.data, places[signs.indices], signs.indptr)
+        return self.bank.parameters[held], type(signs)(spread, shape=(len(responses), len(held)))
+
+    def _estimate(self, scorers: list[Scorer], parts: list[Signs], prior: Prior) -> Estimate:
+        shares = self.composite.shares(self.sections)
+        # A personal prior replaces the population's, and its correlation too.
+        shared = np.ndim(self.prior.mean) == np.ndim(self.prior.sd) == 0
+        if self.estimator == "eap" and shared and len(parts) > 1:
+            mean, sd = (float(value[0]) for value in prior.arrays())
+            nodes = [scorer.grid.nodes for scorer in scorers]
+            joint = Joint(nodes, shares, self.composite.correlation, mean, sd)
+            theta, se, whole = joint_eap(scorers, joint, parts)
+            at_bound = np.zeros(theta.shape, bool)
+        else:
+            pairs = zip(scorers, parts, strict=True)
+            estimates = [scorer.estimate(part, self.estimator, prior) for scorer, part in pairs]
+            theta, se, at_bound = map(np.column_stack, zip(*estimates, strict=True))
+            whole = independent(theta, se, shares)
+        theta, se = np.column_stack([theta, whole.mean]), np.column_stack([se, whole.sd])
+        return Estimate(theta, se, at_bound)
+
+
+def _by_length(items: Ints, signs: Signs) -> Iterator[tuple[int | None, list[Any]]]:
+    """The most items that a group of people answered, and their rows in blocks.
+
+    In a long table each person's own count picks the grid, so that one long test neither slows
+    the others down nor changes their last digits.
+    """
+    if isinstance(signs, np.ndarray):
+        yield None, [slice(start, start + _STRIDE) for start in range(0, len(items), _STRIDE)]
+        return
+    lengths = 2 ** np.ceil(np.log2(np.maximum(items.max(axis=1), _SHORTEST))).astype(int)
+    for length in np.unique(lengths).tolist():
+        rows = np.flatnonzero(lengths == length)
+        yield length, [rows[start : start + _STRIDE] for start in range(0, len(rows), _STRIDE)]
