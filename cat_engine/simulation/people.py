@@ -1,0 +1,177 @@
+"""Who sits a simulated test. An examinee's ability and answers follow from the seed and their
+number alone, so they are the same in every design and form."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from cat_engine import draws
+from cat_engine.arrays import Bools, Floats, Ints, Keys
+from cat_engine.bank import Bank
+from cat_engine.errors import InputError, listing
+from cat_engine.irt import Parameters, Prior
+from cat_engine.responses import Responses
+from cat_engine.scales.composite import Correlation, correlated_abilities
+from cat_engine.scales.percentiles import normal_cdf
+from cat_engine.spec import Spec
+
+MAX_EXAMINEES = 1_000_000_000
+MAX_THETA = 50
+Theta = Annotated[float, Field(ge=-MAX_THETA, le=MAX_THETA)]
+
+_KEYS = {
+    "normal": ("mean", "sd", "correlation"),
+    "uniform": ("low", "high", "correlation"),
+    "grid": ("low", "high", "points"),
+    "file": ("file",),
+}
+
+
+class Population(Spec):
+    """How true abilities are spread. On a grid, an examinee has one θ in every section."""
+
+    kind: Literal["normal", "uniform", "grid", "file"] = "normal"
+    name: str = ""
+    mean: Theta = 0.0
+    sd: float = Field(1.0, ge=0, le=10)
+    low: Theta = -3.0
+    high: Theta = 3.0
+    points: int = Field(13, ge=1, le=1001)
+    correlation: Correlation | None = None
+    """Between sections. By default, what the (first) design assumes."""
+    file: str = ""
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        given = self.model_dump(exclude_defaults=True).keys() - {"kind", "name"}
+        if stray := given - set(_KEYS[self.kind]):
+            raise ValueError(f"kind = {self.kind!r} takes no {listing(sorted(stray))}")
+        if self.kind == "file" and not self.file:
+            raise ValueError("kind = 'file' needs a file")
+        if self.low > self.high:
+            raise ValueError("low is above high")
+        return self
+
+    def __str__(self) -> str:
+        span = f"from {self.low:g} to {self.high:g}"
+        described = {
+            "normal": f"normal, mean {self.mean:g}, SD {self.sd:g}",
+            "uniform": f"uniform {span}",
+            "grid": f"{self.points} points {span}",
+            "file": self.file,
+        }
+        return self.name or described[self.kind]
+
+    def abilities(self, numbers: Ints, keys: Keys, sections: int) -> Floats:
+        """(people, sections)."""
+        if self.kind == "grid":
+            grid = np.linspace(self.low, self.high, self.points)
+            return np.tile(grid[numbers % self.points, None], sections)
+        z = correlated_abilities(keys, sections, self.correlation or 0.0)
+        if self.kind == "uniform":
+            return self.low + (self.high - self.low) * normal_cdf(z)
+        return self.mean + self.sd * z
+
+
+class Stray(Spec):
+    """SDs by which true parameters differ from the bank's: of log a, of b and of logit c."""
+
+    a: float = Field(0.0, ge=0, le=2)
+    b: float = Field(0.0, ge=0, le=5)
+    c: float = Field(0.0, ge=0, le=5)
+
+    def drawn(self, items: Parameters, seed: int, replication: int) -> Parameters:
+        key = draws.keys(seed, replication)
+        a, b, c = draws.normal(key, draws.Purpose.FORM, np.arange(3 * len(items)).reshape(3, -1))
+        odds = items.c / (1 - items.c) * np.exp(self.c * c)
+        guessing = np.minimum(odds / (1 + odds), items.d)
+        return Parameters.of(items.a * np.exp(self.a * a), items.b + self.b * b, guessing, items.d)
+
+
+def true_parameters(bank: Bank, truth: Bank | Parameters | None) -> Parameters:
+    """In the bank's order. A true bank is matched by id, and may leave out tryout items."""
+    if truth is None:
+        return bank.parameters
+    if isinstance(truth, Parameters):
+        if len(truth) != len(bank):
+            raise InputError(f"there are {len(truth)} true items for a bank of {len(bank)}")
+        return Bank.from_parameters(truth).parameters  # A bank checks them.
+    if missing := [i.id for i in bank if i.scored and (i.id not in truth or truth[i.id].b is None)]:
+        raise InputError(f"the true bank has no parameters for {listing(map(repr, missing))}")
+    known = (truth[item.id] if item.id in truth else item for item in bank)
+    return Parameters.of(*np.array([(i.a, i.b, i.c, i.d) for i in known], float).T)
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    """Numbered examinees. Arrays, where given, have a row for each."""
+
+    seed: int
+    numbers: range
+    population: Population
+    parameters: Parameters
+    """The items' true parameters, in the bank's order."""
+    theta: Floats | None = None
+    """(people, the bank's sections), in place of draws. Too few rows are used again."""
+    prior: Prior | None = None
+    responses: Responses | None = None
+    """Real answers, in place of the model's. `theta` and `composite` then hold their scores."""
+    composite: Floats | None = None
+    batch: int | None = None
+    """The replication, where each has its own true parameters and so is the unit of chance."""
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: slice) -> "People":
+        places = np.arange(*rows.indices(len(self)))
+        return replace(
+            self,
+            numbers=self.numbers[rows],
+            theta=None if self.theta is None else self.theta[places % len(self.theta)],
+            prior=self.prior and self.prior.part(rows),
+            responses=None if self.responses is None else self.responses.people(rows),
+            composite=None if self.composite is None else self.composite[rows],
+        )
+
+
+class Block:
+    """Some people in front of a bank, with their draws made."""
+
+    def __init__(self, people: People, bank: Bank) -> None:
+        self.people = people
+        numbers = np.arange(people.numbers.start, people.numbers.stop)
+        self.keys = draws.keys(people.seed, numbers)
+        self._bank = bank
+        theta = people.theta
+        if theta is None:
+            theta = people.population.abilities(numbers, self.keys, len(bank.sections))
+        self.theta = theta
+        """(people, the bank's sections)."""
+
+    @cached_property
+    def signs(self) -> Ints | None:
+        """The real answers, (people, the bank's items), if there are any."""
+        if (responses := self.people.responses) is None:
+            return None
+        signs = np.zeros((len(responses), len(self._bank)), np.int8)
+        signs[:, self._bank.positions(responses.items)] = responses.dense()
+        return signs
+
+    def right(self, rows: Ints, positions: Ints, section: int) -> Bools:
+        """Whether these rows answer these items of one section rightly. The two broadcast."""
+        if self.signs is not None:
+            return np.asarray(self.signs[rows, positions] > 0)
+        chance = self.people.parameters[positions].probability(self.theta[:, section][rows])
+        return draws.uniform(self.keys[rows], draws.Purpose.ANSWER, positions) < chance
+
+    def answers(self, positions: Ints, section: int) -> Ints:
+        """Everyone's signs for these items, (people or 1, k): 0 where there is no answer."""
+        rows = np.arange(len(self.keys))[:, None]
+        if self.signs is not None:
+            return np.asarray(self.signs[rows, positions])
+        signs = 2 * self.right(rows, positions, section).view(np.int8) - 1
+        return np.asarray(signs * ~np.isnan(self.people.parameters.b[positions]))
