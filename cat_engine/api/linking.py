@@ -1,9 +1,7 @@
 """Link separately calibrated banks, and pool them."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -91,9 +89,7 @@ def _distinct(banks: list[Bank]) -> list[Bank]:
 def _common(source: Any, encoding: str | None) -> Common:
     if source is None or (isinstance(source, Mapping) and not source.keys() >= {"new", "base"}):
         return source
-    if isinstance(source, str) and not (
-        Path(source).suffix and os.path.exists(split_sheet(source)[0])
-    ):
+    if isinstance(source, str) and not split_sheet(source)[0].is_file():
         return source
     table = load_table(source, encoding)
     own, other = table.require("new"), table.require("base")

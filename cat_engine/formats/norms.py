@@ -106,7 +106,8 @@ def _scores(
         if column := table.find(name):
             if len(values := set(table.text(column)) - {""}) > 1:
                 raise InputError(f"{table.name}: every row must have the same {name}")
-            settings |= {name: value for value in values}
+            if values:
+                settings[name] = values.pop()
     # A published table is often two columns, the first named for its score.
     others = [column for column in table.columns if column not in (percent, born, "")]
     column = others[0] if len(others) == 1 else table.require("score", "theta")

@@ -68,7 +68,7 @@ class Norms(Spec):
         if self.kind != kind:
             raise InputError(
                 f"these are norms of {self.kind} scores, which do not apply to {kind} scores "
-                "(norms of θ are made from columns named theta or SECTION_theta)"
+                "(a column of θ is known by its name: theta or SECTION_theta)"
             )
         held = _named(self.cohorts[0].scales, sections)
         if missing := [name for name in sections if name not in held]:

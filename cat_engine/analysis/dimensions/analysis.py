@@ -1,27 +1,25 @@
 """The paper's analysis of dimensionality: each strand, each pool of strands, and all the items."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from cat_engine import draws
 from cat_engine.analysis.calibration.fitting import one_thread
-from cat_engine.analysis.dimensions import exploratory, strands
+from cat_engine.analysis.dimensions import exploratory, screening, strands
 from cat_engine.analysis.dimensions.confirmatory import Fit, confirm
 from cat_engine.analysis.dimensions.exploratory import REPLICATIONS, Scree, Solution
 from cat_engine.analysis.dimensions.misfits import Misfit, misfits
+from cat_engine.analysis.dimensions.screening import ALL
 from cat_engine.analysis.dimensions.strands import FEWEST_ITEMS, POOL_AT, StrandPair
 from cat_engine.analysis.dimensions.tetrachoric import Tetrachorics, tetrachorics
-from cat_engine.arrays import Floats, Ints
+from cat_engine.arrays import Bools, Floats, Ints
 from cat_engine.errors import InputError, listing
 from cat_engine.responses import Responses
 
-MAX_ITEMS, MAX_STRANDS = 1000, 30
-FEWEST_PEOPLE, ENOUGH_PEOPLE = 60, 200
-ALL = "all items"
+MAX_ITEMS = 1000
 
 Progress = Callable[[float, float], None]
 
@@ -58,6 +56,9 @@ class Dimensions:
     pairs: tuple[StrandPair, ...]
     pools: tuple[tuple[str, ...], ...]
     """Every strand is in one, perhaps alone."""
+    factors: StrandPair | None
+    """Without strands: how the items of the two exploratory factors correlate, if the second
+    eigenvalue exceeds chance."""
     misfits: tuple[Misfit, ...]
     left_out: dict[str, str]
     """Why, by item."""
@@ -77,15 +78,15 @@ def analyse(
     _check(responses, pool_at)
     tell = progress or (lambda done, total: None)
     rng = np.random.default_rng(draws.keys(seed, 0))
-    responses = _with_answers(responses)
-    samples = [responses, *(_halves(responses, rng) if split else ())]
+    responses = screening.counted_people(responses)
+    samples = [responses, *(screening.halves(responses, rng) if split else ())]
     with one_thread():
         tables = [tetrachorics(sample) for sample in samples]
-        kept, left_out = _usable(responses, tables)
+        kept, left_out = screening.usable_items(responses, tables)
         items = tuple(responses.items[column] for column in kept)
         samples, tables = [s.columns(items) for s in samples], [t.among(kept) for t in tables]
         whole, explored, confirmed = (0, 1, 2) if split else (0, 0, 0)
-        members = _members([strand_of.get(item, "") for item in items], tables)
+        members = screening.strand_members([strand_of.get(item, "") for item in items], tables)
         tell(1, 10)
         fits = [
             strands.calibrate(name, samples[whole].columns([items[c] for c in columns]))
@@ -106,9 +107,12 @@ def analyse(
         flagged = tuple(
             misfits(items, tables[whole], members, {f.name: f.parameters for f in fits})
         )
+        factor_pair = None if pairs else _factor_pair(structures[ALL], samples[confirmed], pool_at)
     notes = _notes(items, tables[whole], members, fits, structures)
     return Dimensions(
-        *(samples[part].sample_size for part in (whole, explored, confirmed)),  # type: ignore[arg-type]
+        people=samples[whole].sample_size,
+        explored_on=samples[explored].sample_size,
+        confirmed_on=samples[confirmed].sample_size,
         items=items,
         tetrachorics=tables[whole].correlations,
         strands={name: tuple(items[c] for c in columns) for name, columns in members.items()},
@@ -116,6 +120,7 @@ def analyse(
         pool_at=pool_at,
         pairs=tuple(pairs),
         pools=tuple(pools),
+        factors=factor_pair,
         misfits=flagged,
         left_out=left_out,
         notes=notes,
@@ -144,6 +149,21 @@ class _Parts:
         return Structure(name, items, scree, solutions, fits[0], fits[1] if fits[1:] else None)
 
 
+def _factor_pair(structure: Structure, confirming: Responses, pool_at: float) -> StrandPair | None:
+    """Factors that only follow difficulty have abilities that correlate near 1."""
+    if structure.scree.factors < 2 or len(structure.exploratory) < 2:
+        return None
+    factor_of = abs(structure.exploratory[1].loadings).argmax(axis=1)
+    sides = [np.array(structure.items)[factor_of == factor].tolist() for factor in (0, 1)]
+    if min(map(len, sides)) < FEWEST_ITEMS:
+        return None
+    one, other = (
+        strands.calibrate(f"factor {n}", confirming.columns(side))
+        for n, side in enumerate(sides, 1)
+    )
+    return strands.correlate(one, other, confirming, pool_at)
+
+
 def _check(responses: Responses, pool_at: float) -> None:
     if len(responses.items) > MAX_ITEMS:
         raise InputError(
@@ -152,69 +172,6 @@ def _check(responses: Responses, pool_at: float) -> None:
         )
     if not 0 < pool_at < 1:
         raise InputError(f"--pool-at is a correlation between 0 and 1, not {pool_at}")
-
-
-def _with_answers(responses: Responses) -> Responses:
-    counted = np.asarray((responses.signs != 0).sum(axis=1) > 0)
-    for factor in (responses.frequencies, responses.weights):
-        if factor is not None:
-            counted &= factor > 0
-    responses = responses.people(counted)
-    if (size := responses.sample_size) < FEWEST_PEOPLE:
-        raise InputError(f"factor analysis needs at least {FEWEST_PEOPLE} people, not {size:g}")
-    if size < ENOUGH_PEOPLE:
-        warnings.warn(f"with only {size:g} people the results are rough", stacklevel=3)
-    return responses
-
-
-def _halves(responses: Responses, rng: np.random.Generator) -> list[Responses]:
-    """A row that stands for several people is shared between the halves."""
-    if (counts := responses.frequencies) is None:
-        first = rng.permutation(len(responses)) < len(responses) // 2
-        return [responses.people(first), responses.people(~first)]
-    share = rng.binomial(np.ceil(counts).astype(np.int64), 0.5) / np.ceil(counts)
-    parts = counts * share, counts * (1 - share)
-    return [replace(responses, frequencies=part).people(part > 0) for part in parts]
-
-
-def _usable(responses: Responses, tables: list[Tetrachorics]) -> tuple[Ints, dict[str, str]]:
-    """The items that have two correlations in every part of the sample, and why the rest do not."""
-    kept = _connected(np.arange(len(responses.items)), tables)
-    left_out = {}
-    for column in np.setdiff1d(np.arange(len(responses.items)), kept):
-        right = tables[0].right[column, column]
-        reason = "too few answers, or nearly all alike"
-        if np.isnan(right) or min(right, 1 - right) < 1e-9:
-            reason = "never presented" if np.isnan(right) else "everybody answered it alike"
-        left_out[responses.items[column]] = reason
-    if len(kept) < FEWEST_ITEMS:
-        raise InputError(
-            f"factor analysis needs {FEWEST_ITEMS} items that vary and were answered together, "
-            f"and there are {len(kept)}"
-        )
-    return kept, left_out
-
-
-def _connected(columns: Ints, tables: list[Tetrachorics]) -> Ints:
-    known = np.all([table.known for table in tables], axis=0)
-    while not (enough := known[np.ix_(columns, columns)].sum(axis=1) >= 2).all():
-        columns = columns[enough]
-    return columns
-
-
-def _members(labels: list[str], tables: list[Tetrachorics]) -> dict[str, Ints]:
-    """The columns of each strand that has enough items."""
-    found = {
-        name: _connected(np.flatnonzero(np.array(labels) == name), tables)
-        for name in dict.fromkeys(filter(None, labels))
-    }
-    members = {name: columns for name, columns in found.items() if len(columns) >= FEWEST_ITEMS}
-    if len(members) > MAX_STRANDS:
-        raise InputError(
-            f"{len(members)} strands ({listing(members)}) are more than the limit of "
-            f"{MAX_STRANDS}; give broader ones in a bank's `content`, with --bank"
-        )
-    return members if len(members) > 1 else {ALL: np.arange(len(labels))}
 
 
 def _sets(
@@ -238,7 +195,7 @@ def _notes(
     fits: list[strands.Calibrated],
     structures: dict[str, Structure],
 ) -> tuple[str, ...]:
-    def pairs(chosen: np.ndarray) -> list[str]:
+    def pairs(chosen: Bools) -> list[str]:
         return [f"{items[a]}–{items[b]}" for a, b in zip(*np.nonzero(np.triu(chosen)), strict=True)]
 
     models = [(s.name, f) for s in structures.values() for f in (s.one_factor, s.by_strand) if f]

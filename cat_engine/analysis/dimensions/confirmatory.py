@@ -21,6 +21,8 @@ from cat_engine.responses import Responses
 CLOSE_RMSEA, FAIR_RMSEA, POOR_RMSEA, GOOD_RMSR, GOOD_INDEX = 0.05, 0.08, 0.10, 0.08, 0.95
 """The cutoffs of Ing, Lunney and Olsen. The last is for the TLI and the CFI."""
 
+_BLOCK_CELLS = 4_000_000
+
 
 @dataclass(frozen=True)
 class Indices:
@@ -75,7 +77,7 @@ class _Pairs:
     def deviations(self) -> Iterator[NDArray[np.float32]]:
         """What each person adds to each correlation, in blocks of (pairs, people)."""
         count = len(self.responses)
-        size = max(min(max(4_000_000 // count, 128), 4_000_000 // len(self.first)), 32)
+        size = max(min(max(_BLOCK_CELLS // count, 128), _BLOCK_CELLS // len(self.first)), 32)
         order = np.random.default_rng(0).permutation(count)
         # A cell's value as a polynomial in the two signs, which is 0 unless both items were seen.
         basis = np.array([[1, -1, -1, 1], [1, 1, -1, -1], [1, -1, 1, -1], [1, 1, 1, 1]]) / 4

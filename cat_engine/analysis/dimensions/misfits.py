@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from cat_engine.analysis.dimensions.exploratory import solution
 from cat_engine.analysis.dimensions.tetrachoric import Tetrachorics
@@ -29,21 +30,22 @@ def misfits(
     strands: Mapping[str, Ints],
     calibrated: Mapping[str, Parameters],
 ) -> Iterator[Misfit]:
-    """An item is weak if it loads less than half as much as its strand's median item."""
+    """A weak item's loading and 3PL slope are under half of its strand's medians."""
     loadings, errors = _loadings(table, strands)
     for place, (name, columns) in enumerate(strands.items()):
         own = loadings[columns, place]
         typical = float(np.nanmedian(own))
-        hard = _merely_hard(calibrated[name], table.right.diagonal()[columns])
-        for column, loading, excused in zip(columns, own.tolist(), hard, strict=True):
+        for column, loading, sound in zip(
+            columns, own.tolist(), _sound(calibrated[name]), strict=True
+        ):
             error, best = errors[column, place], int(np.nan_to_num(loadings[column]).argmax())
             gain = max(_MARGIN, 3 * np.hypot(error, errors[column, best]))
             if loadings[column, best] > max(loading + gain, typical / 2):
                 reason = f"loads more on {list(strands)[best]} ({loadings[column, best]:.2f})"
             elif loading < -2 * error:
                 reason = "loads negatively; check its key"
-            elif loading + error < typical / 2 and not (excused and loading > 2 * error):
-                reason = f"loads weakly; the median in {name} is {typical:.2f}"
+            elif loading + error < typical / 2 and not (sound and loading > error):
+                reason = f"loads weakly, {loading:.2f} against a median of {typical:.2f}"
             else:
                 continue
             yield Misfit(items[column], name, loading, reason)
@@ -58,11 +60,14 @@ def _loadings(table: Tetrachorics, strands: Mapping[str, Ints]) -> tuple[Floats,
     with np.errstate(invalid="ignore", divide="ignore"):
         loadings = (np.nan_to_num(table.correlations) * weights) @ pattern / (weights @ pattern**2)
         people = np.column_stack([weights[:, columns].max(axis=1) for columns in strands.values()])
-        # That of a biserial correlation with a score whose reliability is about .8.
-        errors = 1.4 / (4 * right * (1 - right))[:, None] ** 0.3 / np.sqrt(people)
+        # That of a biserial correlation near 0, with a score whose reliability is .8.
+        density = np.exp(-(ndtri(right) ** 2) / 2) / np.sqrt(2 * np.pi)
+        errors = (np.sqrt(right * (1 - right)) / density)[:, None] / np.sqrt(0.8 * people)
     return loadings, errors
 
 
-def _merely_hard(items: Parameters, right: Floats) -> Bools:
-    """Guessing alone gives a sound but hard item a low loading: most right answers are luck."""
-    return np.asarray((items.b > 1) & (items.a > 0.6) & (right < 0.45) & (items.c > right / 2))
+def _sound(items: Parameters) -> Bools:
+    """Guessing alone gives a hard item a low loading, but leaves its 3PL slope as it is. Beyond
+    three SDs a slope says more of its prior than of the item."""
+    slopes = np.nan_to_num(items.a)
+    return np.asarray((slopes > np.median(slopes) / 2) & (abs(items.b) < 3))

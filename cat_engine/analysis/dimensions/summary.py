@@ -4,15 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cat_engine.analysis.dimensions.analysis import ALL, Dimensions, Structure
+from cat_engine.analysis.dimensions.analysis import Dimensions, Structure
 from cat_engine.analysis.dimensions.confirmatory import (
     CLOSE_RMSEA,
     FAIR_RMSEA,
     GOOD_INDEX,
     GOOD_RMSR,
     POOR_RMSEA,
-    Fit,
+    Indices,
 )
+from cat_engine.analysis.dimensions.screening import ALL
 from cat_engine.arrays import Floats
 from cat_engine.errors import listing
 
@@ -45,15 +46,12 @@ def caveats(found: Dimensions) -> list[str]:
     return [*(f"Left out ({why}): {listing(ids)}." for why, ids in items.items()), *found.notes]
 
 
-def judgement(fit: Fit) -> str:
-    """The plain indices against the cutoffs, which is how the paper reads LISREL's."""
-    rmsea = fit.plain.rmsea
+def judgement(indices: Indices, rmsr: float) -> str:
+    """The RMSEA in a word, and the other cutoffs that are missed."""
     grades = {"close": CLOSE_RMSEA, "fair": FAIR_RMSEA, "mediocre": POOR_RMSEA, "poor": np.inf}
-    grade = next(name for name, limit in grades.items() if rmsea < limit)
-    met = {"RMSR": fit.rmsr <= GOOD_RMSR, "TLI": fit.plain.tli >= GOOD_INDEX}
-    missed = [
-        name for name, good in (met | {"CFI": fit.plain.cfi >= GOOD_INDEX}).items() if not good
-    ]
+    grade = next(name for name, limit in grades.items() if indices.rmsea < limit)
+    met = {"RMSR": rmsr <= GOOD_RMSR, "TLI": indices.tli >= GOOD_INDEX}
+    missed = [name for name, good in (met | {"CFI": indices.cfi >= GOOD_INDEX}).items() if not good]
     return f"{grade}; misses {', '.join(missed)}" if missed else grade
 
 
@@ -74,12 +72,12 @@ def confirmation(found: Dimensions, adjusted: bool) -> Rows:
     for structure in found.structures.values():
         for fit in filter(None, (structure.one_factor, structure.by_strand)):
             own = fit.adjusted if adjusted else fit.plain
-            rmsea = "{:.3f} ({:.3f}–{:.3f})".format(own.rmsea, *own.rmsea_interval)
-            model = [structure.name, len(fit.correlations), f"{own.chi_square:.1f}", fit.df]
-            rows.append([*model, rmsea, own.tli, own.cfi])
-            rows[-1] += [] if adjusted else [fit.rmsr, judgement(fit)]
-    header = ["Items", "Factors", "χ²", "df", "RMSEA (90%)", "TLI", "CFI"]
-    return header if adjusted else [*header, "RMSR", "Fit"], rows
+            rmsea = "{:.3f} ({:.3f}–{:.3f})".format(own.rmsea, *own.rmsea_interval).replace(
+                "0.", "."
+            )
+            model = [structure.name, len(fit.correlations), f"{own.chi_square:.0f}", fit.df]
+            rows.append([*model, rmsea, own.tli, own.cfi, fit.rmsr, judgement(own, fit.rmsr)])
+    return ["Items", "Factors", "χ²", "df", "RMSEA (90%)", "TLI", "CFI", "RMSR", "Fit"], rows
 
 
 def correlations(found: Dimensions) -> Rows:
@@ -110,7 +108,8 @@ def _pooling(found: Dimensions) -> Iterator[str]:
             least = min(p.correlation for p in found.pairs if {p.first, p.second} <= set(pool))
             yield (
                 f"{', '.join(pool[:-1])} and {pool[-1]} can be pooled: their abilities correlate "
-                f"{least:.2f}{' or more' if pool[2:] else ''}, surely above {found.pool_at:g}."
+                f"{least:.2f}{' or more' if pool[2:] else ''}, "
+                f"and the whole 95% interval is above {found.pool_at:g}."
             )
     for verdict, text in {
         "keep apart": f"Keep apart, as they correlate below {found.pool_at:g}",
@@ -121,15 +120,27 @@ def _pooling(found: Dimensions) -> Iterator[str]:
 
 
 def _single(found: Dimensions) -> Iterator[str]:
-    structure = found.structures[ALL]
-    first, second = structure.scree.eigenvalues[:2]
-    fit = f"The fit of one factor is {judgement(f)}. " if (f := structure.one_factor) else ""
-    yield f"{fit}The first eigenvalue is {first / second:.1f} times the second."
-    if not structure.scree.factors:
-        yield "No eigenvalue exceeds chance: these items do not measure anything in common."
-    elif structure.scree.factors > 1:
+    scree, pair = found.structures[ALL].scree, found.factors
+    first, second = scree.eigenvalues[:2]
+    ratio = f"the first eigenvalue is {first / second:.1f} times the second"
+    if not scree.factors:
+        yield "These items measure nothing in common: no eigenvalue exceeds chance."
+    elif scree.factors == 1:
+        yield f"The items measure one thing: {ratio}, and it alone exceeds chance."
+    elif pair is None or np.isnan(pair.se):
         yield (
-            f"{structure.scree.factors} eigenvalues exceed chance, but guessing alone makes a "
-            "factor out of difficulty."
+            f"{scree.factors} eigenvalues exceed chance, but the second factor has too few items "
+            f"to test; {ratio}."
+        )
+    else:
+        finding = {
+            "pool": "The items measure one thing",
+            "keep apart": "The items measure more than one thing",
+            "undecided": "These data cannot tell whether the items measure one thing",
+        }[pair.verdict]
+        yield (
+            f"{finding}: {scree.factors} eigenvalues exceed chance, and with guessing allowed for, "
+            f"the items of two factors correlate {pair.correlation:.2f} ({pair.interval[0]:.2f} to "
+            f"{pair.interval[1]:.2f}), against the {found.pool_at:g} that pooling needs."
         )
     yield "There are no strands to compare: name them in a bank's `content`, or by id (WK1, PC1)."

@@ -96,7 +96,7 @@ class Pool:
         return name
 
     def section_for(self, form: Bank, section: str, partners: Iterable[Item] = ()) -> str:
-        """The base's section that a form's section joins: that of its common items, if it has any."""
+        """The base's section that a form's section joins: that of its common items, if any."""
         found = list(dict.fromkeys(item.section for item in partners))
         if len(found) > 1:
             raise InputError(
