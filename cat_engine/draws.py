@@ -25,6 +25,7 @@ class Purpose(IntEnum):
     CONTENT = 5
     TRYOUT = 6
     FORM = 7
+    TRIES = 8
 
 
 def keys(seed: int, examinees: ArrayLike) -> Keys:

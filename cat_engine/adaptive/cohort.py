@@ -46,6 +46,8 @@ class Cohort:
         if available is not None:
             self.barred[~available[:, plan.positions]] = BARRED
         self.everyone = np.arange(self.size)
+        self.starts = [self.everyone * len(plan.positions) + offset for offset in plan.offsets[:-1]]
+        """By section, where each examinee's items start in the flattened `barred`."""
         self.current = np.full(self.size, plan.scored[0] if plan.scored else DONE)
         """The section that each examinee's next item comes from."""
         self._picker = Picker(design.selection, design.exposure)
@@ -82,7 +84,7 @@ class Cohort:
 
     def observe(self, step: Step, items: Ints, right: Bools) -> None:
         """Take in an answer from each examinee. The step is stale afterwards."""
-        self.barred[step.rows, items + self.plan.offsets[step.section]] = BARRED
+        self.barred.put(self.starts[step.section][step.view] + items, BARRED)
         step.track.update(step.rows, step.view, items, right)
         self.plan.content[step.section].observe(step, items)
 
@@ -100,7 +102,7 @@ class Cohort:
                     self.close(section, stopped, self.plan.reasons.index(rule.name))
         if np.count_nonzero(full := step.count == step.length):
             self.close(step.section, step.rows[full], LENGTH)
-        leaving = step.track.reason[step.view] != OPEN
+        leaving = step.track.reason[step.view].astype(bool)
         if self.plan.design.interleave:
             staying = self.plan.content[step.section].within_set(step)
             leaving |= True if staying is None else ~staying

@@ -40,17 +40,18 @@ class Progressive(Exposure):
     """Merit's weight is the share of the section done, to this power."""
 
     def merit(self, step: Step, selector: Selector) -> Floats:
-        eligible = step.eligible
-        merit = np.broadcast_to(selector.merit(step), eligible.shape)
-        low = merit.min(axis=1, keepdims=True, where=eligible, initial=1e300)
-        high = merit.max(axis=1, keepdims=True, where=eligible, initial=-1e300)
-        scaled = (np.clip(merit, low, high) - low) / np.where(high > low, high - low, 1e300)
-        weight = (step.count[:, None] / max(step.length - 1, 1)) ** self.acceleration
+        merit = selector.merit(step)
+        # Chance ranges as widely as the merits of the eligible items.
+        eligible = np.where(step.eligible & (merit > -np.inf), merit, np.nan)
+        spread = np.fmax.reduce(eligible, axis=1) - np.fmin.reduce(eligible, axis=1)
+        weight = (step.count / max(step.length - 1, 1)) ** self.acceleration + 1e-12
         chance = step.uniform(Purpose.EXPOSURE, len(step.items))
-        return np.asarray(weight * scaled + (1 - weight) * chance)
+        chance *= (np.where(spread > 0, spread, 1) * np.maximum(1 - weight, 0))[:, None]
+        chance += weight[:, None] * merit
+        return chance
 
     def choose(self, step: Step, selector: Selector) -> Ints:
-        return top(self.merit(step, selector), step.eligible, 1)[:, 0]
+        return top(lambda chunk: self.merit(chunk, selector), step, 1)[:, 0]
 
 
 class Fit(Spec):

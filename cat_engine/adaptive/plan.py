@@ -10,6 +10,8 @@ from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.pool import Pool, section_lengths
 from cat_engine.adaptive.tryout import Tryouts
 from cat_engine.bank import Bank
+from cat_engine.blueprint.building import named_items
+from cat_engine.blueprint.conditions import Columns
 from cat_engine.errors import InputError, listing, unknown
 from cat_engine.irt import Prior
 from cat_engine.scales.composite import Joint
@@ -93,9 +95,11 @@ def _by_section(bank: Bank, design: Design, positions: list[int]) -> dict[str, l
         if name not in bank.sections:
             raise unknown("section", name, bank.sections)
     members: dict[str, list[int]] = {name: [] for name in design.sections}
+    excluded = named_items(design.content.excluded, Columns(bank))
     for position in positions:
         item = bank.items[position]
-        if (item.scored or design.tryout) and (item.section in members or not design.sections):
+        given = item.scored or (design.tryout and not excluded[position])
+        if given and (item.section in members or not design.sections):
             members.setdefault(item.section, []).append(position)
     if not members or not all(members.values()):
         empty = listing(name for name in members if not members[name]) or "the bank"

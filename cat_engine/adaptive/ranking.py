@@ -9,11 +9,17 @@ import numpy as np
 
 from cat_engine.adaptive.rules import top
 from cat_engine.adaptive.step import Step
-from cat_engine.arrays import Bools, Ints
+from cat_engine.arrays import Bools, Floats, Ints
 from cat_engine.irt import Parameters
 
 _REACH, _BINS = 4.0, 2048
 _CHUNK_CELLS = 100_000
+
+
+def information(step: Step) -> Floats:
+    """Every item's at each examinee's θ, (examinees, items)."""
+    # As a row, the items have a lone examinee's shape, and NumPy need not broadcast.
+    return step.table("row", lambda: step.items[None]).information(step.theta[:, None])
 
 
 class Ranking:
@@ -47,8 +53,7 @@ class Ranking:
             best[rows], sure = self._search(step.subset(rows), count, self.depth, count + 3)
             rows = rows[~sure]
         if len(rows):
-            rest = step.subset(rows)
-            best[rows] = top(self.items.information(rest.theta[:, None]), rest.eligible, count)
+            best[rows] = top(information, step.subset(rows), count)
         return best
 
     def _search(self, step: Step, count: int, width: int, tries: int) -> tuple[Ints, Bools]:

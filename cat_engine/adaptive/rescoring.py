@@ -7,7 +7,7 @@ from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.log import OUTCOMES, Candidate, Event
 from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.sitting import Sitting
-from cat_engine.bank import Bank
+from cat_engine.bank import Bank, Item
 from cat_engine.errors import InputError
 
 
@@ -19,35 +19,40 @@ def rescored(
     Choices are marked by the new keys. An item that the new bank makes a tryout is left out, and
     one that was a tryout when it was given stays unscored.
     """
-    answers = [event for event in events if event.kind in OUTCOMES]
-    bank.positions(event.item or "" for event in answers)
-    scoring = _scoring_plan(plan, bank)
-    sitting = Sitting(scoring, candidate)
-    corrections = {}
-    for event in answers:
-        old, new = plan.bank[event.item or ""], bank[event.item or ""]
-        if new.section != old.section or new.letters != old.letters:
-            raise InputError(f"item {new.id!r} has changed its section or its options")
-        if new.options != old.options and sorted(new.options) == sorted(old.options):
-            raise InputError(f"item {new.id!r} has its options in another order")
-        correct = event.choice == new.key if event.choice and new.key else bool(event.correct)
-        if correct != event.correct:
-            corrections[new.id] = correct
-        if new.scored and (old.scored or not plan.scored):
-            sitting.observe(new, correct)
-    # A section of nothing but tryout items "closed" at once, so being cut short comes first.
-    cut = [e for e in events if e.kind == "not_reached" and not plan.scored]
-    for event in (*cut, *(e for e in events if e.kind == "closed")):
-        if event.section in scoring.sections:
-            sitting.close(event.section or "", event.reason or "")
-    result = sitting.result()
-    if result and (empty := [n for n, s in result.sections.items() if s.finished and not s.items]):
-        raise InputError(f"the new bank scores none of the answers in section {empty[0]!r}")
+    given = [event for event in events if event.kind in OUTCOMES]
+    bank.positions(event.item or "" for event in given)
+    marks = {e.item or "": _mark(e, plan.bank[e.item or ""], bank[e.item or ""]) for e in given}
+    corrections = {e.item or "": not e.correct for e in given if marks[e.item or ""] != e.correct}
+    result = None
+    if scoring := _scoring_plan(plan, bank):
+        sitting = Sitting(scoring, candidate)
+        for item_id, correct in marks.items():
+            if bank[item_id].scored and (plan.bank[item_id].scored or not plan.scored):
+                sitting.observe(bank[item_id], correct)
+        # A section of nothing but tryout items "closed" at once, so being cut short comes first.
+        cut = [e for e in events if e.kind == "not_reached" and not plan.scored]
+        for event in (*cut, *(e for e in events if e.kind == "closed")):
+            if event.section in scoring.sections:
+                sitting.close(event.section or "", event.reason or "")
+        result = sitting.result()
+    if result is None and plan.scored:
+        raise InputError(f"the bank {bank.name!r} has no parameters for a section's answers")
     return Event("rescored", now, result=result, bank=bank.fingerprint, corrections=corrections)
 
 
+def _mark(event: Event, old: Item, new: Item) -> bool:
+    if new.section != old.section or new.letters != old.letters:
+        raise InputError(f"item {new.id!r} has changed its section or its options")
+    if any(
+        text in old.options and text != was
+        for text, was in zip(new.options, old.options, strict=True)
+    ):
+        raise InputError(f"item {new.id!r} has its options in another order")
+    return event.choice == new.key if event.choice and new.key else bool(event.correct)
+
+
 @lru_cache(maxsize=4)
-def _scoring_plan(plan: Plan, bank: Bank) -> Plan:
+def _scoring_plan(plan: Plan, bank: Bank) -> Plan | None:
     """The same lengths and scoring on the new bank, without the rules that only choose items."""
     old = plan.design
     listed = set(old.items)
@@ -57,8 +62,8 @@ def _scoring_plan(plan: Plan, bank: Bank) -> Plan:
         size = sum(item.scored for item in usable if item.section == pool.name)
         if size and (pool.length or not plan.scored):
             lengths[pool.name] = min(pool.length or size, size)
-    if not lengths:
-        raise InputError(f"the bank {bank.name!r} has no parameters for this test's items")
+    if not lengths or len(lengths) < len(plan.scored):
+        return None
     design = Design(
         sections=list(lengths),
         items=[item_id for item_id in old.items if item_id in bank],

@@ -58,11 +58,13 @@ class Result:
 
 
 def result_of(one: Cohort, norms: dict[str, Distribution]) -> Result | None:
-    """One examinee's result as things stand, or None for a test without scored items."""
+    """One examinee's result as things stand, or None if a section has no scored item to go by."""
     plan = one.plan
     if not plan.scored:
         return None
     scores = completed_scores(one)
+    if np.isnan(scores.composite[0]):
+        return None
     table = plan.design.scoring.norms
     sections = {}
     for column, index in enumerate(plan.scored):
@@ -77,7 +79,7 @@ def result_of(one: Cohort, norms: dict[str, Distribution]) -> Result | None:
             reference_group=table.reference_group if table else plan.reference_groups[index],
             items=count,
             correct=int(track.right[0].sum()),
-            path=tuple(track.path[0, 1 : count + 1].tolist()),
+            path=tuple(track.path[0, :count].tolist()),
             stop_reason=plan.reasons[track.reason[0]],
             finished=track.reason[0] not in UNFINISHED,
             at_bound=bool(scores.at_bound[0, column]),

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from cat_engine.adaptive.plan import Plan
     from cat_engine.adaptive.step import Step
 
+_CHUNK_CELLS = 32_000  # examinees × items that stay in a core's cache
 NONE = -1
 """In place of an item, for an examinee who has no eligible one left."""
 
@@ -45,7 +46,7 @@ class Selector(Rule):
 
     def best(self, step: "Step", count: int = 1) -> Ints:
         """Each examinee's best eligible items in order, (examinees, count)."""
-        return top(self.merit(step), step.eligible, count)
+        return top(self.merit, step, count)
 
 
 class Exposure(Rule):
@@ -74,20 +75,24 @@ class StopRule(Rule):
         raise NotImplementedError(f"{self.name} needs a stop method")
 
 
-def top(merit: Floats, eligible: Bools, count: int) -> Ints:
-    """The columns of each row's greatest eligible merits. The first column wins a tie."""
-    merit = np.where(eligible, merit, -np.inf)
-    rows, best = np.arange(len(merit)), np.empty((len(merit), count), np.intp)
+def top(merit: Callable[["Step"], Floats], step: "Step", count: int) -> Ints:
+    """Each examinee's eligible items of greatest merit, in order. The first item wins a tie."""
+    size = max(1, _CHUNK_CELLS // len(step.ids))
+    if len(step) > size:
+        _ = step.theta  # Once for all the chunks.
+        chunks = (step.subset(slice(start, start + size)) for start in range(0, len(step), size))
+        return np.concatenate([top(merit, chunk, count) for chunk in chunks])
+    values = np.where(step.eligible, merit(step), -np.inf)
+    starts, best = np.arange(0, values.size, len(step.ids)), np.empty((count, len(step)), np.intp)
     for rank in range(count):
-        column = merit.argmax(axis=1)
-        value = merit[rows, column]
-        best[:, rank] = column
-        if np.count_nonzero(np.isfinite(value)) < len(value):
-            if np.isnan(value).any():
+        cells = starts + values.argmax(axis=1, out=best[rank])
+        found = values.take(cells)
+        if np.count_nonzero(np.isfinite(found)) < len(found):
+            if np.isnan(found).any():
                 raise InputError("a selection rule gave NaN as an item's merit")
-            best[value == -np.inf, rank] = NONE
-        merit[rows, column] = -np.inf
-    return best
+            best[rank, found == -np.inf] = NONE
+        values.put(cells, -np.inf)
+    return best.T
 
 
 R = TypeVar("R", bound=Rule)

@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from cat_engine.adaptive.ranking import Ranking
+from cat_engine.adaptive.ranking import Ranking, information
 from cat_engine.adaptive.rules import Selector, register
 from cat_engine.adaptive.step import Step
 from cat_engine.arrays import Floats, Ints
@@ -17,11 +17,11 @@ class MaxInformation(Selector):
     """The greatest Fisher information at θ."""
 
     def merit(self, step: Step) -> Floats:
-        return step.items.information(step.theta[:, None])
+        return information(step)
 
     def best(self, step: Step, count: int = 1) -> Ints:
         # The same choice either way, so a live test never waits for a table to be built.
-        if len(step) * len(step.items) < _RANKING_PAYS:
+        if len(step) * len(step.ids) < _RANKING_PAYS:
             return super().best(step, count)
         return step.table("ranking", lambda: Ranking(step.items, step.length)).best(step, count)
 
@@ -92,6 +92,17 @@ class Random(Selector):
 
     def merit(self, step: Step) -> Floats:
         return step.uniform(Purpose.SELECTION, len(step.items))
+
+    def best(self, step: Step, count: int = 1) -> Ints:
+        if count > 1:
+            return super().best(step, count)
+        # A few tries nearly always hit an eligible item, and cost far less than a draw per item.
+        tries = (step.uniform(Purpose.TRIES, 6) * len(step.items)).astype(np.intp)
+        free = step.free(tries)
+        best = np.take_along_axis(tries, free.argmax(axis=1)[:, None], axis=1)
+        if len(missed := np.flatnonzero(~free.any(axis=1))):
+            best[missed] = super().best(step.subset(missed))
+        return best
 
 
 @register("in_order")

@@ -159,20 +159,25 @@ class Session:
         self._access(now)
         result = self._issued if self.over else self._sitting.result()
         if result is None:
-            raise SessionError("this test has no scored items, so it has only `answers()`")
+            raise SessionError(
+                "this test or a section of it gave no scored items, so it has no score"
+            )
         return result
 
     def answers(self) -> dict[str, Event]:
         """What the candidate did with each item, by id and in order, as last scored."""
         return answers(self.events)
 
-    def rescore(self, bank: Bank, now: datetime | None = None) -> Result:
-        """Issue a new result from corrected keys or new parameters. The log keeps the old one."""
+    def rescore(self, bank: Bank, now: datetime | None = None) -> Result | None:
+        """Issue a new result from corrected keys or new parameters. The log keeps the old one.
+
+        Without parameters there is no result, and only `answers()` changes.
+        """
         now = self._access(now)
         if not self.over:
             raise SessionError("only a test that is over can be rescored")
         self._apply(rescored(self.plan, self.candidate, self.events, bank, now))
-        return self.result()
+        return self._issued
 
     def to_json(self) -> str:
         """The whole session. It holds the seed and the scoring, so keep it from the candidate."""

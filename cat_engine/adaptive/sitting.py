@@ -15,6 +15,8 @@ from cat_engine.bank import Item
 from cat_engine.errors import InputError
 from cat_engine.irt import Prior
 
+_ANSWERS = {False: np.array([False]), True: np.array([True])}
+
 
 class Sitting:
     def __init__(self, plan: Plan, candidate: Candidate) -> None:
@@ -44,15 +46,15 @@ class Sitting:
         """The section of the next item, or None if there is no more to ask."""
         if tryout := self._due_tryout():
             return tryout.section
-        current = self.cohort.current[0]
+        current = self.cohort.current.item()
         return None if current == DONE else self.plan.sections[current]
 
     def select(self) -> Item | None:
         """The next item, or None if its section turned out to have none left, and closed."""
         if tryout := self._due_tryout():
             return tryout
-        step = self._step(self.cohort.current[0])
-        place = self.cohort.select(step)[0]
+        step = self._step(self.cohort.current.item())
+        place = self.cohort.select(step).item()
         return None if place == NONE else self.plan.bank.items[step.positions[place]]
 
     def show(self, item: Item) -> None:
@@ -65,7 +67,7 @@ class Sitting:
             self._tryouts = [tryout for tryout in self._tryouts if tryout[2].id != item.id]
             return None, None
         step = self._step(self._index[item.section])
-        self.cohort.observe(step, np.array([step.pool.places[item.id]]), np.array([correct]))
+        self.cohort.observe(step, np.array([step.pool.places[item.id]]), _ANSWERS[correct])
         return step.track.theta.item(), step.track.se.item()
 
     def review(self, section: str) -> None:
@@ -105,5 +107,9 @@ class Sitting:
             track, current = self.cohort.tracks[section], self.cohort.current[0]
             passed = track.reason[0] != OPEN and (current == DONE or section < current)
             if after <= track.count[0] and (section == current or passed):
-                return item
+                return None if current != DONE and self._within_set(current) else item
         return None
+
+    def _within_set(self, section: int) -> bool:
+        within = self.plan.content[section].within_set(self._step(section))
+        return within is not None and bool(within[0])

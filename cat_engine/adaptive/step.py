@@ -119,7 +119,8 @@ class Step:
     @property
     def previous_estimate(self) -> Floats:
         """`estimate` before the last answer."""
-        return self.track.path[self.rows, self.count - 1]
+        earlier = self.track.path[self.rows, np.maximum(self.count - 2, 0)]
+        return np.where(self.count > 1, earlier, self.cohort.scoring_prior[0][self.view])
 
     @property
     def count(self) -> Ints:
@@ -167,9 +168,8 @@ class Step:
 
     def free(self, items: Ints) -> Bools:
         """`eligible` for just these items, (examinees, k), at a cost that follows k."""
-        barred = self.cohort.barred
-        start = self.rows * barred.shape[1] + self.cohort.plan.offsets[self.section]
-        return self._allowed(barred.ravel().take(items.T + start).T, items)
+        starts = self.cohort.starts[self.section][self.view]
+        return self._allowed(self.cohort.barred.take(items.T + starts).T, items)
 
     @property
     def crowding(self) -> int:
@@ -201,7 +201,7 @@ class Step:
         step._heeded = BARRED
         return step
 
-    def subset(self, which: Ints | Bools) -> "Step":
+    def subset(self, which: Ints | Bools | slice) -> "Step":
         """The same step for some of its examinees, in their present order."""
         step = Step(self.cohort, self.section, self.rows[which])
         step._filters, step._heeded = self._filters, self._heeded
@@ -209,7 +209,7 @@ class Step:
         return step
 
     def _allowed(self, bits: NDArray[np.uint8], items: Ints | None) -> Bools:
-        allowed: Bools = (bits & BARRED if self._heeded == BARRED else bits) == 0
+        allowed: Bools = np.logical_not(bits & BARRED if self._heeded == BARRED else bits)
         for test in self._filters:
             columns = np.arange(len(self.items))[None] if items is None else items
             allowed &= test(self.rows[:, None], columns)

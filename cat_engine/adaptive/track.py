@@ -13,12 +13,14 @@ from cat_engine.irt.grid import weights_from_logs
 if TYPE_CHECKING:
     from cat_engine.adaptive.pool import Pool
 
-_FAINT = 1e-100
+# NumPy is quicker with these than with Python's floats.
+_FAINT = np.array(1e-100)
+_SHIFT = np.array(1.5 * 2**22)  # Floats of this size are 2**-30 apart.
 
 
 def rounded(values: Floats) -> Floats:
     """Drop the last bits, in which a matrix product differs by block size."""
-    return np.rint(values * 1e9) / 1e9
+    return values + _SHIFT - _SHIFT
 
 
 class Track:
@@ -30,10 +32,10 @@ class Track:
         self.count = np.zeros(size, np.intp)
         self.given = np.full((size, pool.length), NONE, np.int32)
         self.right = np.zeros((size, pool.length), bool)
-        self.path = np.full((size, pool.length + 1), np.nan)
-        """The estimate before any answer, and after each."""
+        self.path = np.full((size, pool.length), np.nan)
+        """The estimate after each answer."""
+        self._starts = np.arange(size) * pool.length
         self.theta, self.se = np.full(size, mean), np.full(size, sd)
-        self.path[:, 0] = mean
         self._log_prior = prior.log_density(pool.grid.nodes)
         self.weights = np.full((size, len(pool.grid.nodes)), np.exp(self._log_prior))
         """The posterior from this section's own items, not normalised."""
@@ -45,18 +47,20 @@ class Track:
     def update(self, rows: Ints, view: Ints | slice, items: Ints, right: Bools) -> None:
         """Add an answer for each row. `view` is `rows` again, as a slice where it can be."""
         count = self.count[view]
-        self.given[rows, count], self.right[rows, count] = items, right
+        cells = self._starts[view] + count
+        self.given.put(cells, items)
+        self.right.put(cells, right)
         count += 1
         weights = self.weights[view]
-        weights *= self.pool.likelihood.take(2 * items + right, axis=0)
+        weights *= self.pool.likelihood.take(items + items + right, axis=0)
         if not isinstance(view, slice):
             self.count[view], self.weights[view] = count, weights
         total, theta, se = self.pool.grid.moments(weights)
         # Weights only shrink, so one that underflows matters only once the total is tiny too.
         if np.count_nonzero(faint := total < _FAINT):
             _, theta[faint], se[faint] = self.pool.grid.moments(self._rebuild(rows[faint]))
-        self.theta[view] = self.path[rows, count] = rounded(theta)
-        self.se[view] = rounded(se)
+        self.theta[view], self.se[view] = (theta := rounded(theta)), rounded(se)
+        self.path.put(cells, theta)
 
     def _rebuild(self, rows: Ints) -> Floats:
         """Work these posteriors out afresh, in logarithms."""

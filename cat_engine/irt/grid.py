@@ -74,9 +74,10 @@ class Grid:
 
     def moments(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
         """The total weight, mean and SD of each row of `weights` (people, nodes)."""
-        total, first, second = (weights @ self.powers)[..., 0]
-        mean = first / total
-        return total, mean, np.sqrt(abs(second / total - mean * mean))
+        sums = weights @ self.powers
+        total = sums[0, :, 0]
+        mean = sums[1, :, 0] / total
+        return total, mean, np.sqrt(abs(sums[2, :, 0] / total - mean * mean))
 
 
 def weights_from_logs(logs: Floats) -> Floats:

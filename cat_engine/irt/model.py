@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 
 from cat_engine.arrays import Floats
 
-_LOGIT_LIMIT = 300.0  # exp(2 × 300) is still a float
+# NumPy is quicker with these than with Python's floats. exp(2 × 300) is still finite.
+_ONE, _LOWEST_LOGIT, _HIGHEST_LOGIT = np.array(1.0), np.array(-300.0), np.array(300.0)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -51,9 +52,8 @@ class Parameters:
 
     def information(self, theta: ArrayLike) -> Floats:
         """Fisher information, P′² / (P Q)."""
-        e = self._odds_against(theta)
-        root = self.a * (self.d - self.c) * e / (1 + e)
-        return root * root / ((self.d + self.c * e) * (1 - self.d + (1 - self.c) * e))
+        rise, p, q = self._parts(theta)
+        return rise * rise / (p * q)
 
     def log_likelihoods(self, theta: ArrayLike) -> tuple[Floats, Floats]:
         """log P and log Q, exact far into the tails."""
@@ -66,9 +66,8 @@ class Parameters:
 
     def scores(self, theta: ArrayLike) -> tuple[Floats, Floats]:
         """The slopes of log P and log Q along θ."""
-        e = self._odds_against(theta)
-        rise = self.a * (self.d - self.c) * e / (1 + e)
-        return rise / (self.d + self.c * e), -rise / (1 - self.d + (1 - self.c) * e)
+        rise, p, q = self._parts(theta)
+        return rise / p, -rise / q
 
     def score_bound(self, theta: ArrayLike, direction: int) -> Floats:
         """The most that an answer can raise the log-likelihood, per unit of θ, at θ or beyond it
@@ -106,8 +105,14 @@ class Parameters:
         information = self.test_information(theta)
         return information / (information + 1)
 
+    def _parts(self, theta: ArrayLike) -> tuple[Floats, Floats, Floats]:
+        """P′, P and Q, each times 1 + e, in a form that loses nothing in the tails."""
+        e = self._odds_against(theta)
+        rise = self.a * (self.d - self.c) * e / (_ONE + e)
+        return rise, self.d + self.c * e, _ONE - self.d + (_ONE - self.c) * e
+
     def _odds_against(self, theta: ArrayLike) -> Floats:
         z: Floats = self.a * (self.b - np.asarray(theta))
-        np.minimum(z, _LOGIT_LIMIT, out=z)
-        np.maximum(z, -_LOGIT_LIMIT, out=z)
+        np.minimum(z, _HIGHEST_LOGIT, out=z)
+        np.maximum(z, _LOWEST_LOGIT, out=z)
         return np.exp(z, out=z)

@@ -25,6 +25,11 @@ def steps(track, rows):
             free[track.given[row, position]] = False
 
 
+def before(track):
+    """The estimate before each answer."""
+    return np.column_stack([np.zeros(len(track.path)), track.path])
+
+
 def slow_merit(rule, items, w, theta):
     p, at = items.probability(THETA[:, None]), items.probability(theta)
     if rule == "posterior_information":
@@ -49,7 +54,7 @@ def test_selection_rules(rule):
     for row, n, free in steps(track, range(6)):
         logs = slow_log_likelihood(items[track.given[row, :n]], track.right[row, :n], THETA)
         w = np.exp(logs - THETA**2 / 2)
-        merit = slow_merit(rule, items, w / w.sum(), track.path[row, n])
+        merit = slow_merit(rule, items, w / w.sum(), before(track)[row, n])
         assert track.given[row, n] == np.where(free, merit, -np.inf).argmax()
 
 
@@ -60,7 +65,7 @@ def test_the_ranking_is_exact(size, length, spread):
     test = make_test(Bank.from_parameters(items), stopping={"max_items": length})
     track = run(test, 800, theta=rng.normal(0, 1.5 * spread, (800, 1)))[0].tracks[0]
     for row, n, free in steps(track, range(0, 800, 5)):
-        assert track.given[row, n] == (items.information(track.path[row, n]) * free).argmax()
+        assert track.given[row, n] == (items.information(before(track)[row, n]) * free).argmax()
 
 
 def test_information_not_nearness_decides():
@@ -79,23 +84,32 @@ def test_stratified_selection_follows_theta_within_rising_strata():
     for row, n, free in steps(track, range(10)):
         stratum = np.argsort(items.a).reshape(5, -1)[n // 2]
         stratum = stratum[free[stratum]]
-        assert track.given[row, n] == stratum[abs(items.b[stratum] - track.path[row, n]).argmin()]
+        assert (
+            track.given[row, n] == stratum[abs(items.b[stratum] - before(track)[row, n]).argmin()]
+        )
 
 
 def test_randomesque_spreads_evenly_over_the_best_and_no_further():
     track = run(make_test(exposure={"rule": "randomesque", "best": 4}), 400)[0].tracks[0]
     ranks = []
     for row, n, free in steps(track, range(400)):
-        information = track.pool.items.information(track.path[row, n])
+        information = track.pool.items.information(before(track)[row, n])
         ranks.append((information[free] > information[track.given[row, n]]).sum())
     assert np.bincount(ranks) / len(ranks) == pytest.approx([0.25] * 4, abs=0.03)
+
+
+def test_random_selection_is_even_to_the_last_item():
+    test = make_test(make_bank(8), selection="random", stopping={"max_items": 8})
+    given = run(test, 8000)[0].tracks[0].given
+    assert (np.sort(given) == np.arange(8)).all()
+    assert all(np.bincount(place) == pytest.approx([1000] * 8, abs=110) for place in given.T)
 
 
 def test_progressive_goes_from_chance_to_merit():
     track = run(make_test(exposure="progressive"), 2000)[0].tracks[0]
     assert np.bincount(track.given[:, 0], minlength=120).min() > 3
     for row, n, free in steps(track, range(20)):
-        best = (track.pool.items.information(track.path[row, n]) * free).argmax()
+        best = (track.pool.items.information(before(track)[row, n]) * free).argmax()
         assert n < 9 or track.given[row, n] == best
 
 
@@ -150,11 +164,11 @@ def test_stopping_on_precision_uses_the_exact_sd():
     track = cohort.tracks[0]
     assert (reasons(cohort) == "max_se").sum() > 30
     for row in np.flatnonzero(reasons(cohort) == "max_se"):
-        before, after = (
+        earlier, after = (
             exact_eap(track.pool.items[track.given[row, :n]], track.right[row, :n])[1]
             for n in (track.count[row] - 1, track.count[row])
         )
-        assert before > 0.299 and after <= 0.301
+        assert earlier > 0.299 and after <= 0.301
 
 
 def test_one_answer_is_not_precise():
@@ -167,7 +181,7 @@ def test_one_answer_is_not_precise():
 def test_stopping_on_change_waits_for_the_minimum_length():
     cohort, _ = run(make_test(stopping={"max_items": 30, "min_items": 6, "min_change": 0.1}))
     track = cohort.tracks[0]
-    small = abs(np.diff(track.path))[:, 5:] < 0.1
+    small = abs(np.diff(before(track)))[:, 5:] < 0.1
     assert np.array_equal(track.count, np.where(small.any(axis=1), 6 + small.argmax(axis=1), 30))
     assert "min_change" in reasons(cohort)
 

@@ -290,3 +290,24 @@ def test_resuming_at_any_moment_makes_no_difference(seed, script):
     assert play(resume=True).events == session.events
     assert kinds(session).count("finished") == 1 and kinds(session)[-1] == "finished"
     assert sorted(e.at for e in session.events) == [e.at for e in session.events]
+
+
+def test_a_test_without_parameters_can_have_its_key_corrected():
+    bank = Bank(TWO.items[120:])
+    session = make_test(bank, stopping={"max_items": "all"}, tryout={"count": "all"}).start()
+    while item := session.next_item():
+        session.answer(item.id, choice="A")
+    assert session.rescore(Bank([replace(i, key="B") if i.id == "t2" else i for i in bank])) is None
+    assert [item for item, event in session.answers().items() if not event.correct] == ["t2"]
+
+
+def test_tryout_items_obey_exclusions_and_do_not_split_a_passage():
+    bank = Bank(
+        [replace(item, passage=f"p{n // 3}") for n, item in enumerate(make_bank(30, tryouts=3))]
+    )
+    content = {"sets": {"by": "passage"}, "excluded": ["t0"]}
+    test = make_test(bank, content=content, stopping={"max_items": 9}, tryout={"count": 3})
+    for seed in range(5):
+        shown = sit(test.start(seed))
+        assert sorted(item for item in shown if item[0] == "t") == ["t1", "t2"]
+        assert all(sum(i[0] == "q" for i in shown[: shown.index(t)]) % 3 == 0 for t in ("t1", "t2"))

@@ -1,0 +1,123 @@
+"""The engine beside Python mirt and catsim, and each rule beside the plain engine."""
+
+import numpy as np
+from catsim import ItemBank
+from catsim.estimation import NumericalSearchEstimator
+from catsim.selection import MaxInfoSelector
+from mirt import fscores
+from mirt.cat import CATEngine
+
+import cat_engine as cat
+from simulations.benchmarks.harness import Row, mirt_model, random_answers, random_bank, rmse, timed
+
+LENGTH = 20
+PLAIN = {"stopping": {"max_items": LENGTH}}
+
+
+def mirt_engine(bank):
+    return CATEngine(mirt_model(bank), se_threshold=1e-9, max_items=LENGTH, n_quadpts=61, seed=0)
+
+
+def simulation(items, people, peer_people):
+    """Our time includes building the tables. mirt's is scaled up from fewer examinees."""
+    bank, theta = random_bank(items), np.random.default_rng(2).standard_normal(peer_people)
+    peer, results = timed(lambda: mirt_engine(bank).run_batch_simulation(theta))
+    peer_error = rmse([result.theta for result in results], theta)
+    for workers in (1, 2):
+        ours, run = timed(
+            lambda w=workers: cat.simulate(bank, cat.Design(**PLAIN), examinees=people, workers=w)
+        )
+        yield Row(
+            f"Simulate {people:,}, 20 of {items:,} items, {workers} core{'s' * (workers > 1)}",
+            *(ours, "mirt", peer * people / peer_people),
+            f"RMSE {rmse(run.theta, run.true_theta):.3f}; mirt {peer_error:.3f}",
+        )
+
+
+def live(items, people=40):
+    """Whole tests, start and result included, divided by their length."""
+    bank = random_bank(items)
+    theta, answers = random_answers(bank, people)
+    test, engine = cat.AdaptiveTest(bank, cat.Design(**PLAIN)), mirt_engine(bank)
+    p = bank.parameters
+    pool = ItemBank(np.column_stack([p.a, p.b, p.c, p.d]))
+
+    def ours(row):
+        session = test.start(0)
+        while item := session.next_item():
+            session.answer(item.id, correct=row[int(item.id) - 1])
+        return session.result().composite.theta
+
+    def mirt(row):
+        engine.reset()
+        for _ in range(LENGTH):
+            state = engine.administer_item(row[engine.select_next_item()])
+        return state.theta
+
+    def catsim(row):
+        selector, estimator, given, estimate = (
+            MaxInfoSelector(),
+            NumericalSearchEstimator(),
+            [],
+            0.0,
+        )
+        for _ in range(LENGTH):
+            state = {"item_bank": pool, "administered_items": given, "est_theta": estimate}
+            given.append(selector.select(**state))
+            estimate = estimator.estimate(**state, response_vector=[bool(row[j]) for j in given])
+        return estimate
+
+    runs = {
+        sit.__name__: timed(lambda sit=sit: [sit(row) for row in answers.tolist()])
+        for sit in (ours, mirt, catsim)
+    }
+    peer = min(("mirt", "catsim"), key=lambda name: runs[name][0])
+    step = {name: seconds / people / LENGTH for name, (seconds, _) in runs.items()}
+    errors = "; ".join(f"{name} {rmse(found, theta):.3f}" for name, (_, found) in runs.items())
+    job = f"Live step through `Session`, {items:,} items"
+    yield Row(job, step["ours"], f"{peer}, the faster", step[peer], f"RMSE: {errors}")
+
+
+def scoring(people):
+    bank = random_bank(55)
+    _, answers = random_answers(bank, people)
+    model = mirt_model(bank)
+    peer, theirs = timed(lambda: fscores(model, answers, method="EAP", n_quadpts=61))
+    ours, found = timed(lambda: cat.score(answers, bank))
+    gap = np.abs(found["theta"].to_numpy() - np.ravel(theirs.theta)).max()
+    yield Row(f"EAP of {people:,} × 55", ours, "mirt", peer, f"largest difference {gap:.4f}")
+
+
+def rules(items=500, people=20_000):
+    bank = random_bank(items, seed=3)
+    cuts = {"composite": {"cuts": [50]}}
+    designs = {
+        **{name: {"selection": name} for name in ("posterior_information", "kullback_leibler")},
+        **{name: {"selection": name} for name in ("min_variance", "nearest_difficulty")},
+        **{name: {"selection": name} for name in ("a_stratified", "random")},
+        **{name: {"exposure": name} for name in ("randomesque", "progressive", "sympson_hetter")},
+        "conditional sympson_hetter": {"exposure": {"rule": "sympson_hetter", "edges": [-1, 0, 1]}},
+        "max_se": {"stopping": {"max_items": LENGTH, "max_se": 0.3}},
+        "min_information": {"stopping": {"max_items": LENGTH, "min_information": 0.3}},
+        "confident": {"stopping": {"max_items": LENGTH, "rules": ["confident"]}, **cuts},
+        "sprt": {"stopping": {"max_items": LENGTH, "rules": ["sprt"]}, **cuts},
+        "final WLE": {"scoring": {"estimator": "wle"}},
+    }
+    theta = np.random.default_rng(2).standard_normal(1000)
+    peer, _ = timed(lambda: mirt_engine(bank).run_batch_simulation(theta))
+    for name, settings in designs.items():
+        design = cat.AdaptiveTest(bank, cat.Design(**PLAIN | settings)).design
+        ours, run = timed(lambda d=design: cat.simulate(bank, d, examinees=people, workers=1), 1)
+        note = f"RMSE {rmse(run.theta, run.true_theta):.3f}"
+        job = f"Simulate {people:,}, {items} items, {name}"
+        yield Row(job, ours, "mirt, maximum information", peer * people / len(theta), note)
+
+
+def rows():
+    yield from simulation(300, 200_000, 5000)
+    yield from simulation(3000, 200_000, 1500)
+    for items in (300, 3000):
+        yield from live(items)
+    for people in (100_000, 1_000_000):
+        yield from scoring(people)
+    yield from rules()
