@@ -68,6 +68,11 @@ class Simulation:
                 raise AttributeError(f"{name} was not kept; simulate with keep={needed!r}")
             return object.__getattribute__(self, name)
 
+    def to_dict(self) -> dict[str, Any]:
+        """The figures, curves and exposure, for JSON."""
+        header = {"format": "cat-engine/simulation", "version": 1, "bank": self.bank.name}
+        return header | {"replay": self.replayed is not None} | self.performance.to_dict()
+
     def frame(self) -> "pl.DataFrame":
         """A row for each examinee."""
         import polars as pl

@@ -51,6 +51,10 @@ class Performance:
         figures = ", ".join(f"{k} {self.metrics[k]:.3f}" for k in ("items", "reliability", "rmse"))
         return f"<{self.name} ({self.scoring}), {self.examinees:,} examinees: {figures}>"
 
+    @property
+    def scored_by(self) -> str:
+        return self.scoring if self.scoring == "number right" else self.scoring.upper()
+
     def difference(self, other: "Performance", metric: str) -> tuple[float, float]:
         """This arm's metric less another's on the same people, and its Monte Carlo error."""
         gap = self.metrics[metric] - other.metrics[metric]
@@ -63,6 +67,32 @@ class Performance:
         for name, value in self.metrics.items():
             row |= {name: value, f"{name}_mcse": self.errors[name]}
         return row
+
+    def accuracy_table(self, replay: bool = False) -> tuple[list[str], list[list[str]]]:
+        """A header, and a row of text for each section and for the composite."""
+        formats = {
+            "items": ("Items", ".1f"),
+            "correlation": ("Correlation", ".3f"),
+            "reliability": ("Reliability", ".3f"),
+            "rmse": ("RMSE", ".3f"),
+            "bias": ("Bias", "+z.3f"),
+            "se": ("Mean SE", ".3f"),
+            "coverage": ("90% intervals\ncover", ".1%"),
+        }
+        for name in ("reliability", "coverage") if replay else ("correlation",):
+            del formats[name]
+        sections = self.target.sections
+        scales = {COMPOSITE: sections[0]}
+        if len(sections) > 1:
+            scales = {name: name for name in sections} | {COMPOSITE: "composite"}
+        rows = [
+            [
+                label,
+                *(cell(self.metrics[metric_name(m, scale)], f) for m, (_, f) in formats.items()),
+            ]
+            for scale, label in scales.items()
+        ]
+        return ["Score", *(title for title, _ in formats.values())], rows
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, for JSON."""
@@ -122,11 +152,13 @@ def _estimates(tally: Tally, scales: list[str], cuts: tuple[float, ...]) -> dict
         theta, bias, square, se, items, theta_square, product, covered = means("accuracy", index)
         variance, shared = theta_square - theta**2, product - theta * bias
         spread = variance + 2 * shared + square - bias**2
-        reliability = (variance + shared) ** 2 / (variance * spread)
+        varies = np.minimum(variance, spread) > 1e-9
+        correlation = np.where(varies, (variance + shared) / np.sqrt(variance * spread), np.nan)
         figures = {
             "items": items,
             **({"minutes": means("time", 0)[0]} if scale == COMPOSITE else {}),
-            "reliability": np.where(np.minimum(variance, spread) > 1e-9, reliability, np.nan),
+            "reliability": correlation**2,
+            "correlation": correlation,
             "rmse": np.sqrt(square),
             "bias": bias,
             "se": se,
@@ -143,6 +175,10 @@ def _estimates(tally: Tally, scales: list[str], cuts: tuple[float, ...]) -> dict
 
 def metric_name(metric: str, scale: str) -> str:
     return metric if scale == COMPOSITE else f"{scale}_{metric}"
+
+
+def cell(value: float, spec: str) -> str:
+    return "–" if np.isnan(value) else format(value, spec)
 
 
 def _jackknife(replicates: Floats) -> float:

@@ -1,0 +1,71 @@
+"""`cat-engine compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cat_engine.cli import options, output
+
+app = options.subcommand()
+
+ClusterOption = Annotated[
+    str | None, Option("--cluster", metavar="ADDRESS", help="A Dask scheduler to do the work.")
+]
+
+
+@app.command()
+def compare(
+    study: Annotated[
+        Path | None, Argument(metavar="[STUDY]", help="A study file in TOML.", show_default=False)
+    ] = None,
+    bank: Annotated[
+        str | None, Option(help="A bundled bank's name, or a file.", show_default="asvab-like")
+    ] = None,
+    scaling: options.ScalingOption = None,
+    design: Annotated[
+        list[str] | None,
+        Option(
+            help="A design's name or file; repeat for more.", show_default="standard, screening"
+        ),
+    ] = None,
+    examinees: Annotated[
+        int | None, Option(min=1, help="How many people to simulate.", show_default="10000")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(min=0, help="The same seed gives the same output.", show_default="0")
+    ] = None,
+    workers: options.WorkersOption = None,
+    cluster: ClusterOption = None,
+    out: options.OutOption = None,
+    json: options.JsonOption = False,
+    report: options.ReportOption = None,
+) -> None:
+    """Compare fixed forms and adaptive tests on the same simulated people."""
+    import cat_engine as cat
+    from cat_engine.cli.results import Results
+    from cat_engine.formats.writing import write_table
+    from cat_engine.simulation.comparison import LEGEND
+
+    settings = cat.load_study(
+        study, bank=bank, scaling=scaling, designs=design or None, examinees=examinees, seed=seed
+    )
+    results = Results([study, *settings.inputs], [out], report, json)
+    with output.progress("Simulating") as progress:
+        comparison = cat.compare(settings, workers=workers, cluster=cluster, progress=progress)
+
+    def html() -> str:
+        from cat_engine.report.study import study_page
+
+        return study_page(comparison)
+
+    if out:
+        write_table(comparison.frame(), out)
+    results.write_report(html)
+    if json:
+        output.print_json(comparison.to_dict())
+    if results.stdout_is_free:
+        for condition in comparison.conditions:
+            output.print_table(*condition.table(), title=condition.title)
+            output.print_text(f"\n{condition.verdict}\n")
+        output.print_text(LEGEND)

@@ -1,0 +1,92 @@
+"""The report of a comparison."""
+
+from collections.abc import Iterator
+
+from cat_engine.report import plots
+from cat_engine.report.page import Block, Code, Heading, Plot, Table, Verdict, page
+from cat_engine.scales.percentiles import CATEGORIES
+from cat_engine.simulation.comparison import LEGEND, Comparison, Condition, ordinal
+from cat_engine.simulation.performance import Performance, cell
+
+_MOST_PLOTTED = 12
+
+
+def study_page(comparison: Comparison) -> str:
+    """One self-contained HTML page: verdicts and tables, then plots, then the settings."""
+    conditions = comparison.conditions
+    several = len(conditions) > 1
+    blocks: list[Block] = []
+    for condition in conditions:
+        blocks += [Heading(condition.title)] * several
+        blocks += [Verdict(condition.verdict), Table(*condition.table(), LEGEND)]
+    for condition in conditions[:_MOST_PLOTTED]:
+        where = f": {condition.bank} ({condition.population})" * several
+        details = _details(condition)
+        blocks += [Heading(b.text + where) if isinstance(b, Heading) else b for b in details]
+    if len(conditions) > _MOST_PLOTTED:
+        blocks.append(f"Only the first {_MOST_PLOTTED} conditions are plotted.")
+    blocks += [
+        Heading("Settings"),
+        "Save this as study.toml in the folder where the study was run. Then "
+        "“cat-engine compare study.toml” gives these figures again.",
+        Code(comparison.settings),
+    ]
+    return page(comparison.name, blocks, "" if several else conditions[0].title)
+
+
+def _details(condition: Condition) -> Iterator[Block]:
+    tests, sections = condition.tests, plots.sections_of(condition)
+    yield Heading("Precision")
+    if len(tests) > plots.MOST_LINES:
+        yield f"The curves are those of the first {plots.MOST_LINES} tests."
+    yield Plot(plots.accuracy(condition), "Error and bias of the overall score along true ability.")
+    for section in sections if len(sections) > 1 else ():
+        yield Plot(plots.accuracy(condition, section), f"The same for {section} alone.")
+    yield Plot(
+        plots.information(condition),
+        "The information I of the items that examinees were given, at their true ability, "
+        "and the reliability I / (I + 1).",
+    )
+    yield Plot(plots.efficiency(condition), "What each test's precision costs. Top left is best.")
+    formats = {
+        "reliability": ("Reliability", ".4f"),
+        "rmse": ("RMSE", ".3f"),
+        "bias": ("Bias", "+z.3f"),
+        "coverage": ("90% intervals cover", ".1%"),
+    }
+    yield _with_errors(tests, formats)
+    if cuts := tests[0].target.cuts:
+        yield Heading("Decisions")
+        yield Plot(plots.passing(condition), "The chance of passing. A perfect test is a step.")
+        yield Plot(plots.calibration(condition), "Reported chances are right on the diagonal.")
+        kinds = {"false_pass": "Wrongly passed", "false_fail": "Wrongly failed"}
+        formats = {
+            f"{kind}_{cut:g}": (f"{words} at {ordinal(cut)}", ".2%")
+            for cut in cuts
+            for kind, words in kinds.items()
+        }
+        yield _with_errors(tests, formats)
+        yield _categories(tests)
+    yield Heading("Length and security")
+    yield Plot(plots.lengths(condition), "How many scored items examinees answer.")
+    yield Plot(plots.exposure(condition), "Lower is safer: fewer people have seen any one item.")
+
+
+def _with_errors(tests: tuple[Performance, ...], formats: dict[str, tuple[str, str]]) -> Table:
+    def both(test: Performance, metric: str, spec: str) -> str:
+        return f"{cell(test.metrics[metric], spec)} ± {cell(test.errors[metric], spec.lstrip('+'))}"
+
+    rows = [[t.name, t.scored_by, *(both(t, m, f) for m, (_, f) in formats.items())] for t in tests]
+    header = ["Test", "Scored by", *(title for title, _ in formats.values())]
+    return Table(header, rows, "Each ± is one Monte Carlo standard error.")
+
+
+def _categories(tests: tuple[Performance, ...]) -> Table:
+    lowest = list(CATEGORIES.values())
+    due = [f"{top - low:.1f}%" for low, top in zip(lowest, [*lowest[1:], 100], strict=True)]
+    rows = [[t.name, t.scored_by, *(f"{s:.1%}" for s in t.categories.values())] for t in tests]
+    return Table(
+        ["Test", "Scored by", *CATEGORIES],
+        [["Reference population", "", *due], *rows],
+        "The share of examinees reported in each category.",
+    )
