@@ -21,7 +21,7 @@ DESIGNS = {
     "booklets, 6,000 × 30 of 90": (6000, 90, 30, False),
     "adaptive, 6,000 × 20 of 150": (6000, 150, 20, True),
 }
-CARELESS = 0.02  # the share of people who answer at random when faults are planted
+CHEATS = 0.02  # the share of people who know the hardest fifth of the keys when faults are planted
 
 
 def answers_to_all(bank, people, faulty, rng):
@@ -32,10 +32,10 @@ def answers_to_all(bank, people, faulty, rng):
     chance = items.probability(theta[:, None])
     if faulty:
         chance[:, 1] = 0.4
-        chance[:, 2] = 0.2 + 0.8 * items[2].probability(np.abs(theta + 0.7) * 1.5 - 1.5) ** 2
+        chance[:, 2] = chance[:, 2] - 0.3 * np.exp(-(((theta - 0.8) / 0.6) ** 2))
         chance[:, 3] = items[3].probability(theta + 0.5)
         chance[:, 4] = items[4].probability(theta - 0.6 * focal)
-        chance[: int(people * CARELESS)] = 0.25
+        chance[: int(people * CHEATS), items.b > np.quantile(items.b, 0.8)] = 1
     right = rng.random(chance.shape) < chance
     if faulty:
         right[:, 5] = np.where(rng.random(people) < 0.4, right[:, 6], right[:, 5])
@@ -55,7 +55,9 @@ def sample(design, faulty, seed):
     if adaptive:
         test = cat.Design(stopping={"max_items": length}, exposure={"rule": "randomesque"})
         run = cat.simulate(bank, test, responses=(choices == 1).astype(np.int8), keep="answers")
-        choices *= run.responses.columns(bank.ids).dense() != 0
+        shown = np.zeros(choices.shape, bool)
+        shown[:, bank.positions(run.responses.items)] = run.responses.dense() != 0
+        choices *= shown
     else:
         booklet = rng.integers(6, size=people)[:, None] * size // 6
         choices *= (np.arange(size) - booklet) % size < length
@@ -71,6 +73,8 @@ def flagged(bank, responses):
     checked = cat.diagnose(responses, bank).sections["main"]
     flags = [*fitted.flags, *(flag for flag in checked.flags if flag.kind == "drift")]
     found = {kind: {int(f.item) - 1 for f in flags if f.kind == kind} for kind in FAULTS}
+    # A flat item may instead be refused an estimate.
+    found["weak"] |= set(np.flatnonzero(~fitted.fit.usable & (fitted.fit.answers >= 100)))
     return found, np.isin(np.arange(len(responses)), fitted.diagnostics.misfitting)
 
 
@@ -84,8 +88,8 @@ def rates(design, seeds):
         )
         for kind, item in FAULTS.items()
     }
-    careless = [misfit[: int(design[0] * CARELESS)] for _, misfit in planted]
-    return table | {"person": (np.mean([misfit for _, misfit in sound]), np.mean(careless))}
+    cheats = [misfit[: int(design[0] * CHEATS)] for _, misfit in planted]
+    return table | {"person": (np.mean([misfit for _, misfit in sound]), np.mean(cheats))}
 
 
 def main():

@@ -38,9 +38,9 @@ def calibrate(
     if isinstance(priors, bool):
         priors = Priors() if priors else NO_PRIORS
     held = None if anchors is None else dict.fromkeys(map(str, anchors))
-    settings = Settings(model, priors, held, min_answers, standard_errors)
+    settings = Settings(model, priors, held, min_answers, standard_errors, progress)
     loaded = None if bank is None else load_bank(bank)
-    return calibrate_bank(load_responses(responses, loaded, **reading), loaded, settings, progress)
+    return calibrate_bank(load_responses(responses, loaded, **reading), loaded, settings)
 
 
 def diagnose(
@@ -53,4 +53,4 @@ def diagnose(
     """Check a bank against answers. Only the people's mean and SD are estimated."""
     loaded = load_bank(bank)
     answers = load_responses(responses, loaded, **reading)
-    return calibrate_bank(answers, loaded, Settings(anchors="all"), progress)
+    return calibrate_bank(answers, loaded, Settings(anchors="all", progress=progress))

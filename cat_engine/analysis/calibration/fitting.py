@@ -21,7 +21,7 @@ from cat_engine.analysis.calibration.priors import (
     item_beliefs,
     population_beliefs,
 )
-from cat_engine.analysis.calibration.sample import Sample, head_counts
+from cat_engine.analysis.calibration.sample import Context, Sample, head_counts, informative
 from cat_engine.analysis.calibration.search import TOLERANCE, Climb, climb
 from cat_engine.analysis.calibration.status import Status, Statuses
 from cat_engine.arrays import Bools, Floats, Ints
@@ -130,16 +130,20 @@ def fit(
     priors: Priors = Priors(),  # noqa: B008 (immutable)
     known: Known | None = None,
     min_answers: int = MIN_ANSWERS,
+    context: Context | None = None,
+    earlier: Fit | None = None,
     progress: Progress | None = None,
 ) -> Fit:
     """Estimate the items. θ is standard normal in the largest group, unless something is `known`
-    of the items: then that sets the scale, and every group's mean and SD are estimated."""
+    of the items: then that sets the scale, and every group's mean and SD are estimated.
+    The search sets out from an `earlier` fit of the same responses, if there is one."""
     if model not in MODELS:
         raise unknown("model", model, MODELS)
     known = known or Known.nothing(len(responses.items))
     with one_thread():
-        job = _Job(_with_answers(responses), model, known, priors if model == "3pl" else NO_PRIORS)
-        return job.run(min_answers, progress)
+        sample = _with_answers(responses, context)
+        job = _Job(sample, model, known, priors if model == "3pl" else NO_PRIORS)
+        return job.run(min_answers, earlier, progress)
 
 
 @cache
@@ -153,26 +157,23 @@ def one_thread() -> AbstractContextManager[object]:
     return limit
 
 
-def _with_answers(responses: Responses) -> Responses:
+def _with_answers(responses: Responses, context: Context | None) -> Sample:
     """Without the people who tell nothing. The rest keep their row numbers as ids."""
-    counted = np.asarray((responses.signs != 0).sum(axis=1) > 0)
-    for factor in (responses.frequencies, responses.weights):
-        if factor is not None:
-            counted &= factor > 0
+    counted = informative(responses)
     if not counted.any():
         raise InputError("there are no answers to calibrate")
-    if counted.all():
-        return responses
-    ids = np.arange(1, len(responses) + 1) if responses.ids is None else responses.ids
-    return replace(responses, ids=ids).people(counted)
+    if not counted.all():
+        ids = np.arange(1, len(responses) + 1) if responses.ids is None else responses.ids
+        responses = replace(responses, ids=ids).people(counted)
+    return Sample(responses, context and Context(*(values[counted] for values in context)))
 
 
 class _Job:
     """Fits, leaves out the items whose slopes grow without end, and fits again."""
 
-    def __init__(self, responses: Responses, model: Model, known: Known, priors: Priors) -> None:
-        self.responses, self.model, self.known = responses, model, known
-        self.sample = Sample(responses)
+    def __init__(self, sample: Sample, model: Model, known: Known, priors: Priors) -> None:
+        self.sample, self.model, self.known = sample, model, known
+        self.responses = responses = sample.responses
         self.items = len(responses.items)
         member = self.sample.group[:, None] == np.arange(len(self.sample.groups))
         totals = self.sample.totals(member * head_counts(responses)[:, None])
@@ -184,7 +185,7 @@ class _Job:
         self.belief = item_beliefs(priors, known)
         self.linked = known.has_scale
 
-    def run(self, min_answers: int, progress: Progress | None) -> Fit:
+    def run(self, min_answers: int, earlier: Fit | None, progress: Progress | None) -> Fit:
         status = checks.screened(self.right, self.wrong, self.answers, min_answers)
         status[self.known.fixed] = [Status.FIXED]
         if self.linked and self.answers[self.known.held].sum() < min_answers:
@@ -193,12 +194,16 @@ class _Job:
         # they chose the next item, and leaving them out would bias the rest.
         active = (status == Status.ESTIMATED) | (self.known.held & (self.answers > 0))
         start, iterations = self._start(), 0
+        if earlier and earlier.solution:
+            start[self._with_groups(earlier.solution.columns)] = earlier.solution.point.rows
+            iterations = earlier.iterations
         while (obstacle := self._obstacle(active)) is None:
             columns = np.flatnonzero(active)
             likelihood = self._likelihood(columns)
-            result = _search(likelihood, start[columns], progress)
+            rows = self._with_groups(columns)
+            result = _search(likelihood, start[rows], progress)
             iterations += result.iterations
-            start[columns] = result.point.rows[: len(columns)]
+            start[rows] = result.point.rows
             steep = columns[checks.too_steep(likelihood, result.point)]
             status[steep], active[steep] = [Status.RUNAWAY], False
             if not len(steep):
@@ -218,6 +223,9 @@ class _Job:
         together = min(active.sum(), self.sample.lengths.max())
         return Status.TOO_SHORT if together < MODELS.index(self.model) + 2 else None
 
+    def _with_groups(self, columns: Ints) -> Ints:
+        return np.append(columns, self.items + np.arange(len(self.sample.groups)))
+
     def _start(self) -> Floats:
         held, bank = self.known.held, self.known.parameters
         slope = np.full(self.items, np.median(bank.a[held]) if self.linked else 1.2)
@@ -227,16 +235,18 @@ class _Job:
         rows[held] = self.belief.mean[held]
         if self.model != "3pl":
             rows[~self.known.fixed, GUESSING] = NO_GUESSING
-        return rows
+        return np.vstack([rows, np.zeros((len(self.sample.groups), 3))])
 
     def _likelihood(self, columns: Ints) -> Likelihood:
         sample = self.sample
         if len(columns) < self.items:
-            sample = Sample(self.responses.columns([self.responses.items[c] for c in columns]))
+            sample = Sample(
+                self.responses.columns([self.responses.items[c] for c in columns]), sample.context
+            )
         self._check_groups(columns)
         free = np.ones((self.items, 3), bool)
         free[:, SLOPE] = self.model != "1pl"
-        free[:, GUESSING] = self._start()[:, GUESSING] > NO_GUESSING
+        free[:, GUESSING] = self._start()[: self.items, GUESSING] > NO_GUESSING
         free[self.known.fixed] = False
         groups = np.tile([True, True, False], (len(sample.groups), 1))
         groups[0] &= self.linked
@@ -275,7 +285,7 @@ class _Job:
         return Fit(self.responses, self.model, tuple(status), *results)
 
 
-def _search(likelihood: Likelihood, items: Floats, progress: Progress | None) -> Climb:
+def _search(likelihood: Likelihood, start: Floats, progress: Progress | None) -> Climb:
     def interrupt(point: Point, remaining: float) -> bool:
         if progress:
             # What remains falls about geometrically, from the order of the sample's size.
@@ -283,5 +293,4 @@ def _search(likelihood: Likelihood, items: Floats, progress: Progress | None) ->
             progress(np.clip(first - np.log(max(remaining / TOLERANCE, 1)), 0, first), first)
         return bool(checks.too_steep(likelihood, point).any())
 
-    groups = np.zeros((len(likelihood.sample.groups), 3))
-    return climb(likelihood, np.vstack([items, groups]), interrupt)
+    return climb(likelihood, start, interrupt)

@@ -63,13 +63,31 @@ class Likelihood:
         mean, sd = (values[:, None] for values in self.populations(rows))
         z = (nodes - mean) / sd
         density = np.log((nodes[1] - nodes[0]) / (sd * np.sqrt(2 * np.pi))) - z * z / 2
-        group_scores = np.stack([z / sd, z * z - 1, np.zeros_like(z)], axis=-1)
-        return np.vstack([*np.log(chance), density]), np.vstack([*scores, group_scores])
+        groups = [(density, z / sd, z * z - 1)]
+        if self.sample.context:
+            groups += [(z, -np.ones_like(z) / sd, -z), (-z * z / 2, z / sd, z * z)]
+        logs, by_mean, by_sd = np.hstack(groups)
+        group_scores = np.stack([by_mean, by_sd, np.zeros_like(logs)], axis=-1)
+        return np.vstack([*np.log(chance), logs]), np.vstack([*scores, group_scores])
 
     def by_row(self, by_event: Floats) -> Floats:
-        """Add each item's two events together."""
+        """Add each item's events together, and each group's."""
         items = self.sample.items
-        return np.vstack([by_event[:items] + by_event[items : 2 * items], by_event[2 * items :]])
+        groups = by_event[2 * items :].reshape(-1, len(self.sample.groups), *by_event.shape[1:])
+        return np.vstack([by_event[:items] + by_event[items : 2 * items], groups.sum(axis=0)])
+
+    def group_counts(self, counts: Floats) -> Floats:
+        """How many of each group are at each node, (groups, nodes)."""
+        return counts[2 * self.sample.items :][: len(self.sample.groups)]
+
+    def abilities(self, point: Point) -> tuple[Floats, Floats]:
+        """Each person's posterior mean and SD."""
+        mean, square = np.empty((2, len(self.sample.mass)))
+        for (rows, _), posterior, _ in self.sample.posteriors(
+            self.tables(point.rows, point.nodes)[0]
+        ):
+            mean[rows], square[rows] = posterior @ point.nodes, posterior @ point.nodes**2
+        return mean, np.sqrt(np.maximum(square - mean**2, 1e-12))
 
     def gradient(self, counts: Floats, scores: Floats) -> Floats:
         """Of the log-likelihood alone, (rows, 3)."""
@@ -80,14 +98,22 @@ class Likelihood:
         counts, log_likelihood = self.sample.expected_counts(logs)
         offset = (rows - self.belief.mean) * self.movable
         pull = np.einsum("rij,rj->ri", self.belief.precision, offset)
-        answers = 2 * self.sample.items
-        expected = counts.copy()
-        shown = self.by_row(counts)[: self.sample.items]
-        expected[:answers] = np.tile(shown, (2, 1)) * np.exp(logs[:answers])
-        fisher = self.by_row((scores * expected[..., None]).mT @ scores)
         value = log_likelihood - float(np.vdot(offset, pull)) / 2
         gradient = (self.gradient(counts, scores) - pull) * self.movable
+        fisher = self._information(rows, counts, logs, scores)
         return Point(rows, nodes, counts, log_likelihood, value, gradient, fisher)
+
+    def _information(self, rows: Floats, counts: Floats, logs: Floats, scores: Floats) -> Floats:
+        items, context = self.sample.items, self.sample.context
+        shown = self.by_row(counts)[:items]
+        expected = np.zeros_like(counts)
+        expected[: 2 * items] = np.tile(shown, (2, 1)) * np.exp(logs[: 2 * items])
+        fisher = self.by_row((scores * expected[..., None]).mT @ scores)
+        people = self.group_counts(counts).sum(axis=1)
+        tightness = np.mean(1 / context.variance) if context else 1.0
+        fisher[items:, 0, 0] = people * tightness / self.populations(rows)[1] ** 2
+        fisher[items:, 1, 1] = people * (1 + tightness)
+        return fisher
 
     def covariance_times(self, point: Point, vector: Floats) -> Floats:
         """A cheap stand-in for the inverse information, applied to a vector of shape (rows, 3).
@@ -125,8 +151,10 @@ class Likelihood:
         low, high = (mean - _REACH * sd).min(), (mean + _REACH * sd).max()
         table = information(items, self.d, np.linspace(low, high, 31)[4:-4])
         most = np.sort(table, axis=0)[-self.sample.lengths.max() :].sum(axis=0).max()
+        context = self.sample.context
+        narrowest = sd.min() * np.sqrt(context.variance.min() if context else 1)
         steepest = max(np.abs(items[:, SLOPE]).max(), 3 / sd.min())
-        spacing = min(1.4 / np.sqrt(most + sd.min() ** -2), 1.6 / steepest)
+        spacing = min(1.4 / np.sqrt(most + narrowest**-2), 1.6 / steepest)
         spacing = max(spacing, (high - low) / _MOST_NODES)
         if nodes is not None and nodes[0] <= low and high <= nodes[-1]:  # noqa: SIM102
             if nodes[1] - nodes[0] <= spacing:

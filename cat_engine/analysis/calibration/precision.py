@@ -25,7 +25,7 @@ def covariances(likelihood: Likelihood, point: Point) -> Floats:
     sample, free = likelihood.sample, likelihood.movable
     free[: sample.items, GUESSING] &= point.rows[: sample.items, GUESSING] > _NO_GUESSING_BELOW
     size = free.sum()
-    joint = size <= _MOST_JOINT and len(sample.mass) * size**2 <= _MOST_WORK
+    joint = not sample.context and size <= _MOST_JOINT and len(sample.mass) * size**2 <= _MOST_WORK
     blocks = (_jointly if joint else _row_by_row)(likelihood, point, free)
     return blocks * (free[:, :, None] & free[:, None, :]) * design_effect(sample.responses)
 

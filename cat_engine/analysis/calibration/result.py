@@ -3,12 +3,14 @@
 import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cat_engine.analysis.calibration.fitting import Fit, Progress, one_thread
+from cat_engine.analysis.calibration.battery import fit_together
+from cat_engine.analysis.calibration.fitting import Fit, one_thread
+from cat_engine.analysis.calibration.sample import informative
 from cat_engine.analysis.calibration.sections import (
     ERRORS,
     Settings,
@@ -119,26 +121,30 @@ class Calibration:
         return head | {"sections": sections, "items": self.items()}
 
 
-def calibrate_bank(
-    responses: Responses, bank: Bank | None, settings: Settings, progress: Progress | None = None
-) -> Calibration:
+def calibrate_bank(responses: Responses, bank: Bank | None, settings: Settings) -> Calibration:
     bank = bank or Bank((Item(item, source=TRYOUT) for item in responses.items), "calibrated")
     _check_anchors(bank, settings)
-    answered = np.asarray((responses.signs != 0).sum(axis=0) > 0)
-    places = np.argsort(bank.positions(responses.items))
+    parts = _by_section(responses, bank)
+    fits = fit_together(list(parts.values()), partial(fit_section, bank, settings))
     sections, changed = {}, {}
-    for name in bank.sections:
-        own = [j for j in places if bank[responses.items[j]].section == name]
-        if answered[own].any():
-            part = responses.columns([responses.items[j] for j in own])
-            found = fit_section(part, bank, settings, progress)
-            sections[name] = Section(name, found, describe_scale(found, bank))
-            changed |= calibrated_items(found, bank, settings.standard_errors)
-            changed |= {
-                item: replace(changed[item], source=TRYOUT) for item in sections[name].held_back
-            }
+    for name, found in zip(parts, fits, strict=True):
+        sections[name] = section = Section(name, found, describe_scale(found, bank))
+        changed |= calibrated_items(found, bank, settings.standard_errors)
+        changed |= {item: replace(changed[item], source=TRYOUT) for item in section.held_back}
     _check_outcome(list(sections.values()), settings)
     return Calibration(Bank((changed.get(item.id, item) for item in bank), bank.name), sections)
+
+
+def _by_section(responses: Responses, bank: Bank) -> dict[str, Responses]:
+    """The sections in which anyone answered, with their items in the bank's order."""
+    members: dict[str, list[str]] = {}
+    for position in np.sort(bank.positions(responses.items)):
+        members.setdefault(bank.items[position].section, []).append(bank.ids[position])
+    parts = {name: responses.columns(items) for name, items in members.items()}
+    parts = {name: part for name, part in parts.items() if informative(part).any()}
+    if not parts:
+        raise InputError("there are no answers to calibrate")
+    return parts
 
 
 def _check_anchors(bank: Bank, settings: Settings) -> None:
@@ -149,8 +155,6 @@ def _check_anchors(bank: Bank, settings: Settings) -> None:
 
 
 def _check_outcome(sections: list[Section], settings: Settings) -> None:
-    if not sections:
-        raise InputError("there are no answers to calibrate")
     if not any(section.fit.usable.any() for section in sections):
         reasons = Counter(status for section in sections for status in section.fit.status)
         text = ", ".join(f"{status} ({count:,})" for status, count in reasons.most_common())
@@ -160,8 +164,8 @@ def _check_outcome(sections: list[Section], settings: Settings) -> None:
     for section in sections:
         if section.fit.solution and not section.fit.converged:
             warnings.warn(
-                f"section {section.name!r} did not converge in {section.fit.iterations} iterations, "
-                "so its estimates are not final; use priors, a simpler model or more people",
+                f"section {section.name!r} did not converge, so its estimates are not final; "
+                "use priors, a simpler model or more people",
                 stacklevel=4,
             )
 

@@ -3,7 +3,8 @@
 Everything known of a person is a set of *events*: a right answer to item j (event j), a wrong one
 (event J + j), and belonging to group g (event 2J + g). A table with each event's log-chance at
 each node, summed over a person's events, is their log-posterior. Time and memory follow the
-number of answers.
+number of answers. A `Context` gives each group two more events, which happen by degrees and tilt
+its normal curve into each person's own.
 """
 
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cat_engine.arrays import Floats, Ints
+from cat_engine.arrays import Bools, Floats, Ints
 from cat_engine.errors import InputError
 from cat_engine.responses import Responses
 
@@ -21,6 +22,13 @@ _DENSE_CELLS = 40_000  # of a block that stays in a core's cache
 _SPARSE_ROWS = 4096
 
 
+class Context(NamedTuple):
+    """What other sections imply of each person's θ, in their group's standard units."""
+
+    mean: Floats
+    variance: Floats
+
+
 class Block(NamedTuple):
     rows: slice
     events: Any
@@ -28,7 +36,8 @@ class Block(NamedTuple):
 
 
 class Sample:
-    def __init__(self, responses: Responses) -> None:
+    def __init__(self, responses: Responses, context: Context | None = None) -> None:
+        self.context = context
         self.responses, self.mass = responses, responses.mass
         self.groups, self.group = _numbered_groups(responses)
         self.items = len(responses.items)
@@ -36,7 +45,10 @@ class Sample:
         self.lengths: Ints = (signs != 0).sum(axis=1)
         """How many items each person answered."""
         share = self.lengths.mean() / max(self.items, 1)
-        self.complete, self.sparse = bool(share == 1), bool(share < _SPARSE_BELOW)
+        self.complete, self.sparse = bool(share == 1 and not context), bool(share < _SPARSE_BELOW)
+        self._constant = np.zeros(len(self.mass))
+        if context:
+            self._constant -= (context.mean**2 / context.variance + np.log(context.variance)) / 2
         self._blocks = list(self._sparse_blocks() if self.sparse else self._dense_blocks())
 
     def posteriors(self, logs: Floats) -> Iterator[tuple[Block, Floats, Floats]]:
@@ -54,7 +66,7 @@ class Sample:
             np.exp(np.maximum(table, -300.0, out=table), out=table)  # subnormals are slow
             total = table.sum(axis=1, keepdims=True)
             table *= 1 / total
-            yield Block(rows, events), table, (peak + np.log(total))[:, 0]
+            yield Block(rows, events), table, (peak + np.log(total))[:, 0] + self._constant[rows]
 
     def expected_counts(self, logs: Floats) -> tuple[Floats, float]:
         """How often each event happened at each node, (events, nodes), and the log-likelihood."""
@@ -82,16 +94,27 @@ class Sample:
         for rows in slices(len(self.mass), max(256, _DENSE_CELLS // max(self.items, 1))):
             signs = self.responses.dense(rows)
             answers = [signs > 0] if self.complete else [signs > 0, signs < 0]
-            member = self.group[rows, None] == np.arange(len(self.groups))
-            yield Block(rows, np.hstack([*answers, member]).view(np.uint8))
+            yield Block(rows, np.hstack([*answers, self._group_events(rows)]))
 
     def _sparse_blocks(self) -> Iterator[Block]:
         from scipy.sparse import csr_array, hstack
 
         for rows in slices(len(self.mass), _SPARSE_ROWS):
             signs: Any = csr_array(self.responses.signs[rows])
-            member = csr_array(self.group[rows, None] == np.arange(len(self.groups)))
+            member = csr_array(self._group_events(rows))
             yield Block(rows, hstack([signs > 0, signs < 0, member], format="csr"))
+
+    def _group_events(self, rows: slice) -> Any:
+        member = self.group[rows, None] == np.arange(len(self.groups))
+        if self.context is None:
+            return member
+        mean, variance = (values[rows, None] for values in self.context)
+        return np.hstack([member, member * mean / variance, member * (1 / variance - 1)])
+
+
+def informative(responses: Responses) -> Bools:
+    """Who answered something, and counts for something."""
+    return np.asarray(((responses.signs != 0).sum(axis=1) > 0) & (responses.mass > 0))
 
 
 def slices(count: int, size: int) -> Iterator[slice]:

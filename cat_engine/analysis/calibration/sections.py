@@ -8,6 +8,7 @@ import numpy as np
 
 from cat_engine.analysis.calibration.fitting import MIN_ANSWERS, Fit, Model, Progress, fit
 from cat_engine.analysis.calibration.priors import Known, Priors
+from cat_engine.analysis.calibration.sample import Context
 from cat_engine.analysis.calibration.status import Status
 from cat_engine.bank import TRYOUT, Bank, Item
 from cat_engine.responses import Responses
@@ -22,16 +23,21 @@ _WITHDRAWN = (Status.NOT_RISING, Status.RUNAWAY)
 class Settings:
     model: Model | None = None
     """None follows the bank's items, and is the 3PL for a new scale."""
-    priors: Priors = Priors()
+    priors: Priors = Priors()  # noqa: RUF009 (immutable)
     anchors: Collection[str] | Literal["all"] | None = None
     """The items held fixed. None means all that are neither predicted nor tryout; "all" estimates
     nothing."""
     min_answers: int = MIN_ANSWERS
     standard_errors: bool = True
+    progress: Progress | None = None
 
 
 def fit_section(
-    responses: Responses, bank: Bank, settings: Settings, progress: Progress | None = None
+    bank: Bank,
+    settings: Settings,
+    responses: Responses,
+    context: Context | None,
+    earlier: Fit | None,
 ) -> Fit:
     """`responses` are to items of one section of the bank."""
     items = [bank[item] for item in responses.items]
@@ -49,7 +55,9 @@ def fit_section(
         priors=settings.priors,
         known=known,
         min_answers=np.iinfo(np.int64).max if only_check else settings.min_answers,
-        progress=progress,
+        context=context,
+        earlier=earlier,
+        progress=settings.progress,
     )
     if only_check:
         status = (s if s is Status.FIXED else Status.NOT_ESTIMATED for s in found.status)

@@ -65,6 +65,6 @@ def not_rising(likelihood: Likelihood, point: Point) -> Bools:
 
 def _spread(likelihood: Likelihood, point: Point) -> tuple[float, float]:
     """The mean and SD of θ over all the groups."""
-    weights = point.counts[2 * likelihood.sample.items :].sum(axis=0)
+    weights = likelihood.group_counts(point.counts).sum(axis=0)
     mean = np.average(point.nodes, weights=weights)
     return float(mean), float(np.sqrt(np.average((point.nodes - mean) ** 2, weights=weights)))

@@ -50,7 +50,8 @@ def left_out_lines(section: Section, most: int) -> Iterator[str]:
     for status, items in section.not_estimated.items():
         yield f"Not estimated, {status}: {listing(items, most)}."
     if section.held_back:
-        yield f"Unscored (source = tryout) until the key is checked: {listing(section.held_back, most)}."
+        names = listing(section.held_back, most)
+        yield f"Left unscored (source = tryout) until the key is checked: {names}."
 
 
 def item_table(records: list[Record]) -> tuple[list[str], list[list[object]]]:

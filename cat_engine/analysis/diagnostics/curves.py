@@ -63,13 +63,23 @@ class Residuals:
         self.variance = (self.shown * self.chance * (1 - self.chance)).sum(axis=1) / self.inflation
         shares = self.shown / self.shown.sum(axis=1, keepdims=True)
         centred = self.nodes - shares @ self.nodes[:, None]
-        standard = centred / np.sqrt((shares * centred**2).sum(axis=1, keepdims=True))
+        self.spread = np.sqrt((shares * centred**2).sum(axis=1))
+        standard = centred / self.spread[:, None]
         self.powers = np.stack([standard.clip(-2.5, 2.5) ** k for k in range(4)], axis=-1)
 
     @property
     def gap(self) -> Floats:
         """The proportion right less the expected one, (items,)."""
         return ratio((self.right - self.shown * self.chance).sum(axis=1), self.shown.sum(axis=1))
+
+    def steepest(self) -> Floats:
+        """The slope of a 2PL through the answers, in one step from flat, plus 1.645 SE."""
+        p = ratio(self.right.sum(axis=1), self.shown.sum(axis=1))
+        rise = ((self.right - self.shown * p[:, None]) * self.powers[..., 1]).sum(axis=1)
+        variance = self.answers * p * (1 - p)
+        return ratio(
+            rise / self.inflation + 1.645 * np.sqrt(variance.clip(0)), variance * self.spread
+        )
 
     def drift(self) -> Test:
         """Would another slope and intercept fit better?"""

@@ -96,12 +96,9 @@ def _weak(found: Diagnostics) -> Findings:
     flat = estimated & (a * sd < WEAK_SLOPE)
     for j in _where(flat):
         yield j, f"barely tells people apart (a = {a[j]:.2f})"
-    # A 3PL fits an item that measures nothing as one too hard for everybody. In adaptive data the
-    # people who see an item are alike, so a low correlation means little.
-    if found.sample.complete:
-        low = (r + 1.645 / np.sqrt(found.classical.size) < WEAK_CORRELATION) & found.fit.usable
-        for j in _where(low & ~flat):
-            yield j, f"barely tells these people apart (r = {r[j]:.2f})"
+    # A 3PL fits an item that measures nothing as one too hard for everybody.
+    for j in _where((found.steepest * sd < WEAK_SLOPE) & found.fit.usable & ~flat):
+        yield j, f"barely tells these people apart (r = {r[j]:.2f})"
 
 
 def _misfit(found: Diagnostics) -> Findings:

@@ -1,10 +1,12 @@
 """Each person's θ, how well their answers fit it, and how reliable such scores are."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from cat_engine.analysis.calibration.fitting import Solution
+from cat_engine.analysis.calibration.sample import Sample
 from cat_engine.analysis.diagnostics.answers import Answers, answer_blocks, ratio
 from cat_engine.arrays import Floats
 from cat_engine.irt import Parameters
@@ -24,12 +26,9 @@ class People(NamedTuple):
 
 
 def measure_people(solution: Solution) -> People:
-    likelihood, point = solution.likelihood, solution.point
-    sample, items = likelihood.sample, solution.parameters
-    theta, se, fit = np.empty((3, len(sample.mass)))
-    for (rows, _), posterior, _ in sample.posteriors(likelihood.tables(point.rows, point.nodes)[0]):
-        theta[rows] = posterior @ point.nodes
-        se[rows] = np.sqrt(posterior @ point.nodes**2 - theta[rows] ** 2)
+    sample, items = solution.likelihood.sample, solution.parameters
+    theta, se = solution.likelihood.abilities(solution.point)
+    fit = np.empty(len(theta))
     for answers in answer_blocks(sample.responses):
         fit[answers.rows] = _person_fit(answers, items[answers.item], answers.of(theta))
     fit[sample.lengths < LEAST_ANSWERS] = np.nan
@@ -61,18 +60,26 @@ class Reliability(NamedTuple):
     """Along θ, for the people who scored there, on the items that they answered."""
 
 
-def measure_reliability(items: Parameters, people: People, mass: Floats) -> Reliability:
-    mean = np.average(people.theta, weights=mass)
-    captured = np.average((people.theta - mean) ** 2, weights=mass)
-    variance = captured + np.average(people.se**2, weights=mass)
+def measure_reliability(solution: Solution, people: People) -> Reliability:
+    likelihood, items, mass = (
+        solution.likelihood,
+        solution.parameters,
+        solution.likelihood.sample.mass,
+    )
+    scores, se, _ = people
+    if likelihood.sample.context:  # a section's reported score rests on its own items
+        alone = replace(likelihood, sample=Sample(likelihood.sample.responses))
+        scores, se = alone.abilities(solution.point)
+    mean = np.average(scores, weights=mass)
+    captured = np.average((scores - mean) ** 2, weights=mass)
+    variance = captured + np.average(se**2, weights=mass)
     steps = np.arange(-12, 13)
     theta = (np.rint(mean * 4) + steps * max(np.rint(np.sqrt(variance)), 1)) / 4
     information = items.test_information(theta) * variance
-    place = np.rint((people.theta - theta[0]) / (theta[1] - theta[0])).astype(int)
+    place = np.rint((scores - theta[0]) / (theta[1] - theta[0])).astype(int)
     inside = (place >= 0) & (place < len(theta))
     errors, counts = (
-        np.bincount(place[inside], values[inside], len(theta))
-        for values in (mass * people.se**2, mass)
+        np.bincount(place[inside], values[inside], len(theta)) for values in (mass * se**2, mass)
     )
     as_taken = 1 - ratio(errors, counts) / variance
     return Reliability(float(captured / variance), theta, information / (information + 1), as_taken)

@@ -75,6 +75,11 @@ class Diagnostics:
         return self._if_fixed(self.residuals.gap)
 
     @cached_property
+    def steepest(self) -> Floats:
+        """An upper bound on each item's slope among the people who answered it."""
+        return np.asarray(self._by_item(self.residuals.steepest()))
+
+    @cached_property
     def dif(self) -> Dif | None:
         dif = self.residuals.dif()
         return dif and Dif(self._by_item(dif.group, 0), *map(self._by_item, dif[1:]))
@@ -86,7 +91,7 @@ class Diagnostics:
 
     @cached_property
     def reliability(self) -> Reliability:
-        return measure_reliability(self.solution.parameters, self.people, self.sample.mass)
+        return measure_reliability(self.solution, self.people)
 
     @cached_property
     def rankings(self) -> Rankings | None:

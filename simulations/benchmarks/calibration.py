@@ -1,0 +1,122 @@
+"""`calibrate` against the peers mirt and theta-irt, and against reading its input."""
+
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+import warnings
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+import cat_engine as cat
+from simulations.benchmarks.harness import Row, random_answers, random_bank, rmse, timed
+
+
+def recovery(found, bank):
+    truth = bank.parameters
+    return ", ".join(f"{rmse(getattr(found, k), getattr(truth, k)):.3f}" for k in "abc")
+
+
+def log_likelihood(items, right):
+    """Of any program's estimates, on one fine grid."""
+    nodes = np.linspace(-6, 6, 121)
+    yes, no = items[:, None].log_likelihoods(nodes)
+    weights = np.exp(-(nodes**2) / 2)
+    likelihoods = np.exp(right @ (yes - no) + no.sum(axis=0))
+    return float(np.log(likelihoods @ weights / weights.sum()).sum())
+
+
+def against_mirt(bank, people):
+    import mirt
+
+    right = random_answers(bank, people)[1]
+    ours, result = timed(lambda: cat.calibrate(right, standard_errors=False), 5)
+    theirs, peer = timed(
+        lambda: mirt.fit_mirt(right, model="3PL", n_quadpts=61, compute_standard_errors=False)
+    )
+    found = peer.model.parameters
+    items = cat.Parameters.of(found["discrimination"], found["difficulty"], found["guessing"])
+    note = (
+        f"RMSE of a, b, c: {recovery(result.bank.parameters, bank)}; mirt {recovery(items, bank)}"
+    )
+    job = f"3PL calibration, {people:,} × {len(bank)}"
+    yield Row(job, ours, "mirt, 61 nodes", theirs, note)
+    everything, result = timed(lambda: cat.calibrate(right).summary())
+    errors = np.array([[item[f"se_{k}"] for k in "abc"] for item in result["items"]])
+    note = "RMS standard errors: " + ", ".join(f"{rmse(se, 0):.3f}" for se in errors.T)
+    yield Row(
+        f"{job}, with SEs and all diagnostics", everything, "mirt, the fit alone", theirs, note
+    )
+
+
+def against_theta(bank, people):
+    import theta
+
+    items = bank.parameters
+    right = random_answers(cat.Bank.from_parameters(cat.Parameters.of(items.a, items.b)), people)[1]
+    theta.fit(right, "2PL")  # compiles
+    theirs, peer = timed(lambda: theta.fit(right, "2PL"))
+    ours, result = timed(lambda: cat.calibrate(right, model="2pl", standard_errors=False), 5)
+    gain = log_likelihood(result.bank.parameters, right) - log_likelihood(
+        cat.Parameters.of(peer.a, peer.b), right
+    )
+    note = f"log-likelihood {gain:+.2f} against the peer's"
+    return Row(f"2PL calibration, {people:,} × {len(bank)}", ours, "theta-irt, warm", theirs, note)
+
+
+def sparse_answers(bank, people, length):
+    """Each person answers one item from each of `length` parts of the bank."""
+    rng, part = np.random.default_rng(2), len(bank) // length
+    item = rng.integers(part, size=(people, length)) + part * np.arange(length)
+    chance = bank.parameters[item].probability(rng.standard_normal((people, 1)))
+    signs = np.where(rng.random(item.shape) < chance, 1, -1).astype(np.int8)
+    starts = np.arange(people + 1) * length
+    table = csr_array((signs.ravel(), item.ravel(), starts), (people, len(bank)))
+    return cat.Responses(bank.ids, table)
+
+
+def sparse(people=200_000, length=30):
+    bank, form = random_bank(2010), random_bank(length)
+    responses, right = sparse_answers(bank, people, length), random_answers(form, people)[1]
+    tracemalloc.start()
+    ours, result = timed(lambda: cat.calibrate(responses), 1)
+    checks, _ = timed(result.summary, 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    dense, _ = timed(lambda: cat.calibrate(right), 1)
+    note = (
+        f"peak {peak / 1e6:.0f} MB allocated; diagnostics {checks:.1f} s more; "
+        f"RMSE of a, b, c: {recovery(result.bank.parameters, bank)}"
+    )
+    job = f"Sparse 3PL with SEs, {people:,} × {length} of {len(bank):,}"
+    return Row(job, ours, "ours, as many answers on one form", dense, note)
+
+
+def command(bank, people):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "answers.csv"
+        pl.DataFrame(random_answers(bank, people)[1], list(bank.ids)).rename(
+            lambda name: f"q{name}"
+        ).write_csv(path)
+
+        def run(*arguments):
+            return subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+        ours, _ = timed(lambda: run("-m", "cat_engine", "calibrate", path))
+        floor, _ = timed(lambda: run("-c", f"import numpy, polars; polars.read_csv({str(path)!r})"))
+    return Row(f"`calibrate`, {people:,} × {len(bank)}", ours, "Python reads the file", floor)
+
+
+def rows():
+    bank = random_bank(55)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the peers'
+        for people in (11_000, 100_000):
+            yield from against_mirt(bank, people)
+        yield against_theta(bank, 11_000)
+    yield sparse()
+    yield command(bank, 500)
+    yield command(bank, 100_000)
