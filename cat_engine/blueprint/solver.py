@@ -18,8 +18,6 @@ _SCALE = 1e4
 """What the best item's gain is scaled to, so that `_TIE` is both negligible and above the solver's
 tolerance of 1e-7."""
 _TIE = 3e-7
-_GAP = 0.01 * _SCALE
-"""The search stops within this of the optimum: 1% of one item's gain."""
 _NODES = 60
 """Linear programs in our own search before HiGHS's, which is far stronger but slow to start."""
 _PATIENCE = 30.0
@@ -34,6 +32,10 @@ class Limits(NamedTuple):
 
     lower: Floats
     upper: Floats
+
+    @property
+    def met(self) -> bool:
+        return bool((self.lower <= 0).all() and (self.upper >= 0).all())
 
 
 class Solver:
@@ -61,14 +63,15 @@ class Solver:
         used = np.bincount(self._rows[entries], self._weights[entries], len(self.limits.lower))
         return Limits(self.limits.lower - used, self.limits.upper - used)
 
-    def best(self, gain: Floats, free: Ints, limits: Limits) -> Ints | None:
+    def best(self, gain: Floats, free: Ints, limits: Limits, gap: float = 1e-3) -> Ints | None:
         """The columns among `free` with the greatest total gain, or None if none meet the limits.
 
         `gain` is (columns,), on a scale where the best item has about 1. Earlier items win ties.
+        Where the linear relaxation is not whole, the search stops within `gap` of the optimum.
         """
         columns = self._contenders(gain, free, limits.upper)
         if not len(columns):
-            return columns if (limits.lower <= 0).all() and (limits.upper >= 0).all() else None
+            return columns if limits.met else None
         cost = _SCALE * gain[columns] - _TIE * np.arange(len(columns))
         # A section's length is fixed, so a shift changes nothing but where the simplex starts:
         # with just the best items in, and not all of them.
@@ -78,15 +81,16 @@ class Solver:
             if 0 < (left := limits.upper[section]) < len(part) and left == limits.lower[section]:
                 part -= np.partition(part, -int(left))[-int(left)] - _TIE / 2
         highs = self._load(cost, columns, limits)
-        chosen, settled = _branch(highs, len(columns))
+        chosen, settled = _branch(highs, len(columns), _SCALE * gap)
         if not settled:
+            highs.setOptionValue("mip_abs_gap", _SCALE * gap)
             chosen = _integer(highs, len(columns), chosen)
         return None if chosen is None else columns[chosen]
 
     def feasible(self, free: Ints, limits: Limits) -> bool:
         columns = self._contenders(np.zeros(len(self._kind)), free, limits.upper)
         if not len(columns):
-            return self.best(np.zeros(len(self._kind)), free, limits) is not None
+            return limits.met
         highs = self._load(np.zeros(len(columns)), columns, limits)
         return _integer(highs, len(columns), None, _PATIENCE) is not None
 
@@ -110,23 +114,22 @@ class Solver:
 
     def _load(self, cost: Floats, columns: Ints, limits: Limits) -> highspy.Highs:
         if not hasattr(_local, "highs"):
-            _local.highs = highspy.Highs()
+            _local.highs = highspy.Highs()  # type: ignore[no-untyped-call]
             _local.highs.setOptionValue("output_flag", False)
             _local.highs.setOptionValue("presolve", "off")
             _local.highs.setOptionValue("mip_rel_gap", 0.0)
-            _local.highs.setOptionValue("mip_abs_gap", _GAP)
         highs: highspy.Highs = _local.highs
         size, (starts, entries) = len(columns), self._entries(columns)
-        shape = size, len(limits.lower), len(entries), highspy.MatrixFormat.kColwise
-        objective = highspy.ObjSense.kMaximize, 0.0, cost
-        matrix = starts, self._rows[entries], self._weights[entries]
+        shape = size, len(limits.lower), len(entries), int(highspy.MatrixFormat.kColwise)
+        objective = int(highspy.ObjSense.kMaximize), 0.0, cost
+        matrix = starts.astype(np.int32), self._rows[entries], self._weights[entries]
         bounds = np.zeros(size), np.ones(size), *limits
         highs.clearSolver()
         highs.passModel(*shape, *objective, *bounds, *matrix, np.zeros(size, np.int32))
         return highs
 
 
-def _branch(highs: highspy.Highs, size: int) -> tuple[Bools | None, bool]:
+def _branch(highs: highspy.Highs, size: int, gap: float) -> tuple[Bools | None, bool]:
     """The best test from a short depth-first search, and whether the search was complete.
 
     Most relaxations are whole at once, and most others after a branch or two.
@@ -151,7 +154,7 @@ def _branch(highs: highspy.Highs, size: int) -> tuple[Bools | None, bool]:
                 column = int(split[x[split].argmax()])
                 waiting += [(bound, fixed | {column: value}) for value in (0.0, 1.0)]
             else:
-                best, to_beat = x > 0.5, bound + _GAP
+                best, to_beat = x > 0.5, bound + gap
                 waiting = [node for node in waiting if node[0] > to_beat]
         if not waiting:
             return best, True

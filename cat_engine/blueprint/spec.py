@@ -73,7 +73,7 @@ class Blueprint(Spec):
     """What a test must and must not hold. The bank's enemy groups are always kept apart too."""
 
     proportions: Annotated[tuple[Proportions, ...], BeforeValidator(_tables)] = ()
-    counts: tuple[Count, ...] = Field((), max_length=MAX_COUNTS)
+    counts: tuple[Count, ...] = Field(default=(), max_length=MAX_COUNTS)
     required: Items = ()
     excluded: Items = ()
     enemies: tuple[Items, ...] = ()

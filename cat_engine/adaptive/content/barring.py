@@ -17,14 +17,17 @@ class Barring(Content):
         self._excluded = np.flatnonzero(model.mask("excluded") & self.inside)
         self._circle, self._starts, self._members = _circles(model)
         self._sizes = np.diff(self._starts)
-        self._required = np.flatnonzero(model.mask("required") & self.inside & (self._circle > 0))
+        self._reserved = np.flatnonzero(model.mask("required") & self.inside & (self._circle > 0))
+
+    def required(self, section: int) -> list[int]:
+        return list(np.flatnonzero(self.model.mask("required")[self.model.sections == section]))
 
     def begin(self, step: Step) -> None:
         if step.section != self.sections[0]:
             return
         barred = step.cohort.barred
         barred[:, self._excluded] = BARRED
-        for item in self._required:
+        for item in self._reserved:
             rows = np.flatnonzero(barred[:, item] & BARRED == 0)
             self._bar_enemies(step, rows, np.full(len(rows), item))
             barred[rows, item] = 0

@@ -11,6 +11,10 @@ class Content:
     solves = False
     """Whether each choice is a solve, and so costs far more than stepping a cohort does."""
 
+    def required(self, section: int) -> list[int]:
+        """The items that every test must hold, whose exposure nothing can control."""
+        return []
+
     def begin(self, step: Step) -> None:
         """Bar what is never to be given. Called once, for the whole cohort."""
 

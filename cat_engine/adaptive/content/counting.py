@@ -26,6 +26,7 @@ class Counting(Shadow):
         self._span = slice(*model.sections.searchsorted((sections[0], sections[-1] + 1)))
         self._strands = dict(zip(sections, strands, strict=True))
         self._strand = {s: of.strand[model.sections == s] for s, of in self._strands.items()}
+        self._stocked = {s: np.unique(strand[strand >= 0]) for s, strand in self._strand.items()}
 
     def begin(self, step: Step) -> None:
         if step.section == self.sections[0] and step.cohort.barred[:, self._span].any():
@@ -49,28 +50,35 @@ class Counting(Shadow):
 
     def observe(self, step: Step, items: Ints) -> None:
         super().observe(step, items)
-        self._counts(step)[self._strand[step.section][items], step.rows] += 1
+        counts, _ = self._tallies(step)
+        counts.ravel()[self._strand[step.section][items] * step.cohort.size + step.rows] += 1
         self._close(step)
 
     def _close(self, step: Step) -> None:
         """Bar each strand that is full, or has its least while every place left is owed."""
-        strands, counts = self._strands[step.section], self._counts(step)[:, step.view]
-        low, high = strands.low[:, None], strands.high[:, None]
-        tight = np.maximum(counts, low).sum(axis=0) >= strands.length
-        closed = (counts >= high) | (tight & (counts >= low))
-        noted = step.state("content closed", np.zeros(len(low), bool)).T
-        fresh = closed & ~noted[:, step.view] & ~self._unsafe(step)[step.view]
-        if np.count_nonzero(fresh):
-            noted[:, step.view] = closed
+        strands, (counts, is_open) = self._strands[step.section], self._tallies(step)
+        counts = counts[:, step.view]
+        low, high = (limit.astype(np.int32)[:, None] for limit in (strands.low, strands.high))
+        tight = np.maximum(counts, low).sum(axis=0, dtype=np.int32) >= strands.length
+        closing = ((counts >= high) | (tight & (counts >= low))) & is_open[:, step.view]
+        if np.count_nonzero(closing):
+            closing &= (step.count < step.length) & ~self._unsafe(step)[step.view]
+            is_open[:, step.view] &= ~closing
             barred = step.cohort.barred[:, slice(*step.cohort.plan.offsets[step.section :][:2])]
-            fresh &= step.count < step.length
-            for strand in np.flatnonzero(fresh.any(axis=1)):
+            for strand in np.flatnonzero(closing.any(axis=1)):
                 members = self._strand[step.section] == strand
-                barred[step.rows[fresh[strand]]] |= members * np.uint8(BARRED)
+                barred[step.rows[closing[strand]]] |= members * np.uint8(BARRED)
 
-    def _counts(self, step: Step) -> Ints:
-        """(strands, cohort)."""
-        return step.state("content counts", np.zeros_like(self._strands[step.section].low)).T
+    def _tallies(self, step: Step) -> tuple[Ints, Bools]:
+        """Each strand's count and whether it is open, (strands, cohort): that way round, NumPy's
+        inner loops are long."""
+        state = step.track.state
+        if "strand counts" not in state:
+            shape = len(self._strands[step.section].low), step.cohort.size
+            state["strand counts"] = np.zeros(shape, np.int32)
+            state["strand open"] = np.zeros(shape, bool)
+            state["strand open"][self._stocked[step.section]] = True
+        return state["strand counts"], state["strand open"]
 
     def _unsafe(self, step: Step) -> Bools:
         return Step(step.cohort, self.sections[0], step.rows).state("content unsafe", False)

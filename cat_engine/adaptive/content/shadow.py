@@ -24,6 +24,10 @@ from cat_engine.errors import InputError
 if TYPE_CHECKING:
     from cat_engine.blueprint.solver import Limits, Solver
 
+_GAP = 0.01
+"""How far from the best a shadow test may be, for each of its items, as a share of the best item's
+gain. Closing the gap takes several times as long, and gains under 0.5% in standard error."""
+
 
 class Shadow(Barring):
     solves = True
@@ -80,7 +84,7 @@ class Shadow(Barring):
         for barred in np.unique(step.cohort.barred[rows], axis=0) if len(rows) else ():
             free = (barred == 0) | ~self.inside
             limits = self._limits(np.zeros(0, int), free, np.array(self.sections))
-            if self._solver.best(np.zeros(len(free)), np.flatnonzero(free), limits) is None:
+            if not self._solver.feasible(np.flatnonzero(free), limits):
                 from cat_engine.blueprint.solver import require_feasible
 
                 who = "no test of the items available to one examinee"
@@ -107,7 +111,7 @@ class Shadow(Barring):
             ]
         )
         free = (cohort.barred[step.rows] & BARRED == 0) & self.inside
-        chosen = np.zeros_like(free)
+        chosen = np.zeros(free.shape, bool)
         solved: dict[bytes, Ints] = {}  # Early on, many examinees have given the same answers.
         for row, gain in enumerate(self._gains(step, picker)):
             case = gain, free[row], taken[row], running[row]
@@ -139,11 +143,12 @@ class Shadow(Barring):
         limits = self._limits(taken, free, sections[running])
         for section in sections[~running]:
             free = free & (self.model.sections != section)
-        found = self._solver.best(gain, np.flatnonzero(free), limits)
+        gap = _GAP * sum(self.model.lengths[section] for section in self.sections)
+        found = self._solver.best(gain, np.flatnonzero(free), limits, gap)
         if found is None and not running.all():
             # Time ran out in a linked section before it had given its part of some minimum.
             limits.lower[self._touches[sections[~running]].any(axis=0)] = -np.inf
-            found = self._solver.best(gain, np.flatnonzero(free), limits)
+            found = self._solver.best(gain, np.flatnonzero(free), limits, gap)
         if found is None:
             raise InputError("content: the items given so far leave no way to meet the blueprint")
         return found
@@ -151,7 +156,7 @@ class Shadow(Barring):
     def _limits(self, taken: Ints, free: Bools, running: Ints) -> "Limits":
         """What is left of each row that the running sections have a part in."""
         limits = self._solver.after(taken)
-        idle = ~self._touches[running].any(axis=0)
+        idle = np.asarray(~self._touches[running].any(axis=0))
         # As in `Cohort.select`, an item of `start.items` is skipped if it is not available.
         rows, items = self._first
         idle[rows[~free[items]]] = True

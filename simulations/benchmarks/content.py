@@ -1,0 +1,120 @@
+"""Content balancing and shadow tests."""
+
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import cat_engine as cat
+from cat_engine import draws
+from cat_engine.adaptive.cohort import Cohort, block_size, model_answers
+from cat_engine.adaptive.plan import Plan
+from simulations.benchmarks.harness import Row, mirt_model, random_bank, rmse, timed
+from tests.blueprint.checker import faults
+from tests.blueprint.science import LENGTH, science_bank, science_content
+
+DATA = Path(__file__).parents[3] / "shared" / "data"
+
+
+def with_strands(bank, strands, enemies=False):
+    """Items take the strands in turn. With `enemies`, half are in groups of three."""
+    groups = np.random.default_rng(2).permutation(len(bank)) // 3
+    paired = enemies & (groups < len(bank) // 6)
+    return cat.Bank(
+        replace(item, content=f"s{n % strands}", enemy_group=f"e{groups[n]}" if paired[n] else "")
+        for n, item in enumerate(bank)
+    )
+
+
+def abilities(examinees):
+    return np.random.default_rng(1).standard_normal(examinees)
+
+
+def run(plan, examinees):
+    """The items given, (examinees, length), and the estimates."""
+    theta, tracks = abilities(examinees), []
+    for rows in np.array_split(np.arange(examinees), -(-examinees // block_size(plan))):
+        cohort = Cohort(plan, draws.keys(1, rows))
+        cohort.run(model_answers(plan.bank.parameters, theta[rows, None]))
+        tracks.append((cohort.tracks[0].given, cohort.tracks[0].theta))
+    return [np.concatenate(part) for part in zip(*tracks, strict=True)]
+
+
+def accuracy(bank, content, given, estimates):
+    checked = given[:1000]
+    broken = sum(bool(faults(bank, content, [bank.items[j] for j in test])) for test in checked)
+    error = rmse(estimates, abilities(len(given)))
+    return f"{broken} of {len(checked):,} tests break a constraint; RMSE {error:.3f}"
+
+
+def ours(bank, content, length, examinees):
+    """Seconds an examinee, with the design's set-up, and the accuracy."""
+    design = cat.Design(content=content, stopping={"max_items": length})
+    seconds, result = timed(lambda: run(Plan(bank, design), examinees))
+    return seconds / examinees, accuracy(bank, content, *result)
+
+
+def mirt_shadow(bank, length, examinees, **constraints):
+    """Seconds an examinee."""
+    from mirt.cat import CATEngine, ShadowTestSelection
+
+    engine = CATEngine(
+        mirt_model(bank),
+        item_selection=ShadowTestSelection(**constraints),
+        se_threshold=1e-9,
+        max_items=length,
+        n_quadpts=61,
+    )
+    return timed(lambda: engine.run_batch_simulation(abilities(examinees)))[0] / examinees
+
+
+def shadow_rows():
+    from mirt.cat import ContentArea, ContentBlueprint
+
+    for size, examinees in ((300, 5), (3000, 1)):
+        bank = with_strands(random_bank(size), 10)
+        areas = [ContentArea(f"s{k}", set(range(k, size, 10)), 2, 4) for k in range(10)]
+        peer = mirt_shadow(bank, 30, examinees, blueprint=ContentBlueprint(areas))
+        counts = [{"where": {"content": f"s{k}"}, "min": 2, "max": 4} for k in range(10)]
+        job = f"30 of {size:,} items, ten strands"
+        seconds, notes = ours(bank, {"counts": counts, "method": "shadow"}, 30, 200)
+        yield Row(f"Shadow test on HiGHS, {job}", seconds, "mirt", peer, notes)
+        seconds, notes = ours(bank, {"counts": counts}, 30, 20_000)
+        yield Row(f"The same by counting, as by default, {job}", seconds, "mirt", peer, notes)
+        if size == 300 and DATA.is_dir():
+            seconds, notes = ours(science_bank(DATA), science_content(DATA), LENGTH, 1000)
+            job = "Shadow test, science pool: 30 of 918 items, 35 overlapping constraints"
+            yield Row(job, seconds, "mirt on 300 items and ten strands", peer, notes)
+
+
+def time_row():
+    times = np.random.default_rng(3).integers(10, 90, 300).astype(float)
+    bank = cat.Bank(replace(i, seconds=s) for i, s in zip(random_bank(300), times, strict=True))
+    peer = mirt_shadow(bank, 20, 3, item_costs=times, max_cost=700)
+    seconds, notes = ours(bank, {"test_seconds": 700}, 20, 50)
+    return Row("Shadow test, 20 of 300 items, a tight time budget", seconds, "mirt", peer, notes)
+
+
+def operational_row(size, examinees=40_000):
+    bank = with_strands(random_bank(size), 4, enemies=True)
+    shares = {"s0": 0.4, "s1": 0.3, "s2": 0.2, "s3": 0.1}
+    content = {"proportions": [{"section": "main", "shares": shares}]}
+    plain = cat.Design(stopping={"max_items": 20})
+    exposure = {"rule": "sympson_hetter", "max_rate": 1 / 3}
+    full = cat.AdaptiveTest(bank, plain.but(content=content, exposure=exposure)).plan
+    bare = Plan(random_bank(size), plain)
+    baseline, _ = timed(lambda: run(bare, examinees), 5)
+    seconds, (given, estimates) = timed(lambda: run(full, examinees), 5)
+    notes = accuracy(bank, content, given, estimates)
+    notes += f"; greatest exposure {np.bincount(given.ravel()).max() / examinees:.3f}"
+    job = f"Sympson-Hetter, proportions and enemies, 20 of {size:,} items ({seconds / baseline:.2f}"
+    return Row(f"{job} times the cost)", seconds, "the plain engine", baseline, notes)
+
+
+def rows():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield from map(operational_row, (300, 3000))
+        yield from shadow_rows()
+        yield time_row()
