@@ -48,9 +48,9 @@ def _curves(link: Link, linking: Linking) -> Figure:
     result, (left, right) = figure(2)
     linked = link.parameters.rescaled(*link.chosen)
     pooled = linking.bank.parameters[linking.bank.scored(link.section)]
-    for items, style in ((link.parameters, {"ls": "--", "c": MUTED}), (linked, {"c": colour(0)})):
-        left.plot(_THETA, items.probability(_THETA[:, None]).sum(axis=1), **style)
-        right.plot(_THETA, items.test_information(_THETA), **style)
+    for items, line, shade in ((link.parameters, "--", MUTED), (linked, "-", colour(0))):
+        left.plot(_THETA, items.probability(_THETA[:, None]).sum(axis=1), line, color=shade)
+        right.plot(_THETA, items.test_information(_THETA), line, color=shade)
     right.plot(_THETA, pooled.test_information(_THETA), color=colour(1))
     label(left, "Expected score", "θ", "Number right")
     label(right, "Information", "θ", "Information")

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from cat_engine.analysis.norming import NormedSample, summary
@@ -37,15 +36,15 @@ def _gradients(normed: NormedSample) -> Figure:
     starts = np.array([cohort.born_from for cohort in normed.norms.cohorts], "datetime64[D]")
     if normed.norms.cohorts[0].born_from.year == 1:  # A published table's first may be undated.
         starts[0] = starts[1] - 120
+    years = 1970 + starts.astype(float) / 365.25
     for panel, (name, scale) in zip(panels, normed.scales.items(), strict=True):
         known = scale.score[~np.isnan(scale.score)]
         centre, spread = (known.mean(), known.std() or 1) if len(known) else (0, 1)
         before = (normed.cohort_means(scale.score) - centre) / spread
-        lines = panel.plot(starts, before, "o-", color=MUTED, markersize=3)
-        lines += panel.plot(starts, normed.cohort_means(scale.z), "o-", markersize=3)
-        panel.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
-        panel.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-        label(panel, name, "Born", "Mean")
+        lines = panel.plot(years, before, "o-", color=MUTED, markersize=3)
+        lines += panel.plot(years, normed.cohort_means(scale.z), "o-", markersize=3)
+        panel.ticklabel_format(axis="x", useOffset=False)
+        label(panel, name, "Year of birth", "Mean")
     legend(result, lines, ["Score", "Normed z"])
     return result
 

@@ -19,7 +19,7 @@ from simulations.benchmarks.harness import Row, mirt_model, random_bank, timed
 
 def rows():
     yield _tetrachorics()
-    for people in (1_000, 11_000, 100_000):
+    for people in (1_000, 11_000, 44_000):
         yield _dimensions(people)
     for items in (36, 3_000):
         yield _link(items)
@@ -61,18 +61,11 @@ def _dimensions(people):
     ours, found = timed(lambda: cat.dimensions(frame))
     strands = [frame[list(items)].to_numpy().astype(int) for items in found.strands.values()]
     options = {"model": "3PL", "n_quadpts": 61, "compute_standard_errors": False}
-    if people > 20_000:
-        baseline, (theirs, _) = (
-            "pair-by-pair tetrachorics alone",
-            timed(lambda: _pair_by_pair(frame.to_numpy().astype(float))),
-        )
-    else:
-        baseline, (theirs, _) = (
-            "mirt, the four 3PL fits alone",
-            timed(lambda: [mirt.fit_mirt(strand, **options) for strand in strands], 1),
-        )
+    theirs, _ = timed(lambda: [mirt.fit_mirt(strand, **options) for strand in strands], 1)
     accuracy = f"WK with PC {found.pairs[0].correlation:.3f} (true {nlsy79.WITHIN})"
-    return Row(f"dimensions, {people:,} × 105", ours, baseline, theirs, accuracy)
+    return Row(
+        f"dimensions, {people:,} × 105", ours, "mirt, the four 3PL fits alone", theirs, accuracy
+    )
 
 
 def _shifted(bank, slope=1.2, intercept=-0.4):

@@ -1,5 +1,6 @@
 """The paper's analysis of dimensionality: each strand, each pool of strands, and all the items."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -108,6 +109,12 @@ def analyse(
             misfits(items, tables[whole], members, {f.name: f.parameters for f in fits})
         )
         factor_pair = None if pairs else _factor_pair(structures[ALL], samples[confirmed], pool_at)
+    if screening.selective(tables[whole]):
+        warnings.warn(
+            "who saw which items depends on ability, as in an adaptive test, which distorts the "
+            "tetrachorics: trust only the latent correlations of strands",
+            stacklevel=3,
+        )
     notes = _notes(items, tables[whole], members, fits, structures)
     return Dimensions(
         people=samples[whole].sample_size,

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.special import chndtr, chndtrinc
 
+from cat_engine.analysis.calibration.sample import head_counts
 from cat_engine.analysis.dimensions.tetrachoric import Tetrachorics
 from cat_engine.arrays import Floats, Ints
 from cat_engine.responses import Responses
@@ -65,7 +66,7 @@ class _Pairs:
         self.observed = table.correlations[self.first, self.second]
         self.people = float(table.people[self.first, self.second].mean())
         self.responses = responses
-        counts = np.ones(len(responses)) if responses.frequencies is None else responses.frequencies
+        counts = head_counts(responses)
         self.squared_mass = responses.mass**2 / np.maximum(counts, 1e-300)
         influence = table.influence(self.first, self.second)
         in_cells = table.cells(self.first, self.second) * table.mass[self.first, self.second]
@@ -80,17 +81,19 @@ class _Pairs:
         size = max(min(max(_BLOCK_CELLS // count, 128), _BLOCK_CELLS // len(self.first)), 32)
         order = np.random.default_rng(0).permutation(count)
         # A cell's value as a polynomial in the two signs, which is 0 unless both items were seen.
-        basis = np.array([[1, -1, -1, 1], [1, 1, -1, -1], [1, -1, 1, -1], [1, 1, 1, 1]]) / 4
-        both, first, second, level = (basis @ self.influence).astype(np.float32)[:, :, None]
+        basis = np.array([[1, -1, -1, 1], [1, -1, 1, -1], [1, 1, -1, -1], [1, 1, 1, 1]]) / 4
+        by_sign, by_seen = np.hsplit((basis @ self.influence).T.astype(np.float32), 2)
         starts = np.flatnonzero(np.diff(self.first, prepend=-1, append=-1))
         for rows in np.array_split(order, -(-count // size)):
             signs = self.responses.people(rows).dense().T.astype(np.float32, order="C")
             weighted = signs * np.sqrt(self.squared_mass[rows]).astype(np.float32)
+            seen = abs(signs)
             block = np.empty((len(self.first), len(rows)), np.float32)
             for run in map(slice, starts, starts[1:]):  # An item at a time stays in the cache.
-                own, others = weighted[self.first[run.start]], signs[self.second[run]]
-                np.multiply(others, both[run] * own + second[run] * abs(own), out=block[run])
-                block[run] += abs(others) * (first[run] * own + level[run] * abs(own))
+                own, others = weighted[self.first[run.start]], self.second[run]
+                terms = np.array([own, abs(own)])
+                np.multiply(signs[others], by_sign[run] @ terms, out=block[run])
+                block[run] += seen[others] * (by_seen[run] @ terms)
             yield block
 
 
@@ -142,7 +145,7 @@ def _fit(pairs: _Pairs, factor_of: Ints) -> _Model:
     for _ in range(200):
         normal = (model.jacobian @ model.jacobian.T).toarray()
         ridge = damping * normal.diagonal().mean() * np.eye(len(x))
-        step = np.linalg.solve(normal + ridge, model.jacobian @ model.residuals)
+        step = np.linalg.solve(normal + ridge, np.asarray(model.jacobian @ model.residuals))
         if abs(step).max() < 1e-6:
             return at(x, converged=True)
         trial = at(x + step)
@@ -164,7 +167,7 @@ def _moments(pairs: _Pairs, models: list[_Model], bases: list[Floats]) -> Floats
     """tr UΓ and tr (UΓ)², (1 + models, 2), the first row for the model of no correlation.
 
     Γ has a row for each pair of items, so it is never formed. Both traces are sums over the
-    products of two people's deviations. Up to 2,000 people and 60 items every product is taken;
+    products of two people's deviations. While the people fit in one block every product is taken;
     beyond that, those within random blocks stand for the rest.
     """
     sums, taken = np.zeros((1 + len(models), 3)), 0

@@ -59,7 +59,7 @@ def scree(pairs: Tetrachorics, one_factor: Solution, by_chance: Floats) -> Scree
     unknown = np.isnan(pairs.correlations)
     eigenvalues = np.linalg.eigvalsh(np.where(unknown, implied, pairs.correlations))[::-1]
     chance = np.quantile(np.linalg.eigvalsh(by_chance * ~unknown), 0.95, axis=0)[::-1]
-    return Scree(eigenvalues, chance, int(np.cumprod(eigenvalues > chance).sum()))
+    return Scree(eigenvalues, chance.astype(float), int(np.cumprod(eigenvalues > chance).sum()))
 
 
 def solutions(pairs: Tetrachorics) -> tuple[Solution, ...]:
@@ -98,8 +98,7 @@ def _extract(pairs: Tetrachorics, factors: int) -> Floats:
 
     values, vectors = np.linalg.eigh(np.where(known, observed, observed[known].mean()))
     start = vectors[:, -factors:] * np.sqrt(np.maximum(values[-factors:], 0.01))
-    options = {"ftol": 1e-12, "gtol": 1e-6, "maxiter": 1000}
-    found = minimize(misfit, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+    found = minimize(misfit, start.ravel(), jac=True, method="L-BFGS-B", tol=1e-12)
     loadings = found.x.reshape(-1, factors)
     return np.asarray(loadings @ np.linalg.svd(loadings, full_matrices=False)[2].T)
 

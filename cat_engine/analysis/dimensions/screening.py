@@ -17,7 +17,8 @@ ALL = "all items"
 
 
 def counted_people(responses: Responses) -> Responses:
-    counted = np.asarray((responses.signs != 0).sum(axis=1) > 0)
+    counted = np.zeros(len(responses), bool)
+    counted[responses.signs.nonzero()[0]] = True
     for factor in (responses.frequencies, responses.weights):
         if factor is not None:
             counted &= factor > 0
@@ -62,6 +63,14 @@ def _connected(columns: Ints, tables: list[Tetrachorics]) -> Ints:
     while not (enough := known[np.ix_(columns, columns)].sum(axis=1) >= 2).all():
         columns = columns[enough]
     return columns
+
+
+def selective(table: Tetrachorics) -> bool:
+    """Whether who saw which items depends on ability, as in an adaptive test: an item is then
+    easier among those who saw some items than among those who saw others."""
+    overall = table.right.diagonal()[:, None]
+    squares = (table.right - overall) ** 2 * table.people / (overall * (1 - overall))
+    return bool(np.mean(squares[table.known] > 3**2) > 0.05)
 
 
 def strand_members(labels: list[str], tables: list[Tetrachorics]) -> dict[str, Ints]:

@@ -12,9 +12,11 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 
 from cat_engine.analysis import calibration
+from cat_engine.analysis.calibration.sample import head_counts
 from cat_engine.arrays import Floats
 from cat_engine.irt import Parameters
 from cat_engine.irt.grid import weights_from_logs
@@ -24,6 +26,7 @@ POOL_AT = 0.85
 FEWEST_ITEMS, FEWEST_PEOPLE = 4, 50
 _NODES = np.linspace(-4.5, 4.5, 61)
 _HIGHEST = 0.995  # Beyond it the bivariate normal is narrower than the nodes can follow.
+_FLOOR = 1e-11  # A product of three such numbers is still a normal float32, and so is fast.
 _BLOCK = 8192
 
 Verdict = Literal["pool", "keep apart", "undecided"]
@@ -49,7 +52,7 @@ class Calibrated:
     parameters: Parameters
     """Of the strand's items: NaN for one that the model cannot describe."""
     converged: bool
-    likelihoods: Floats
+    likelihoods: NDArray[np.float32]
     """(people, nodes), each row up to a factor."""
     answered: Floats
     """(people,): 1 for those who answered any of the items."""
@@ -66,12 +69,13 @@ def calibrate(name: str, responses: Responses) -> Calibrated:
     fit = calibration.fit(replace(responses, groups=None), "3pl", min_answers=FEWEST_PEOPLE)
     used = np.flatnonzero(fit.usable)
     log_right, log_wrong = fit.parameters[used].log_likelihoods(_NODES[:, None])
-    likelihoods, answered = np.empty((len(responses), len(_NODES))), np.empty(len(responses))
+    likelihoods = np.empty((len(responses), len(_NODES)), np.float32)
+    answered = np.empty(len(responses))
     for start in range(0, len(responses), _BLOCK):
         rows = slice(start, start + _BLOCK)
         signs = responses.dense(rows)[:, used]
         logs = (signs > 0) @ log_right.T + (signs < 0) @ log_wrong.T
-        likelihoods[rows] = np.maximum(weights_from_logs(logs), 1e-60)
+        likelihoods[rows] = np.maximum(weights_from_logs(logs), _FLOOR)
         answered[rows] = signs.any(axis=1)
     return Calibrated(name, fit.parameters, fit.converged, likelihoods, answered)
 
@@ -79,18 +83,18 @@ def calibrate(name: str, responses: Responses) -> Calibrated:
 def correlate(one: Calibrated, other: Calibrated, people: Responses, pool_at: float) -> StrandPair:
     """The standard error is the sandwich's, with the item parameters taken as known."""
     rows = np.flatnonzero(one.answered * other.answered * people.mass)
-    counts = np.ones(len(rows)) if people.frequencies is None else people.frequencies[rows]
+    counts = head_counts(people)[rows]
     names = one.name, other.name, float(counts.sum())
     if counts.sum() < FEWEST_PEOPLE:
         return StrandPair(*names, np.nan, np.nan, (np.nan, np.nan), "undecided")
     first, second, mass = one.likelihoods[rows], other.likelihoods[rows], people.mass[rows]
 
     def logs(correlation: float) -> Floats:
-        return np.asarray(np.log(np.einsum("pn,pn->p", first @ _bivariate(correlation), second)))
+        return np.asarray(np.log(np.vecdot(first @ _bivariate(correlation), second), dtype=float))
 
-    limit = np.arctanh(_HIGHEST)
+    limit = float(np.arctanh(_HIGHEST))
     found = minimize_scalar(
-        lambda z: -mass @ logs(np.tanh(z)), bounds=(-limit, limit), options={"xatol": 2e-3}
+        lambda z: -float(mass @ logs(np.tanh(z))), bounds=(-limit, limit), options={"xatol": 2e-3}
     )
     correlation, step = float(np.tanh(found.x)), 1e-3
     slopes = (logs(correlation + step) - logs(correlation - step)) / (2 * step)
@@ -113,8 +117,8 @@ def pools(strands: Iterable[str], pairs: Iterable[StrandPair]) -> list[tuple[str
     return list(dict.fromkeys(pool_of.values()))
 
 
-def _bivariate(correlation: float) -> Floats:
+def _bivariate(correlation: float) -> NDArray[np.float32]:
     x, y = _NODES[:, None], _NODES
     exponent = (x * x - 2 * correlation * x * y + y * y) / (2 * (1 - correlation**2))
-    density = np.exp(-np.minimum(exponent, 200))
-    return np.asarray(density / density.sum())
+    density = np.exp(-exponent)
+    return np.asarray(np.maximum(density / density.sum(), _FLOOR), np.float32)

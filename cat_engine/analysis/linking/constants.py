@@ -99,5 +99,7 @@ def _least(residuals: Callable[[Constants], Floats], start: Constants) -> Consta
     def link(x: Floats) -> Constants:
         return Constants(float(np.exp(np.clip(x[0], -10, 10))), float(x[1]))
 
-    first = np.array([np.log(start.A), start.B])
-    return link(least_squares(lambda x: residuals(link(x)), first, xtol=1e-12, ftol=1e-12).x)
+    def misses(x: Floats) -> Floats:
+        return residuals(link(x))
+
+    return link(least_squares(misses, np.array([np.log(start.A), start.B]), ftol=1e-10).x)

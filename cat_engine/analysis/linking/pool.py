@@ -75,17 +75,21 @@ class Pool:
         groups = {name: self.base.reference_group(link.section) for name, link in links.items()}
         names = {own: self._pooled_id[other] for own, other in pairs.items()}
         for item in form:
-            link, group = links[item.section], groups[item.section]
-            moved = replace(
-                _rescaled(item, link.chosen), section=link.section, reference_group=group
+            held = self.items[names[item.id]] if item.id in pairs else None
+            if held is None or held.b is None:
+                link = links[item.section]
+                name = names[item.id] = held.id if held else self._free_id(form, item.id)
+                moved = replace(
+                    _rescaled(item, link.chosen),
+                    id=name,
+                    section=link.section,
+                    reference_group=groups[item.section],
+                )
+                held = self.items[name] = _completed(held, moved) if held else moved
+            alike = (held.id, held.attributes) == (item.id, item.attributes)
+            self.known[item.id] = (
+                held if alike else replace(held, id=item.id, attributes=item.attributes)
             )
-            if item.id not in pairs:
-                name = names[item.id] = self._free_id(form, item.id)
-                self.items[name] = replace(moved, id=name)
-            elif (held := self.items[names[item.id]]).b is None:
-                self.items[held.id] = _completed(held, moved)
-            pooled = self.items[names[item.id]]
-            self.known[item.id] = replace(pooled, id=item.id, attributes=item.attributes)
         self._pooled_id |= names
         self.links += links.values()
 
@@ -125,6 +129,8 @@ class Pool:
         # The marks of this link would mislead the next one.
         items = (
             replace(item, attributes={k: v for k, v in item.attributes.items() if k != MARK})
+            if MARK in item.attributes
+            else item
             for item in self.items.values()
         )
         return Linking(Bank(items, "pooled"), self.base.name, tuple(self.links), self._renamed)

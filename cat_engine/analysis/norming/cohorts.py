@@ -22,9 +22,10 @@ def cohort_starts(
     if months < 1 or fewest < 1:
         raise InputError("a cohort needs at least one month and one person")
     month = born.astype("datetime64[M]").astype(int)
-    first, last = (day and (day.year - 1970) * 12 + day.month - 1 for day in span)
-    first = int(month.min()) if first is None else first
-    last = int(month.max()) if last is None else last
+    first, last = (
+        int(own if day is None else np.datetime64(day, "M").astype(int))
+        for day, own in zip(span, (month.min(), month.max()), strict=True)
+    )
     if first > last:
         raise InputError("the range of birth dates ends before it begins, or holds nobody")
     january = (first if span[0] else int(np.median(month))) // 12 * 12
@@ -33,7 +34,7 @@ def cohort_starts(
     )
     days: list[date] = starts.astype("datetime64[M]").astype("datetime64[D]").tolist()
     # The oldest cohort is open-ended, and is named for most of its people, not for a stray date.
-    kept, waiting = [], []
+    kept, waiting = list[int](), list[int]()
     for place in range(len(days)):
         waiting.append(place)
         if sizes[waiting].sum() >= fewest:

@@ -86,8 +86,9 @@ def norm_sample(sample: Sample, ages: Ages, reference_group: str) -> NormedSampl
 
     def rank(name: str, values: Floats) -> Floats:
         values = values.round(DECIMALS)
-        percentile, z = np.full((2, len(values)), np.nan)
+        percentile, z = np.full(len(values), np.nan), np.full(len(values), np.nan)
         for start, rows, table in zip(starts, members, tables, strict=True):
+            rows = rows[np.argsort(values[rows])]  # Interpolation is far faster in order.
             own, weights = values[rows], sample.weights[rows]
             if not weights[~np.isnan(own)].any():
                 among = f" in the cohort born from {start}" if len(starts) > 1 else ""

@@ -121,6 +121,23 @@ def test_weights_decide_whose_correlation_counts():
     assert cat.dimensions(responses, weights="weight").pairs[0].correlation > 0.92
 
 
+def test_adaptive_data_draw_a_warning_and_still_give_the_latent_correlation():
+    rng = np.random.default_rng(0)
+    theta = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 3000)
+    items, columns = cat.Parameters.of(1.8, np.repeat([0, -1, 1], 8), 0.2), []
+    for own in theta.T:
+        right = (rng.random((3000, 24)) < items.probability(own[:, None])).astype(float)
+        able = right[:, :8].sum(axis=1) > 4
+        right[able, 8:16] = right[~able, 16:] = np.nan
+        columns.append(right)
+    with pytest.warns(UserWarning, match="depends on ability"):
+        found = cat.dimensions(
+            np.hstack(columns), strands="A" * 24 + "B" * 24, blank="not-presented"
+        )
+    assert found.pairs[0].correlation == pytest.approx(0.7, abs=0.04)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_booklets_and_patterns_with_frequencies(data):
     timss = cat.dimensions(data / "timss/scored.csv", ignore=["IDBOOK"], blank="not-presented")
     assert len(timss.items) == 174
