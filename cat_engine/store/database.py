@@ -185,6 +185,8 @@ def _make_private(path: Path) -> None:
     to the files that it keeps beside it."""
     if path.is_dir():
         raise StoreError(f"{path} is a folder; name a file, such as {path / 'sessions.db'}")
+    if path.is_file() and path.stat().st_size == 1:  # SQLite would take it for empty.
+        raise StoreError(f"{path} is not a database")
     try:
         # Closing a file that exists would drop this process's locks on it.
         with suppress(FileExistsError):

@@ -5,13 +5,12 @@ new events under a key that a rival writer would claim too. Live sessions are ke
 to save replaying them, and are checked against the database on every use.
 """
 
-import hashlib
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import sqlalchemy as sql
 
@@ -24,14 +23,18 @@ from cat_engine.errors import InputError
 from cat_engine.spec import explained
 from cat_engine.store import records
 from cat_engine.store.database import Database
-from cat_engine.store.errors import Conflict, NotFound
+from cat_engine.store.errors import Conflict, NotFound, Unavailable
 from cat_engine.store.plans import Plans
 from cat_engine.store.recent import Recent
 from cat_engine.store.records import Summary
 from cat_engine.store.schema import sessions, steps
+from cat_engine.store.sections import Sections
+from cat_engine.store.tokens import Tokens, digest
 
 MAX_NAME = 200
 CACHE_BYTES = 256 * 2**20
+_ATTEMPTS = 8
+T = TypeVar("T")
 
 _HEAD = sql.select(sessions).where(sessions.c.id == sql.bindparam("id"))
 _STEPS = (
@@ -57,6 +60,8 @@ class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.plans = Plans(database)
+        self.tokens = Tokens(database)
+        self.sections = Sections(database)
         self._live: Recent[_Live] = Recent(CACHE_BYTES)
 
     def __enter__(self) -> Self:
@@ -76,16 +81,16 @@ class Store:
         if session.events:
             raise InputError("add a session to the store before it shows its first item")
         _check_name(candidate)
-        digest = None if request is None else hashlib.sha256(ascii(request).encode()).hexdigest()
+        key = None if request is None else digest(request)
         row = {
             "plan": self.plans.save(session.plan),
             "candidate": candidate,
             "start": session.candidate.model_dump_json(),
             "started": time.time(),
-            "request": digest,
+            "request": key,
         }
         while not self.database.add(sessions, id=(session_id := records.new_id()), **row):
-            first = sql.select(sessions.c.id).where(sessions.c.request == (digest or ""))
+            first = sql.select(sessions.c.id).where(sessions.c.request == (key or ""))
             for (earlier,) in self.database.rows(first):
                 return self._same_start(earlier, session, candidate)
         return session_id
@@ -109,6 +114,13 @@ class Store:
         self._commit(session_id, live)
         if live.last and not live.session.over:
             self._live.put(session_id, live, _bytes(live.session))
+
+    def apply(self, session_id: str, action: Callable[[Session], T]) -> T:
+        """`change` as a call. If another writer comes first, it runs again on what they left."""
+        for _ in range(_ATTEMPTS):
+            with suppress(Conflict), self.change(session_id) as session:
+                return action(session)
+        raise Unavailable(f"too many programs are changing session {session_id} at once")
 
     def load(self, session_id: str) -> Session:
         """A copy of the session, on the bank and design that it began with. Nothing is saved."""
@@ -159,8 +171,7 @@ class Store:
             # Reading the last known step again also notices a database put back from a backup.
             rows = self.database.rows(_STEPS, serial=live.serial, first=live.last[0])
             if rows and rows[0] == live.last:
-                for event in records.events_of(rows[1:]):
-                    live.session._apply(event)
+                live.session.follow(records.events_of(rows[1:]))
                 live.stored, live.last = len(live.session.events), (rows[-1][0], rows[-1][1])
                 return live
         return self._replay(session_id)

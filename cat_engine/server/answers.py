@@ -1,0 +1,114 @@
+"""Taking an answer exactly once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from itertools import takewhile
+from typing import Self
+
+from fastapi import HTTPException
+from pydantic import ConfigDict, Field, model_validator
+
+from cat_engine.adaptive.administrator import replay
+from cat_engine.adaptive.log import Event
+from cat_engine.adaptive.session import Session
+from cat_engine.errors import InputError, SessionError
+from cat_engine.server.bodies import Body
+from cat_engine.server.views import shown
+
+
+class _ToItem(Body):
+    number: int | None = Field(None, ge=1, strict=True, description="The item's `number`.")
+    item: str | None = Field(None, max_length=1000, description="Or its `id`, for a platform.")
+
+    @model_validator(mode="after")
+    def _names_one_item(self) -> Self:
+        if (self.number is None) == (self.item is None):
+            raise ValueError("give either `number` or `item`")
+        return self
+
+
+class Mark(_ToItem):
+    choice: str = Field(pattern="^[A-Za-z]$")
+
+
+class Answer(_ToItem):
+    """Name the item by `number` or `item`, and give one of `choice`, `correct` and `skip`."""
+
+    choice: str | None = Field(None, pattern="^[A-Za-z]$", description="The option's letter.")
+    correct: bool | None = Field(None, strict=True, description="If the platform scores the item.")
+    skip: bool = Field(False, strict=True, description="Where the design allows. Counts as wrong.")
+    show_next: bool = Field(True, strict=True, description="If false, no new clock starts.")
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"number": 1, "choice": "B"}]})
+
+    @model_validator(mode="after")
+    def _gives_one_answer(self) -> Self:
+        if (self.choice is not None) + (self.correct is not None) + self.skip != 1:
+            raise ValueError("give one of `choice`, `correct` and `skip`")
+        return self
+
+    def repeats(self, event: Event) -> bool:
+        """A choice is compared only with a choice, or the reply would tell whether it is right."""
+        if self.skip or event.kind == "omitted":
+            return self.skip and event.kind == "omitted"
+        if self.choice or event.choice:
+            return (self.choice or "").upper() == event.choice
+        return self.correct == event.correct
+
+
+def take_answer(
+    session: Session, answer: Answer, is_candidate: bool, now: datetime
+) -> tuple[Session, datetime]:
+    """The session as this answer left it, and when. For a retry, both are from the first time."""
+    if is_candidate and answer.correct is not None:
+        raise HTTPException(403, "a candidate's token cannot report correctness; send `choice`")
+    with _naming(session, answer, is_candidate) as item_id:
+        for index, event in enumerate(session.events):
+            if event.item == item_id and event.kind in ("answered", "omitted"):
+                if not answer.repeats(event):
+                    raise SessionError(f"item {item_id!r} already has a different answer")
+                return _just_after(session, index), event.at
+        if answer.skip:
+            session.skip(item_id, now)
+        else:
+            session.answer(item_id, choice=answer.choice, correct=answer.correct, now=now)
+    if answer.show_next:
+        session.next_item(now)
+    return session, now
+
+
+def take_mark(session: Session, mark: Mark, is_candidate: bool, now: datetime) -> None:
+    with _naming(session, mark, is_candidate) as item_id:
+        session.mark(item_id, mark.choice, now)
+
+
+@contextmanager
+def _naming(session: Session, target: _ToItem, is_candidate: bool) -> Iterator[str]:
+    """The id of the item meant. Refusals then name items as the caller did."""
+    if target.number is None:
+        if is_candidate:
+            raise HTTPException(403, "a candidate's token names an item by `number`")
+        yield target.item or ""
+        return
+    ids = shown(session)
+    if target.number > len(ids):
+        raise SessionError(f"item {target.number} has not been shown")
+    try:
+        yield ids[target.number - 1]
+    except InputError as error:
+        message = str(error)
+        for number, item_id in enumerate(ids, 1):
+            message = message.replace(repr(item_id), str(number))
+        raise type(error)(message) from None
+
+
+def _just_after(session: Session, index: int) -> Session:
+    """A copy of the session up to one answer, with what that answer set off."""
+    events = session.events
+
+    def set_off(event: Event) -> bool:
+        return event.at == events[index].at and event.kind in ("closed", "shown", "finished")
+
+    log = [*events[: index + 1], *takewhile(set_off, events[index + 1 :])]
+    return replay(session.plan, session.candidate, log)

@@ -1,0 +1,110 @@
+"""A section's configuration: a test on offer, or a bank and design of the platform's own.
+
+What a platform sends is never a path, and is bounded so that every request on it is quick.
+"""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from cat_engine.adaptive.design import Design
+from cat_engine.adaptive.plan import Plan
+from cat_engine.adaptive.pool import section_lengths
+from cat_engine.api.banks import load_bank
+from cat_engine.bank import Bank
+from cat_engine.errors import InputError
+from cat_engine.irt import Grid, Prior
+from cat_engine.server.bodies import parse_json
+from cat_engine.server.ims.requests import SectionRequest, decoded
+from cat_engine.server.service import Service
+from cat_engine.spec import Spec, explained
+
+MAX_ITEMS, MAX_SECTIONS, MAX_LENGTH, MAX_NODES = 3_000, 10, 200, 600
+SELECTIONS = ("max_information", "nearest_difficulty", "a_stratified", "random", "in_order")
+EXPOSURES = ("none", "randomesque", "progressive")
+
+
+class OwnItem(Spec):
+    id: str = Field(max_length=200)
+    section: str | None = Field(None, max_length=200)
+    content: str | None = Field(None, max_length=200)
+    a: float | None = None
+    b: float | None = None
+    c: float | None = None
+    d: float | None = None
+    enemy_group: str | None = Field(None, max_length=200)
+    source: str | None = Field(None, max_length=200)
+
+
+class OwnBank(Spec):
+    scaling: float
+    items: list[OwnItem] = Field(min_length=1, max_length=MAX_ITEMS)
+
+
+class Configuration(Spec):
+    version: Literal[1] = 1
+    bank: str | dict[str, Any] | None = None
+    design: str | dict[str, Any] | None = None
+
+
+def plan_of(request: SectionRequest, service: Service) -> Plan:
+    name = "sectionConfiguration"
+    with explained(name):
+        asked = Configuration.model_validate(
+            parse_json(decoded(request.section_configuration, name))
+        )
+    bank, design = asked.bank, asked.design
+    if not isinstance(bank, dict) and not isinstance(design, dict):
+        return service.offer(bank, design)
+    return _bounded_plan(
+        _own_bank(bank) if isinstance(bank, dict) else service.offer(bank=bank).bank,
+        Design(**design) if isinstance(design, dict) else service.offer(design=design).design,
+    )
+
+
+def _own_bank(settings: dict[str, Any]) -> Bank:
+    with explained("bank"):
+        own = OwnBank.model_validate(settings)
+    return load_bank([item.model_dump(exclude_none=True) for item in own.items], own.scaling)
+
+
+def _bounded_plan(bank: Bank, design: Design) -> Plan:
+    scoring, content = design.scoring, design.content
+    _require(len(bank) <= MAX_ITEMS, f"at most {MAX_ITEMS:,} items")
+    _require(len(bank.sections) <= MAX_SECTIONS, f"at most {MAX_SECTIONS} sections")
+    _require(design.selection.name in SELECTIONS, f"a selection among {', '.join(SELECTIONS)}")
+    _require(design.exposure.name in EXPOSURES, f"an exposure among {', '.join(EXPOSURES)}")
+    _require(len(design.stopping.rules) <= 5, "at most 5 stopping rules")
+    _require(design.composite.correlation <= 0.95, "a correlation of at most 0.95")
+    _require(0.25 <= scoring.prior_sd <= 5, "a prior_sd from 0.25 to 5")
+    _require(not scoring.personal_prior and not scoring.norms, "no personal_prior and no norms")
+    plain = len(content.proportions) <= MAX_SECTIONS and all(
+        table.by == "content" and len(table.shares) <= 50 for table in content.proportions
+    )
+    only_proportions = content.but(proportions=()) == type(content)()
+    _require(plain and only_proportions, "no content rules but proportions of `content`")
+    _check_size(bank, design)
+    plan = Plan(bank, design)
+    _require(not any(rule.solves for rule in plan.content), "content that needs no shadow test")
+    return plan
+
+
+def _check_size(bank: Bank, design: Design) -> None:
+    """Before any table is built."""
+    sections = [s for s in bank.sections if not design.sections or s in design.sections]
+    pools = {section: bank.scored(section) for section in sections}
+    lengths = section_lengths(design, {section: len(pool) for section, pool in pools.items()})
+    _require(sum(lengths.values()) <= MAX_LENGTH, f"a length of at most {MAX_LENGTH}")
+    prior = Prior(design.scoring.prior_mean, design.scoring.prior_sd)
+    finest = design.composite.finest(design.scoring.prior_sd) if len(bank.sections) > 1 else 1
+    for section, pool in pools.items():
+        grid = Grid.covering(bank.parameters[pool], lengths[section], prior, finest)
+        _require(len(grid.nodes) <= MAX_NODES, "flatter items, fewer, or a narrower prior")
+
+
+def _require(met: bool, what: str) -> None:
+    if not met:
+        raise InputError(
+            f"a bank or design sent in a request needs {what}; "
+            "the operator can offer any other with `cat-engine serve --bank --design`"
+        )

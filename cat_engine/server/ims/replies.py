@@ -1,0 +1,77 @@
+"""What the engine sends back, in the standard's forms."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from cat_engine.adaptive.result import Score
+from cat_engine.adaptive.session import Session
+
+PREFIX = "/ims/cat/v1p0"
+Json = dict[str, Any]
+
+_MINOR_CODES = {
+    401: "unauthorisedrequest",
+    403: "forbidden",
+    404: "unknownobject",
+    500: "internal_server_error",
+    503: "server_busy",
+}
+
+
+def status_info(status: int, message: str) -> Json:
+    minor = {
+        "imsx_codeMinorFieldName": "cat-engine",
+        "imsx_codeMinorFieldValue": _MINOR_CODES.get(status, "invaliddata"),
+    }
+    return {
+        "imsx_codeMajor": "unsupported" if status == 405 else "failure",
+        "imsx_severity": "error",
+        "imsx_description": message,
+        "imsx_codeMinor": {"imsx_codeMinorField": [minor]},
+    }
+
+
+def stage(session: Session) -> Json:
+    """The next item. At the end the list is empty, as the standard's prose asks and clients
+    expect, though its schema does not allow it. Clients stop posting without a `sessionState`."""
+    items = [session.pending.id] if session.pending else []
+    return {
+        "nextItems": {"itemIdentifiers": items, "stageLength": len(items)},
+        "sessionState": f"step-{len(session.answers())}",
+    }
+
+
+def assessment_result(section_id: str, session: Session) -> Json:
+    outcomes = [_outcome(name, value) for name, value in _variables(session) if value is not None]
+    datestamp = session.events[-1].at.isoformat(timespec="milliseconds")
+    result = {"identifier": section_id, "datestamp": datestamp, "outcomeVariables": outcomes}
+    return {"testResult": result}
+
+
+def _variables(session: Session) -> Iterator[tuple[str, float | bool | None]]:
+    """Each section's running estimate, and at the end the scores issued."""
+    if not (session.over and session.plan.scored):
+        latest = {e.section: e for e in session.events if e.theta is not None}
+        for section, event in latest.items():
+            yield f"INTERIM_THETA.{section}", event.theta
+            yield f"INTERIM_SE.{section}", event.se
+        return
+    result = session.result()
+    scores: dict[str, Score] = {f".{name}": score for name, score in result.sections.items()}
+    for suffix, score in {"": result.composite, **scores}.items():
+        yield f"THETA{suffix}", score.theta
+        yield f"SE{suffix}", score.se
+        yield f"PERCENTILE{suffix}", score.percentile
+    yield "FINISHED", result.finished
+    yield "PREDICTED", result.predicted
+
+
+def _outcome(name: str, value: float | bool) -> Json:
+    kind = "boolean" if isinstance(value, bool) else "float"
+    return {
+        "identifier": re.sub(r"[^\w.-]", "_", name),
+        "cardinality": "single",
+        "baseType": kind,
+        "value": [{"baseType": kind, "value": str(value).lower()}],
+    }

@@ -1,0 +1,110 @@
+"""The standard's six operations."""
+
+import json
+from datetime import UTC, datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Header
+
+from cat_engine.adaptive.session import Session
+from cat_engine.server.access import Caller, requiring
+from cat_engine.server.bodies import LargeRoute
+from cat_engine.server.ims.configuration import plan_of
+from cat_engine.server.ims.entrants import entrant_of
+from cat_engine.server.ims.replies import PREFIX, Json, assessment_result, stage
+from cat_engine.server.ims.requests import ResultsRequest, SectionRequest, SessionRequest
+from cat_engine.server.ims.results import take_results
+from cat_engine.store import NotFound, Store
+from cat_engine.store.sections import Section
+
+Configurer = Annotated[Caller, Depends(requiring("configure"))]
+Deliverer = Annotated[Caller, Depends(requiring("deliver"))]
+
+router = APIRouter(
+    prefix=f"{PREFIX}/sections",
+    tags=["1EdTech CAT 1.0"],
+    route_class=LargeRoute,
+    responses={"default": {"description": "A refusal, as the standard's `imsx_StatusInfo`."}},
+)
+
+
+@router.post("", status_code=201)
+def create_section(caller: Configurer, body: SectionRequest) -> Json:
+    store = caller.service.store
+    plan = store.plans.save(plan_of(body, caller.service))
+    # The metadata is not used, and clients send it in forms that a reply may not take.
+    sent = body.model_dump(by_alias=True, exclude={"qti_metadata"}, exclude_defaults=True)
+    return {"sectionIdentifier": store.sections.add(plan, json.dumps(sent))}
+
+
+@router.get("/{section}")
+def get_section(caller: Configurer, section: str) -> Json:
+    found = _open_section(caller.service.store, section)
+    plan = caller.service.store.plans[found.plan]
+    listed = set(plan.design.items or plan.bank.ids)
+    givable = (i for i in plan.bank if i.scored or plan.design.tryout)
+    ids = [i.id for i in givable if i.id in listed and i.section in plan.sections]
+    return {"section": json.loads(found.configuration), "items": {"itemIdentifiers": ids}}
+
+
+@router.delete("/{section}", status_code=204)
+def end_section(caller: Configurer, section: str) -> None:
+    """End the section and its sessions. If it is cut off, a retry ends the rest."""
+    store = caller.service.store
+    store.sections.get(section)
+    store.sections.end(section)
+    for session in store.sections.sessions(section):
+        _end(store, section, session)
+
+
+@router.post("/{section}/sessions", status_code=201)
+def create_session(
+    caller: Deliverer,
+    section: str,
+    body: SessionRequest | None = None,
+    idempotency_key: Annotated[str | None, Header(max_length=200)] = None,
+) -> Json:
+    """The standard makes a new session each time. With an `Idempotency-Key`, a retry does not."""
+    store = caller.service.store
+    plan = store.plans[_open_section(store, section).plan]
+    entrant = entrant_of(body or SessionRequest.model_validate({}), plan.design)
+    request = f"{section} {idempotency_key}" if idempotency_key else None
+    session_id = caller.service.start(plan, entrant, request)
+    store.sections.join(section, session_id)
+    _open_section(store, section)  # It may have ended meanwhile, without seeing this session.
+
+    def first_stage(session: Session) -> Json:
+        session.next_item()
+        return {"sessionIdentifier": session_id, **stage(session)}
+
+    return store.apply(session_id, first_stage)
+
+
+@router.delete("/{section}/sessions/{session}", status_code=204)
+def end_session(caller: Deliverer, section: str, session: str) -> None:
+    """Whatever is left of the test is scored as guessed. The session stays in the store."""
+    caller.service.store.sections.require(section, session)
+    _end(caller.service.store, section, session)
+
+
+@router.post("/{section}/sessions/{session}/results", status_code=201)
+def submit_results(caller: Deliverer, section: str, session: str, body: ResultsRequest) -> Json:
+    store, now = caller.service.store, datetime.now(UTC)
+    store.sections.require(section, session)
+
+    def reply(current: Session) -> Json:
+        take_results(current, body.assessment_result.item_result, now)
+        return {**stage(current), "assessmentResult": assessment_result(section, current)}
+
+    return store.apply(session, reply)
+
+
+def _open_section(store: Store, section_id: str) -> Section:
+    if (section := store.sections.get(section_id)).ended:
+        raise NotFound(f"section {section_id!r} has ended")
+    return section
+
+
+def _end(store: Store, section_id: str, session_id: str) -> None:
+    store.apply(session_id, Session.finish)
+    store.sections.leave(section_id, session_id)

@@ -1,0 +1,107 @@
+"""A throwaway PostgreSQL cluster and a running service, both on loopback, for tests and drills."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx
+import psutil
+import psycopg
+
+POSTGRES_PROGRAMS = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
+"""Where Debian puts the server's programs."""
+
+
+class Postgres:
+    def __init__(self, folder):
+        # PostgreSQL refuses to run as root.
+        self._user = "postgres" if os.geteuid() == 0 else None
+        if self._user:
+            shutil.chown(folder, self._user)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self._folder, self._made = Path(folder), 0
+        self._run("initdb", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--no-sync")
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -c unix_socket_directories=''"
+        self._run("pg_ctl", "start", "--wait", "--log", self._folder / "log", "-o", options)
+
+    def crash(self):
+        """Stop without a checkpoint, so that the next start has to recover from the log."""
+        self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
+
+    def new_database(self):
+        """The URL of an empty schema, which is much quicker to make than a whole database."""
+        self._made += 1
+        url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(f"CREATE SCHEMA cat{self._made}")
+        return f"{url}?options=-csearch_path%3Dcat{self._made}"
+
+    def _run(self, program, *arguments):
+        command = [POSTGRES_PROGRAMS / program, "--pgdata", self._folder / "data", *arguments]
+        subprocess.run(command, user=self._user, cwd="/", check=True, stdout=subprocess.DEVNULL)
+
+
+@contextmanager
+def postgres():
+    with tempfile.TemporaryDirectory() as folder:
+        cluster = Postgres(folder)
+        cluster.start()
+        try:
+            yield cluster
+        finally:
+            cluster.crash()
+
+
+class Running(NamedTuple):
+    address: str
+    credential: str
+    process: subprocess.Popen
+
+    def workers(self):
+        """The processes that serve, where there are several."""
+        found = []
+        for child in psutil.Process(self.process.pid).children():
+            with suppress(psutil.Error):
+                found += [child] * any("spawn_main" in word for word in child.cmdline())
+        return found
+
+
+def serving(*options, log=subprocess.DEVNULL):
+    """`cat-engine serve` on a free port, with a new credential."""
+    return running("cat_engine", "serve", "--port", 0, "--new-credential", *options, log=log)
+
+
+@contextmanager
+def running(module, *arguments, log=subprocess.DEVNULL):
+    """A program that prints its address and its credential, and then answers at /health."""
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as process:
+        try:
+            lines = [process.stdout.readline().split() for _ in range(2)]
+            if not all(lines):
+                raise RuntimeError(f"{module} ended with status {process.wait()}")
+            service = Running(lines[0][-1], lines[1][-1], process)
+            wait_until_healthy(service.address)
+            yield service
+        finally:
+            process.terminate()
+
+
+def wait_until_healthy(address, seconds=120):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(httpx.TransportError):
+            if httpx.get(f"{address}/health", trust_env=False).is_success:
+                return
+        time.sleep(0.1)
+    raise TimeoutError(f"{address} is not healthy")

@@ -1,0 +1,110 @@
+"""`cat-engine serve`, as a real process on loopback."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+
+import httpx
+import pytest
+
+import cat_engine as cat
+from cat_engine.server import run
+from simulations import failure_drill, services
+from tests.databases import small_bank, small_test
+from tests.server.support import SECRET, bearer, start
+
+
+@pytest.fixture
+def small(tmp_path):
+    """The options that offer a short test."""
+    cat.save_bank(small_bank(), bank := tmp_path / "small.csv")
+    (design := tmp_path / "short.toml").write_text("[stopping]\nmax_items = 3\n[tryout]\n")
+    return "--bank", bank, "--design", design
+
+
+@pytest.fixture
+def launch(cli, small, tmp_path, monkeypatch):
+    """Run the command as far as the point where it would serve."""
+    monkeypatch.setattr(run, "run", lambda *_: None)
+    monkeypatch.setattr(run.logging.config, "dictConfig", lambda _: None)
+    return lambda *options: cli("serve", "--port", 0, "--db", tmp_path / "a.db", *small, *options)
+
+
+def accepted(tmp_path, *secrets):
+    with cat.open_store(tmp_path / "a.db") as store:
+        return [store.tokens.grant(secret) is not None for secret in secrets]
+
+
+def test_the_credential_is_shown_once_and_can_be_replaced(launch, tmp_path, monkeypatch):
+    first = launch().out.split()
+    assert first[2].startswith("http://127.0.0.1:") and "Credential" not in launch().out
+    assert accepted(tmp_path, first[-1]) == [True]
+    assert first[-1].encode() not in (tmp_path / "a.db").read_bytes()
+    second = launch("--new-credential").out.split()[-1]
+    assert accepted(tmp_path, first[-1], second) == [False, True]
+    monkeypatch.setenv(run.CREDENTIAL_VARIABLE, "short")
+    assert "32 to 200" in launch().err
+    monkeypatch.setenv(run.CREDENTIAL_VARIABLE, SECRET)
+    assert SECRET not in str(launch()) and accepted(tmp_path, second, SECRET) == [False, True]
+
+
+def test_a_start_that_fails_does_not_use_up_the_credential(launch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "cannot listen" in launch("--port", taken.getsockname()[1]).err
+    assert "--restore-time" in launch("--restore-time", -5, "outage").err
+    assert "Credential" in launch().out
+
+
+def test_time_is_restored_before_any_request(launch, tmp_path):
+    with cat.open_store(tmp_path / "a.db") as store:
+        session_id = store.add(small_test(timing={"test_minutes": 10}).start())
+        store.apply(session_id, lambda s: s.next_item(datetime.now(UTC) - timedelta(hours=1)))
+        launch("--restore-time", 3600, "power cut")
+        assert store.load(session_id).status().seconds_left["test"] == pytest.approx(600, abs=60)
+
+
+def test_banks_and_designs_must_pair_up(launch, small):
+    assert "same bank and design" in launch(*small[:2]).err
+    assert "3 banks need" in launch(*small, *small[:2]).err
+
+
+def test_without_the_extra_it_says_what_to_install():
+    code = "import sys; sys.modules['fastapi'] = None; import cat_engine.cli.app as a; a.main()"
+    ran = subprocess.run([sys.executable, "-c", code, "serve"], capture_output=True, text=True)
+    assert 'pip install ".[server]"' in ran.stderr and "Traceback" not in ran.stderr
+
+
+def test_it_logs_json_without_secrets_and_finishes_requests_before_it_stops(small, tmp_path):
+    with (
+        (log := tmp_path / "log").open("w") as file,
+        services.serving("--db", tmp_path / "a.db", *small, log=file) as service,
+        httpx.Client(base_url=service.address, headers=bearer(service.credential)) as client,
+    ):
+        url, candidate = start(client)
+        client.get(f"{url}/item?token={service.credential}", headers=candidate)
+
+        def interrupted():
+            yield b'{"number": 1, '
+            assert client.get(url).is_success  # By now the server has begun on the answer too.
+            service.process.send_signal(signal.SIGTERM)
+            with pytest.raises(subprocess.TimeoutExpired):
+                service.process.wait(0.5)
+            yield b'"choice": "A"}'
+
+        assert client.post(f"{url}/answers", content=interrupted()).json()["answered"] == 1
+        assert service.process.wait(30) == 0
+    text = log.read_text()
+    lines = [json.loads(line) for line in text.splitlines()[2:]]
+    assert (f"{url}/answers", 200) in [(line.get("path"), line.get("status")) for line in lines]
+    assert service.credential not in text and candidate["Authorization"][7:] not in text
+
+
+def test_nothing_is_lost_or_doubled_when_things_break(db, small, request):
+    cluster = request.getfixturevalue("postgres") if db.startswith("postgresql") else None
+    counts = failure_drill.drill(db, cluster, sessions=30, blows=2, options=small)
+    assert [counts[fault] for fault in failure_drill.FAULTS] == [0, 0, 0, 0]
+    assert (counts["sessions"], counts["answers"], counts["database restarts"]) == (30, 210, 1)
+    assert all(counts[what] for what in ("workers killed", "retries", "races", "duplicates"))

@@ -1,0 +1,1 @@
+from tests.databases import db, postgres, store  # noqa: F401
