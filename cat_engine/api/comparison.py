@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cat_engine.adaptive.fitting import Progress
+from cat_engine.api.assembly import load_form
 from cat_engine.api.banks import BankSource, load_bank
 from cat_engine.api.designs import read_toml
 from cat_engine.api.simulation import CUTS, people_of, resolved, within
@@ -93,7 +94,7 @@ def _composite(study: Study, variants: list[Variant]) -> Composite:
     """The first design's, which the forms and the population follow, with the study's cuts."""
     own = {cut for variant in variants for cut in variant.design.composite.cuts}
     cuts = own or CUTS if study.cuts is None else study.cuts
-    first = study.designs[0].composite if study.designs else Composite()
+    first = study.designs[0].composite if study.designs else Composite(cuts=())
     return first.but(cuts=sorted(set(cuts)))
 
 
@@ -131,8 +132,6 @@ def _forms(study: Study, bank: Bank, sections: tuple[str, ...]) -> list[Form]:
     for source in NAMED if study.forms is None else study.forms:
         recipe = NAMED.get(source) if isinstance(source, str) else source
         if recipe is None:
-            from cat_engine.api.assembly import load_form
-
             forms.append(load_form(source, bank))
             continue
         if not isinstance(recipe, ListRecipe) and not recipe.sections:

@@ -15,6 +15,7 @@ from pydantic import (
 
 from cat_engine.adaptive.design import Design
 from cat_engine.api import bundled
+from cat_engine.api.assembly import form_path
 from cat_engine.api.designs import design_from, load_design
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError
@@ -81,8 +82,7 @@ class Study(Spec):
     @property
     def inputs(self) -> list[object]:
         """Whatever it reads, so that no output is written over one."""
-        forms = [form for form in self.forms or () if isinstance(form, str)]
-        forms += [form.rpartition(":")[0] for form in forms]
+        forms = [form_path(form)[0] for form in self.forms or () if isinstance(form, str)]
         files = [population.file for population in self.populations]
         return [*self.banks, self.truth.bank, *self.design_files, *forms, *files]
 

@@ -54,7 +54,7 @@ def simulate(
 ) -> None:
     """Give one test to simulated people, or replay real answers through it."""
     import cat_engine as cat
-    from cat_engine.api.assembly import load_form
+    from cat_engine.api.assembly import form_path, load_form
     from cat_engine.cli.results import Results
     from cat_engine.formats.writing import write_table
 
@@ -62,8 +62,9 @@ def simulate(
         raise InputError("give --design or --form, not both")
     if not responses and reading.keys() - {"encoding"}:
         raise InputError("the options for a response file need --responses")
-    inputs = [bank, design, form, thetas, true_bank, responses, reading.get("key")]
-    results = Results([*inputs, (form or "").rpartition(":")[0]], [out, answers], None, json)
+    form_file = form and form_path(form)[0]
+    inputs = [bank, design, form_file, thetas, true_bank, responses, reading.get("key")]
+    results = Results(inputs, [out, answers], None, json)
     items = cat.load_bank(bank, scaling)
     with output.progress("Simulating") as progress:
         simulation = cat.simulate(

@@ -122,7 +122,8 @@ class AdaptiveArm:
         )
 
     def _tryouts(self, cohort: Cohort, block: Block) -> tuple[Ints, Ints]:
-        given, signs = [np.empty((cohort.size, 0), np.intp)], [np.empty((cohort.size, 0), np.int8)]
+        given: list[Ints] = [np.empty((cohort.size, 0), np.intp)]
+        signs: list[Ints] = [np.empty((cohort.size, 0), np.int8)]
         for section, after, positions in self.plan.tryouts.seedings(block.keys):
             reached = after <= cohort.tracks[section].count[:, None]
             given.append(np.where(reached, positions, NONE))

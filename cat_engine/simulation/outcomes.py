@@ -114,7 +114,7 @@ class Simulation:
 
         rows, positions, signs = self._answered()
         used = np.flatnonzero(np.bincount(positions))
-        table = csr_array((signs, (rows, positions)), (self.size, len(self.bank)), np.int8)
+        table: Any = csr_array((signs, (rows, positions)), shape=(self.size, len(self.bank)))
         items = tuple(self.bank.ids[position] for position in used)
         return Responses(items, table[:, used], self._ids().astype(str))
 
@@ -140,8 +140,8 @@ class Simulation:
         if not self._filled:
             if self.size * sum(values[:1].nbytes for values in columns.values()) > MAX_KEPT_BYTES:
                 raise InputError(
-                    f"keeping each of {self.size:,} examinees needs over {MAX_KEPT_BYTES >> 30} GB; "
-                    "simulate fewer, or keep only the summary"
+                    f"keeping each of {self.size:,} examinees needs over "
+                    f"{MAX_KEPT_BYTES >> 30} GB; simulate fewer, or keep only the summary"
                 )
             for name, values in columns.items():
                 shape = (self.size, *values.shape[1:])

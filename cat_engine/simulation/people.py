@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Annotated, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from cat_engine import draws
@@ -36,10 +37,10 @@ class Population(Spec):
     kind: Literal["normal", "uniform", "grid", "file"] = "normal"
     name: str = ""
     mean: Theta = 0.0
-    sd: float = Field(1.0, ge=0, le=10)
+    sd: float = Field(default=1.0, ge=0, le=10)
     low: Theta = -3.0
     high: Theta = 3.0
-    points: int = Field(13, ge=1, le=1001)
+    points: int = Field(default=13, ge=1, le=1001)
     correlation: Correlation | None = None
     """Between sections. By default, what the (first) design assumes."""
     file: str = ""
@@ -101,7 +102,7 @@ def true_parameters(bank: Bank, truth: Bank | Parameters | None) -> Parameters:
         return Bank.from_parameters(truth).parameters  # A bank checks them.
     if missing := [i.id for i in bank if i.scored and (i.id not in truth or truth[i.id].b is None)]:
         raise InputError(f"the true bank has no parameters for {listing(map(repr, missing))}")
-    known = (truth[item.id] if item.id in truth else item for item in bank)
+    known = (truth[item.id] if item.id in truth else item for item in bank)  # noqa: SIM401
     return Parameters.of(*np.array([(i.a, i.b, i.c, i.d) for i in known], float).T)
 
 
@@ -168,7 +169,7 @@ class Block:
         chance = self.people.parameters[positions].probability(self.theta[:, section][rows])
         return draws.uniform(self.keys[rows], draws.Purpose.ANSWER, positions) < chance
 
-    def answers(self, positions: Ints, section: int) -> Ints:
+    def answers(self, positions: Ints, section: int) -> NDArray[np.int8]:
         """Everyone's signs for these items, (people or 1, k): 0 where there is no answer."""
         rows = np.arange(len(self.keys))[:, None]
         if self.signs is not None:

@@ -147,7 +147,7 @@ def _estimates(tally: Tally, scales: list[str], cuts: tuple[float, ...]) -> dict
         kept = np.hstack([total, total - sums])
         return np.asarray(kept[1:] / kept[0])
 
-    estimates = {}
+    estimates: dict[str, Floats] = {}
     for index, scale in enumerate(scales):
         theta, bias, square, se, items, theta_square, product, covered = means("accuracy", index)
         variance, shared = theta_square - theta**2, product - theta * bias

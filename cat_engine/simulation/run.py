@@ -16,6 +16,9 @@ from cat_engine.simulation.workers import cores, in_order
 
 Keep = Literal["summary", "scores", "answers"]
 _INFORMATION_SAMPLE = 5000
+_SOLVER_COST = 2000
+_PROCESSES_PAY = 2_000_000
+"""In plain examinees: work enough that a second to start processes beats sharing Python's lock."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +66,8 @@ class Runner(NamedTuple):
         ]
         tasks = ((job, block) for job in jobs for block in trials[job.trial].blocks())
         done, total = 0, sum(map(len, trials))
-        solved = sum(len(trial) for trial in trials if trial.arm.solves)
-        results = in_order(_sit, tasks, cores(self.workers), self.cluster, processes=solved > 200)
+        cost = sum(len(trial) * (_SOLVER_COST if trial.arm.solves else 1) for trial in trials)
+        results = in_order(_sit, tasks, cores(self.workers), self.cluster, cost >= _PROCESSES_PAY)
         with closing(results):
             for index, size, tally, columns in results:
                 tallies[index] = added(tallies[index], tally)

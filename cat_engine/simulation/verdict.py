@@ -32,10 +32,11 @@ def verdict(tests: Sequence[Performance]) -> str:
         )
     equals = [test for test in rivals if _precision(test, standard) >= 0]
     best = min(equals, key=_burden) if equals else max(rivals, key=_reliability)
-    sentences = [_on_precision(best, standard)]
+    sentences = [_on_precision(*((best, standard) if equals or forms else (standard, best)))]
     if forms and designs and first.target.cuts:
-        screener = min([test for test in designs if test is not best] or designs, key=_burden)
-        sentences.append(_on_decisions(screener, min(forms, key=_as_screener)))
+        paper = min(forms, key=_as_screener)
+        sound = [test for test in designs if 1 not in _decisions(test, paper)]
+        sentences.append(_on_decisions(min(sound or [best], key=_burden), paper))
     return " ".join(sentences)
 
 
@@ -49,7 +50,7 @@ def _on_precision(test: Performance, standard: Performance) -> str:
 
 
 def _on_decisions(test: Performance, form: Performance) -> str:
-    signs = [_sign(*test.difference(form, f"wrong_{cut:g}")) for cut in test.target.cuts]
+    signs = _decisions(test, form)
     where = "" if len(set(signs)) == 1 else " at some cuts"
     if 1 in signs:
         words = f"more wrong decisions{where} than"
@@ -66,6 +67,10 @@ def _sign(gap: float, error: float, least: float = 0.0) -> int:
 
 def _precision(test: Performance, standard: Performance) -> int:
     return _sign(*test.difference(standard, "reliability"), least=CLOSE)
+
+
+def _decisions(test: Performance, form: Performance) -> list[int]:
+    return [_sign(*test.difference(form, f"wrong_{cut:g}")) for cut in test.target.cuts]
 
 
 def _reliability(test: Performance) -> float:

@@ -15,8 +15,11 @@ from threadpoolctl import threadpool_limits
 
 from cat_engine.errors import InputError
 
-J, B, R = TypeVar("J"), TypeVar("B"), TypeVar("R")
+J = TypeVar("J")
+B = TypeVar("B")
+R = TypeVar("R")
 MAX_WORKERS = 1024
+CONNECT_SECONDS = 10
 
 
 def cores(workers: int | None) -> int:
@@ -98,7 +101,7 @@ def _dask(address: str) -> Iterator[tuple[Executor, int]]:
     except ImportError:
         raise InputError("a cluster needs Dask: pip install 'cat-engine[cluster]'") from None
     try:
-        client = Client(address, timeout=10, set_as_default=False)
+        client: Any = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     with client:

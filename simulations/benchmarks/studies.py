@@ -1,0 +1,86 @@
+"""`simulate` and `compare`: what they add to the engine, how they scale, and their memory."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import cat_engine as cat
+from cat_engine import draws
+from cat_engine.adaptive.cohort import Cohort, block_size, model_answers
+from cat_engine.adaptive.scores import final_scores
+from cat_engine.report.study import study_page
+from cat_engine.scales.composite import correlated_abilities
+from simulations.benchmarks.harness import Row, random_bank, timed
+
+NAEP = Path(__file__).parents[3] / "shared" / "data" / "naep" / "grade12_bank.csv"
+PLAIN = {"stopping": {"max_items": 20}}
+PEAK = """
+import atexit, resource, sys
+from cat_engine.cli.app import main
+atexit.register(lambda: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10))
+main(sys.argv[1:])
+"""
+
+
+def bare_engine(bank, design, people):
+    plan = cat.AdaptiveTest(bank, design).plan
+    for start in range(0, people, block_size(plan)):
+        keys = draws.keys(0, np.arange(start, min(start + block_size(plan), people)))
+        cohort = Cohort(plan, keys)
+        cohort.run(model_answers(bank.parameters, correlated_abilities(keys, 1, 0.8)))
+        final_scores(cohort)
+
+
+def command(*arguments):
+    """The seconds and peak megabytes of a first run, with nothing fitted yet."""
+    with tempfile.TemporaryDirectory() as home:
+        start = time.perf_counter()
+        out = subprocess.check_output(
+            [sys.executable, "-c", PEAK, *map(str, arguments)],
+            env=os.environ | {"CAT_ENGINE_HOME": home},
+            stderr=subprocess.DEVNULL,
+        )
+        return time.perf_counter() - start, int(out.split()[-1])
+
+
+def on_two_cores(job, bank, design, people):
+    (one, first), (two, second) = (
+        timed(lambda n=n: cat.simulate(bank, design, examinees=people, workers=n)) for n in (1, 2)
+    )
+    same = "identical" if first.frame().equals(second.frame()) else "DIFFERENT"
+    return Row(f"{job}, two workers", two, "one worker", one, f"{people / two:,.0f}/s; {same}")
+
+
+def rows():
+    bank, plain = random_bank(300), cat.Design(**PLAIN)
+    for people in (1000, 100_000):
+        ours, run = timed(lambda n=people: cat.simulate(bank, plain, examinees=n, workers=1))
+        floor, _ = timed(lambda n=people: bare_engine(bank, plain, n))
+        note = f"RMSE {run.metrics['rmse']:.3f}"
+        yield Row(f"simulate {people:,}, one worker", ours, "the engine alone", floor, note)
+    yield on_two_cores("simulate 200,000", bank, plain, 200_000)
+    shadow = cat.Design(sections=["math"], **PLAIN, content={"test_seconds": 1100})
+    yield on_two_cores("2,000 shadow tests", "asvab-like", shadow, 2000)
+
+    imports = [sys.executable, "-c", "import numpy, polars, pydantic, scipy.special, typer, rich"]
+    floor, _ = timed(lambda: subprocess.run(imports, check=True))
+    for name in ("asvab-like", NAEP) if NAEP.exists() else ("asvab-like",):
+        seconds, memory = command("compare", "--bank", name)
+        job = f"`compare` on {Path(name).stem}, first run"
+        yield Row(job, seconds, "importing its libraries", floor, f"{memory} MB")
+
+    small, _ = command("simulate", "--examinees", 100_000)
+    with tempfile.TemporaryDirectory() as folder:
+        for name, out in (("", ()), (" with --out", ("--out", Path(folder) / "out.csv"))):
+            seconds, memory = command("simulate", "--examinees", 1_000_000, *out)
+            job = f"`simulate` a million{name}"
+            yield Row(job, seconds, "ten runs of 100,000", 10 * small, f"{memory} MB")
+
+    running, comparison = timed(cat.compare, 1)
+    drawing, html = timed(lambda: study_page(comparison), 1)
+    yield Row("The study's report", drawing, "running it", running, f"{len(html) >> 10} kB")

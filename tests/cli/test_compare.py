@@ -1,0 +1,58 @@
+import json
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+
+def test_the_main_job_fits_80_columns_and_loads_nothing_heavy():
+    script = """if True:
+        import atexit, sys
+        from cat_engine.cli.app import main
+        heavy = {"matplotlib", "scipy.stats", "distributed", "loky", "textual"}
+        atexit.register(lambda: print(sorted(heavy & sys.modules.keys())))
+        main(["compare", "--examinees", "2000"])
+    """
+    lines = subprocess.check_output([sys.executable, "-c", script], encoding="utf-8").splitlines()
+    table = lines[: lines.index("")]
+    assert max(map(len, table)) <= 80
+    assert [row[:9].strip() for row in table[4:]] == [
+        *("Fixed", "Fixed", "EST A", "EST A", "EST B", "EST B", "standard", "screening")
+    ]
+    assert lines[-1] == "[]"
+
+
+def test_json_and_out_hold_the_same_figures(cli, tmp_path):
+    (tmp_path / "mine.toml").write_text("stopping.max_items = 4")
+    options = ["--design", tmp_path / "mine.toml", "--examinees", 300, "--json"]
+    ran = cli("compare", *options, "--out", tmp_path / "out.csv", "--report", tmp_path / "r.html")
+    test = json.loads(ran.out)["conditions"][0]["tests"][-1]
+    row = pl.read_csv(tmp_path / "out.csv").row(-1, named=True)
+    assert row["test"] == test["name"] == "mine"
+    assert row["math_rmse"] == pytest.approx(test["metrics"]["math_rmse"])
+    assert row["wrong_50_mcse"] == pytest.approx(test["errors"]["wrong_50"])
+    assert "mine" in (tmp_path / "r.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", ["study.toml", "mine.toml", "people.csv", "bank.csv"])
+def test_nothing_that_a_study_reads_is_overwritten(cli, tmp_path, name):
+    files = {
+        "study.toml": "banks = ['bank.csv']\ndesigns = ['mine.toml']\n"
+        "populations = [{ kind = 'file', file = 'people.csv' }]",
+        "mine.toml": "stopping.max_items = 1",
+        "people.csv": "theta\n0\n",
+        "bank.csv": "b,scaling\n0,1\n",
+    }
+    for file, text in files.items():
+        (tmp_path / file).write_text(text)
+    ran = cli("compare", tmp_path / "study.toml", "--report", tmp_path / name)
+    assert (ran.code, (tmp_path / name).read_text()) == (1, files[name])
+    assert "is an input" in ran.err
+
+
+def test_it_runs_on_the_naep_bank(cli, data):
+    ran = cli("compare", "--bank", data / "naep" / "grade12_bank.csv", "--examinees", 500)
+    assert ran.code == 0
+    assert "screening" in ran.out
+    assert "Minutes" not in ran.out

@@ -1,0 +1,105 @@
+"""Output is identical on one core, on threads, in processes, and on a cluster."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+import cat_engine as cat
+from tests.adaptive.kit import make_bank
+
+SCRIPT = """
+import cat_engine as cat, json
+
+@cat.register("easiest")
+class Easiest(cat.Selector):
+    def merit(self, step):
+        return -abs(step.items.b - step.theta[:, None] + 1)
+
+design = cat.Design(
+    sections=["math"], selection=Easiest(), stopping={"max_items": 2}, content={"test_seconds": 125}
+)
+assert cat.AdaptiveTest("asvab-like", design).plan.content[0].solves
+runs = [cat.simulate("asvab-like", design, examinees=1000, workers=n) for n in (1, 2)]
+print(json.dumps([run.frame().write_csv() for run in runs]))
+"""
+
+
+def everything(comparison):
+    return json.dumps(comparison.to_dict(), default=lambda array: array.tolist())
+
+
+def study(**more):
+    design = {"stopping": {"max_items": 5, "max_se": 0.6}, "exposure": "randomesque"}
+    bank = make_bank(40, ("verbal", "math"), copies=3)  # Ties are where last bits would show.
+    form = {"length": 10}
+    return cat.load_study(bank=bank, designs=[design], forms=[form], **more)
+
+
+def test_threads_change_nothing():
+    settings = study(examinees=5000, replications=2, truth={"stray": {"b": 0.2}})
+    assert len({everything(cat.compare(settings, workers=n)) for n in (1, 2, 5)}) == 1
+
+
+def test_hash_seeds_change_nothing():
+    command = [sys.executable, "-m", "cat_engine", "compare", "--examinees", "200", "--json"]
+    command += ["--design", "screening"]
+    outputs = {
+        subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": n}) for n in "12"
+    }
+    assert len(outputs) == 1
+
+
+def test_shadow_tests_run_in_processes_from_a_script_with_its_own_rule_and_no_guard(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    one, two = json.loads(subprocess.check_output([sys.executable, tmp_path / "script.py"]))
+    assert one == two
+
+
+def test_a_cluster_that_loses_a_worker_changes_nothing(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    settings, killed = study(examinees=40_000), []
+    local = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(
+        n_workers=0, processes=False, protocol="tcp://", **local
+    ) as cluster:
+        address = cluster.scheduler_address
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--no-nanny"]
+        command += ["--nthreads=1", "--host=127.0.0.1", "--no-dashboard"]
+        workers = [subprocess.Popen([*command, f"--local-directory={tmp_path}"]) for _ in range(2)]
+
+        def kill_one(done, total):
+            if done > total / 3 and not killed:
+                killed.append(done / total)
+                workers[0].kill()
+
+        try:
+            cluster.wait_for_workers(2, timeout=120)
+            remote = cat.compare(settings, cluster=address, progress=kill_one)
+            assert len(cluster.scheduler.workers) == 1
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+    assert killed[0] < 0.5
+    assert everything(remote) == everything(cat.compare(settings, workers=1))
+
+
+def test_a_cluster_that_is_not_there_is_named(monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr("cat_engine.simulation.workers.CONNECT_SECONDS", 0.2)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(cat.InputError, match="cannot reach a Dask scheduler"):
+            cat.compare(study(), cluster=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
+
+
+def test_an_interrupt_stops_the_work():
+    def interrupt(done, total):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cat.compare(study(examinees=10**9), workers=2, progress=interrupt)
