@@ -32,8 +32,9 @@ class Choice(TypedDict, total=False):
 
 
 def list_sessions(store: Store, **choice: Unpack[Choice]) -> pl.DataFrame:
-    """A row per session, oldest first, as last stored."""
-    return _frame(_about(summary, events) for summary, events in store.logs(**choice))
+    """A row per session, oldest first."""
+    logs = store.logs(**choice)
+    return _frame(_about(summary, _up_to_date(store, summary, events)) for summary, events in logs)
 
 
 def export_scores(
@@ -49,7 +50,8 @@ def export_scores(
             session = store.load(summary.id)
             result, events = current_result(session), session.events
         about = _about(summary, events)
-        rows.append({**about, "finished": about["status"] == "finished", **_scores(result)})
+        finished = result.finished if result else about["status"] == "finished"
+        rows.append({**about, "finished": finished, **_scores(result)})
     return _frame(rows)
 
 
@@ -61,13 +63,16 @@ def export_responses(
     Refuses sessions in which one item id stands for different questions or keys.
     """
     banks = cache(store.plans.bank)
-    first_bank: dict[str, str] = {}
+    identity = cache(lambda item_id, fingerprint: _identity(item_id, banks(fingerprint)))
+    first: dict[str, tuple[tuple[str, str], Summary]] = {}
     ids, items, marks = [], [], []
     for summary, events in _logs(store, choice, progress):
         fingerprint = _rescored_by(events) or summary.fingerprint
-        for item_id, answer in answers(events).items():
-            if (first := first_bank.setdefault(item_id, fingerprint)) != fingerprint:
-                _require_same(item_id, banks(first), banks(fingerprint))
+        for item_id, answer in answers(_up_to_date(store, summary, events)).items():
+            item = identity(item_id, fingerprint)
+            known, earlier = first.setdefault(item_id, (item, summary))
+            if item != known:
+                raise _mixed(item_id, earlier, summary)
             ids.append(summary.id)
             items.append(item_id)
             marks.append(int(bool(answer.correct)))
@@ -151,6 +156,15 @@ def _logs(
         yield log
 
 
+def _up_to_date(store: Store, summary: Summary, events: list[Event]) -> list[Event]:
+    """A log with the deadlines that have passed since it was stored, which takes a replay."""
+    if _is_over(events) or not any(event.deadline for event in events):
+        return events
+    session = store.load(summary.id)
+    session.status()
+    return session.events
+
+
 def _is_over(events: Sequence[Event]) -> bool:
     return bool(events) and events[-1].kind in ("finished", "rescored")
 
@@ -215,22 +229,21 @@ def _text(item: Item) -> str:
 
 
 def _alike(given: Item, corrected: Item) -> bool:
-    """A bank of parameters alone, as from a calibration, has no text to tell by."""
     old, new = _text(given), _text(corrected)
-    if old == new or not (old and new):
-        return True
-    return SequenceMatcher(None, old, new, autojunk=False).ratio() >= _SAME_QUESTION
+    return old == new or SequenceMatcher(None, old, new, autojunk=False).ratio() >= _SAME_QUESTION
 
 
-def _require_same(item_id: str, one: Bank, other: Bank) -> None:
-    first, second = one[item_id], other[item_id]
-    named_alike = bool(_text(first)) or one.name == other.name
-    if (_text(first), first.key) != (_text(second), second.key) or not named_alike:
-        raise InputError(
-            f"item {item_id!r} is not the same in the banks {one.name} ({one.fingerprint}) and "
-            f"{other.name} ({other.fingerprint}). Choose one with --bank NAME or FINGERPRINT; if "
-            "one corrects the other, rescore the sessions with it and export with --over"
-        )
+def _identity(item_id: str, bank: Bank) -> tuple[str, str]:
+    """An item is its text and key or, lacking text, belongs to its bank's name."""
+    return _text(bank[item_id]) or bank.name, bank[item_id].key
+
+
+def _mixed(item_id: str, *sessions: Summary) -> InputError:
+    where = " and ".join(f"{s.id} (bank {s.bank}, {s.fingerprint})" for s in sessions)
+    return InputError(
+        f"item {item_id!r} is not the same in the sessions {where}. Choose one bank with --bank "
+        "NAME or FINGERPRINT; if one corrects the other, rescore with it and export with --over"
+    )
 
 
 def _frame(rows: Iterable[dict[str, Any]]) -> pl.DataFrame:

@@ -1,6 +1,8 @@
 """`cat-engine take`."""
 
-from contextlib import suppress
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -52,16 +54,18 @@ def take(
     db: DbOption = None,
 ) -> None:
     """Take a test in the terminal. Every answer is saved, so you can leave and come back."""
-    from cat_engine.api.designs import AdaptiveTest
-    from cat_engine.api.sessions import open_store
-    from cat_engine.tui.desk import Desk
-    from cat_engine.tui.launch import front_end, sit
-    from cat_engine.tui.proctor import Proctor
+    with _importing():
+        from cat_engine.api.designs import AdaptiveTest
+        from cat_engine.api.sessions import open_store
+        from cat_engine.tui.desk import Desk
+        from cat_engine.tui.launch import front_end, sit
+        from cat_engine.tui.proctor import Proctor
+
+        front = front_end(plain)
 
     settings = (design, scaling, norms, birth_date, extended_time, seed)
     if resume and (new or any(setting is not None for setting in settings)):
         raise InputError("a session keeps the settings that it began with: give --resume alone")
-    front = front_end(plain)
     with open_store(db) as store:
         desk = Desk(store, name or _login())
         proctor = Proctor(desk, front.HOW_TO_ANSWER, review)
@@ -78,11 +82,21 @@ def take(
                 proctor.offer(earlier, fresh, name)
             else:
                 proctor.welcome(fresh, name)
-        running = sit(proctor, front)
-    if desk.id and not proctor.results:
-        clock = " Its clock is still running." if running else ""
+        farewell = sit(proctor, front)
+    if farewell and desk.id:
         with suppress(OSError):  # The terminal may be gone.
-            say(f"Your test is saved, unfinished.{clock} To carry on:\n  {_command(desk.id, db)}")
+            say(f"{farewell}\n  {_command(desk.id, db)}")
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """The collector would spend a fifth of the start on modules, which are never garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _bank(source: str, scaling: float | None, encoding: str | None, desk: "Desk") -> "Bank":

@@ -1,9 +1,11 @@
 """The full-screen front end. One set of widgets is refilled for each page, which is quick."""
 
+import time
 from collections.abc import Callable
 from typing import ClassVar
 
 from rich.console import Console
+from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
@@ -18,6 +20,7 @@ from cat_engine.tui.proctor import Proctor
 
 HOW_TO_ANSWER = "Choose with a letter, the arrow keys or the mouse, then press Enter to confirm."
 _WIDEST = 100
+_STALL_SECONDS = 2
 
 
 class Option(Static):
@@ -55,12 +58,14 @@ class TakeApp(App[None]):
     ]
 
     def __init__(self, proctor: Proctor) -> None:
-        super().__init__()
+        super().__init__(ansi_color=True)
         self.proctor = proctor
         self.crash: Exception | None = None
         self.theme = "ansi-dark"  # The terminal's own colours, so it suits light ones too.
         self._drawn: Page | None = None
         self._chosen: str | None = None
+        self._header = Text()
+        self._stalled_until = 0.0
         self._top, self._body = Static(id="top"), Static(id="body")
         self._options = [Option() for _ in LETTERS]
         self._sheet = VerticalScroll(self._body, *self._options, can_focus=False)
@@ -75,13 +80,18 @@ class TakeApp(App[None]):
         self.title = "cat-engine"
         self.set_interval(0.2, lambda: self._act(self.proctor.tick))
         for name in ("scroll_y", "virtual_size"):
-            self.watch(self._sheet, name, lambda: self.call_after_refresh(self._draw_more))
+            self.watch(self._sheet, name, self._sheet_moved)
         self._draw()
 
     def on_resize(self, event: events.Resize) -> None:
         if self._drawn:
             self._drawn = None
             self.call_later(self._draw)
+
+    async def on_event(self, event: events.Event) -> None:
+        # Keys pressed again while the database kept the app waiting were meant for the old page.
+        if not (isinstance(event, events.InputEvent) and event.time < self._stalled_until):
+            await super().on_event(event)
 
     def on_key(self, event: events.Key) -> None:
         self.action_choose((event.character or "").upper())
@@ -116,8 +126,11 @@ class TakeApp(App[None]):
             self._sheet.scroll_home(animate=False)
 
     def _act(self, action: Callable[[], None]) -> None:
+        started = time.monotonic()
         if not self.proctor.closed:
             action()
+        if time.monotonic() - started > _STALL_SECONDS:
+            self._stalled_until = events.Event().time  # On the clock that stamps the keys.
         if self.proctor.closed:
             self.exit()
         else:
@@ -127,10 +140,14 @@ class TakeApp(App[None]):
         page, chosen = self.proctor.page, self.proctor.chosen
         width = min(self.size.width, _WIDEST) - 4
         top = drawing.header(page, self.proctor.title, self.proctor.clocks(), width)
-        self._top.update(top, layout=False)
+        if top != self._header:
+            self._header = top
+            self._top.update(top, layout=False)
         turned = page is not self._drawn
         if turned:
             self._body.update(drawing.body(page, width - 1))
+            self._sheet.set_class(_is_short(page), "airy")
+            self._sheet.set_class(bool(page.options), "choosing")
             self._sheet.scroll_home(animate=False, immediate=True)
             self._escape.update(_control("Esc", self.proctor.escape_label))
             self._hint.update(_hint(page))
@@ -153,6 +170,9 @@ class TakeApp(App[None]):
                 widget.set_class(note == "your answer", "wrong")
             if key == chosen and not turned:
                 widget.scroll_visible(animate=False)
+
+    def _sheet_moved(self) -> None:
+        self.call_after_refresh(self._draw_more)
 
     def _draw_more(self) -> None:
         sheet = self._sheet
@@ -178,6 +198,12 @@ def run(proctor: Proctor) -> None:
 
 def _control(key: str, label: str) -> Content:
     return Content.assemble((key, "bold"), f" {label}") if label else Content()
+
+
+def _is_short(page: Page) -> bool:
+    """Whether the page fits on 24 rows with its options spaced out."""
+    text = "".join((*page.paragraphs, page.passage, page.stem, *page.options.values()))
+    return len(text) < 300 and len(page.options) <= 5 and not page.passage and "\n" not in text
 
 
 def _hint(page: Page) -> str:

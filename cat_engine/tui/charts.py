@@ -34,7 +34,7 @@ def settling(path: tuple[float, ...], width: int, height: int) -> Text:
     for row, line in enumerate(cells):
         chart.append(f"{labels.get(row, ''):>4}{'┤' if row in labels else '│'}", "dim")
         chart.append("".join(chr(0x2800 + cell) if cell else " " for cell in line) + "\n", ACCENT)
-    return chart.append("    └" + " score, answer by answer ".center(columns, "─"), "dim")
+    return chart.append("    └" + " score as you went ".center(columns, "─"), "dim")
 
 
 def bar(done: int, total: int, width: int) -> Text:

@@ -2,8 +2,9 @@
 
 import math
 
+from rich import box
 from rich.console import Group, RenderableType
-from rich.panel import Panel
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -11,8 +12,12 @@ from cat_engine.errors import printable
 from cat_engine.tui import charts
 from cat_engine.tui.page import Card, Page
 
-_CHART_WIDTH, _CHART_HEIGHT = 32, 6
+_CHART_WIDTH, _CHART_HEIGHT = 28, 6
 _LAST_SECONDS = {"question": 10, "part": 60, "test": 60}
+_WORDMARK = """\
+╭─╴ ╭─╮ ╶┬╴     ╭─╴ ╭╮ ╷ ╭─╴ ╷ ╭╮ ╷ ╭─╴
+│   ├─┤  │  ╶─╴ ├─  │╰╮│ │╶╮ │ │╰╮│ ├─
+╰─╴ ╵ ╵  ╵      ╰─╴ ╵ ╰╯ ╰─╯ ╵ ╵ ╰╯ ╰─╴"""
 
 
 def literal(text: str, style: str = "") -> Text:
@@ -22,6 +27,10 @@ def literal(text: str, style: str = "") -> Text:
 def body(page: Page, width: int) -> RenderableType:
     """Everything above the options, with a blank line between its blocks."""
     blocks: list[RenderableType] = []
+    if page.kind == "welcome":
+        blocks.append(Text(_WORDMARK, charts.ACCENT, no_wrap=True))
+    if page.remark:
+        blocks.append(literal(page.remark))
     if page.title:
         blocks.append(literal(page.title, f"bold {charts.ACCENT}"))
     if page.cards and page.paragraphs:  # Results are tight on a small screen.
@@ -32,7 +41,7 @@ def body(page: Page, width: int) -> RenderableType:
         blocks.append(_columns(*([literal(k, "bold"), literal(v)] for k, v in page.points)))
     blocks += (_card(card, width) for card in page.cards)
     if page.passage:
-        blocks.append(Panel(literal(page.passage), border_style="dim"))
+        blocks.append(_quoted(page.passage))
     if page.stem:
         blocks.append(literal(page.stem, "bold"))
     if page.footnote:
@@ -46,7 +55,7 @@ def option(key: str, text: str, chosen: bool, note: str = "") -> RenderableType:
     return _columns([Text.assemble(f"{mark} ", (key, "bold")), words])
 
 
-def header(page: Page, title: str, clocks: dict[str, float], width: int) -> RenderableType:
+def header(page: Page, title: str, clocks: dict[str, float], width: int) -> Text:
     """Where the candidate is, the time left, and a bar of their progress."""
     time = Text()
     for name, seconds in clocks.items():
@@ -57,25 +66,37 @@ def header(page: Page, title: str, clocks: dict[str, float], width: int) -> Rend
     left = literal(" ".join(str(place or title).split()), "bold" if place else "dim")
     left.truncate(max(width - time.cell_len, 1), overflow="ellipsis", pad=True)
     done = (place.number - (page.kind == "question"), place.most) if place else (0, 1)
-    return Group(left + time, charts.bar(*done, width))
+    return Text.assemble(left, time, "\n", charts.bar(*done, width))
 
 
 def _card(card: Card, width: int) -> RenderableType:
-    top = Text.assemble(literal(card.title, "bold"), "  ", literal(card.headline, "bold"))
     charted = len(card.path) > 1
-    beside = charted and width >= 2 * _CHART_WIDTH + 6
+    beside = charted and width >= _CHART_WIDTH + 46
     room = width - _CHART_WIDTH - 2 if beside else width
-    gauge = [charts.gauge(card.percentiles, room)] if card.percentiles and room > 10 else []
-    words = Group(*gauge, *([literal(" ".join(card.sentences))] if card.sentences else []))
+    words = Group(
+        Text.assemble(literal(card.title, "bold"), "  ", literal(card.headline, "bold")),
+        *([charts.gauge(card.percentiles, room)] if card.percentiles and room > 10 else []),
+        *map(literal, card.sentences),
+    )
     if not charted:
-        return Group(top, words)
+        return words
     chart = charts.settling(card.path, _CHART_WIDTH, _CHART_HEIGHT)
     if not beside:
-        return Group(top, words, chart)
-    table = Table.grid(padding=(0, 2, 0, 0))
-    table.add_column(width=room)
-    table.add_row(words, chart)
-    return Group(top, table)
+        return Group(words, chart)
+    table = Table.grid()
+    table.add_column(width=room + 2)
+    table.add_row(Padding(words, (0, 2, 0, 0)), chart)
+    return table
+
+
+def _quoted(passage: str) -> Table:
+    """With a rule at its side, which unlike a frame takes no rows."""
+    table = Table.grid(expand=True)
+    table.box, table.border_style = box.MINIMAL, charts.ACCENT
+    table.add_column(width=0)
+    table.add_column(ratio=1)
+    table.add_row("", Padding(literal(passage), (0, 0, 0, 1)))
+    return table
 
 
 def _columns(*rows: list[Text]) -> Table:

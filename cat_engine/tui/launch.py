@@ -22,8 +22,8 @@ def front_end(line_by_line: bool) -> ModuleType:
     return import_module("cat_engine.tui.app")
 
 
-def sit(proctor: Proctor, front: ModuleType) -> bool:
-    """Until the candidate finishes or leaves. Returns whether a clock runs on."""
+def sit(proctor: Proctor, front: ModuleType) -> str:
+    """Until the candidate finishes or leaves. Returns what `Proctor.close` says."""
     for stream in (sys.stdin, sys.stdout):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -36,7 +36,7 @@ def sit(proctor: Proctor, front: ModuleType) -> bool:
     finally:
         for number in _ENDINGS:  # A closing terminal sends more than one.
             signal.signal(number, signal.SIG_IGN)
-        running = proctor.close()
+        farewell = proctor.close()
         for number, handler in handlers.items():
             signal.signal(number, handler)
-    return running
+    return farewell

@@ -31,7 +31,7 @@ class Card(NamedTuple):
 
 @dataclass(frozen=True)
 class Page:
-    kind: Literal["notice", "menu", "sample", "question", "results", "review"]
+    kind: Literal["welcome", "notice", "menu", "sample", "question", "results", "review"]
     title: str = ""
     paragraphs: tuple[str, ...] = ()
     points: tuple[tuple[str, str], ...] = ()
@@ -44,19 +44,21 @@ class Page:
     notes: dict[str, str] = field(default_factory=dict)
     """What a review says of some options."""
     place: Place | None = None
+    remark: str = ""
+    """A last word on the page before."""
     footnote: str = ""
     button: str = "Continue"
 
 
-def count(number: float, noun: str) -> str:
-    return f"{round(number, 1):g} {noun}{'' if round(number, 1) == 1 else 's'}"
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:
     """`2 minutes 30 seconds`."""
     minutes, rest = divmod(math.ceil(round(seconds, 3)), 60)
-    parts = [count(n, unit) for n, unit in ((minutes, "minute"), (rest, "second")) if n]
-    return " ".join(parts) or "no time"
+    units = zip((*divmod(minutes, 60), rest), ("hour", "minute", "second"), strict=True)
+    return " ".join(count(n, unit) for n, unit in units if n) or "no time"
 
 
 def heading(section: str) -> str:

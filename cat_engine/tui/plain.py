@@ -4,7 +4,9 @@ Commands are whole words, since any single letter may be an option. From a pipe,
 wait for Enter are passed over, so that each line answers one question.
 """
 
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterator
 
 from cat_engine.errors import InputError, printable
@@ -29,7 +31,7 @@ def run(proctor: Proctor) -> None:
 
 
 def lines(page: Page) -> Iterator[str]:
-    yield from filter(None, (str(page.place or ""), page.title, *page.paragraphs))
+    yield from filter(None, (str(page.place or ""), page.remark, page.title, *page.paragraphs))
     yield from (f"{label}: {text}" for label, text in page.points)
     for card in page.cards:
         yield from ("", f"{card.title}: {card.headline}", " ".join(card.sentences))
@@ -69,7 +71,8 @@ def _ask(proctor: Proctor) -> None:
         elif reply == "time":
             _say(*_clocks(proctor) or ["No clock is running."])
         else:
-            _say(f"You can also type: {', '.join(['repeat', 'time', *commands])}.")
+            usual = f"Type {keys[0]} to {keys[-1]}" if keys else "Press Enter alone"
+            _say(f"{usual}, or type one of: {', '.join(['repeat', 'time', *commands])}.")
     raise InputError(f"stopped after {_PATIENCE} replies in a row that were not among the choices")
 
 
@@ -78,4 +81,8 @@ def _clocks(proctor: Proctor) -> list[str]:
 
 
 def _say(*texts: str) -> None:
-    print(printable("\n".join(texts)), flush=True)
+    text = printable("\n".join(texts))
+    if sys.stdout.isatty():  # A terminal would break lines in the middle of words.
+        width = shutil.get_terminal_size().columns
+        text = "\n".join(textwrap.fill(line, width) for line in text.split("\n"))
+    print(text, flush=True)

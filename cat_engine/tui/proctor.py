@@ -5,7 +5,6 @@ happened, and the candidate may try the same step again as of the same moment.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NamedTuple
@@ -132,19 +131,21 @@ class Proctor:
     def leave(self, _: str = "") -> None:
         self.closed = True
 
-    def close(self) -> bool:
-        """Stop the clocks where the design allows it. Returns whether any runs on."""
-        running = bool(self.desk.id and not self.results)
-        if running:
-            with suppress(StoreError):
-                with self.desk.change() as session:
-                    now = self._clock()
-                    if session.status(now).seconds_left and session.plan.design.timing.allow_pause:
-                        session.pause(now)
-                    status = session.status(now)
-                running = bool(status.seconds_left) and not status.paused
-        self.desk.close()
-        return running
+    def close(self) -> str:
+        """Stop the clocks where the design allows it, and say how an unseen result stands."""
+        try:
+            if not self.desk.id or self.results:
+                return ""
+            with self.desk.change() as session:
+                now = self._clock()
+                if session.status(now).seconds_left and session.plan.design.timing.allow_pause:
+                    session.pause(now)
+                status = session.status(now)
+            return wording.farewell(status)
+        except StoreError:
+            return wording.farewell(None)
+        finally:
+            self.desk.close()
 
     def _run(self, step: Step, fresh: Session | None = None, at: datetime | None = None) -> None:
         """Commit a step and show where it leads. `at` is the moment of a first try that failed."""

@@ -47,7 +47,7 @@ def review(session: Session, bank: Bank) -> list[Page]:
     if not session.over:
         raise SessionError("no key is shown before the test is over")
     answers = session.answers()
-    shown = [bank[e.item] for e in session.events if e.kind == "shown" and e.item in bank]
+    shown = [bank[e.item or ""] for e in session.events if e.kind == "shown" and e.item in bank]
     pages = []
     for number, item in enumerate(shown, 1):
         answer = answers.get(item.id)
@@ -80,9 +80,11 @@ def _card(title: str, score: Score, *more: str) -> Card:
     lowest, highest = map(whole_percentile, score.percentile_interval)
     middle = whole_percentile(score.percentile)
     group = score.reference_group or "the people on whom these questions were measured"
-    span = ordinal(lowest) if lowest == highest else f"{ordinal(lowest)} to {ordinal(highest)}"
-    sentences = f"Ahead of about {middle}% of {group}.", scale, *more
-    headline = f"{ordinal(middle)} percentile, likely {span}"
+    share = {1: "1% or fewer", 99: "99% or more"}.get(middle, f"about {middle}%")
+    sentences = f"Ahead of {share} of {group}.", scale, *more
+    headline = f"{ordinal(middle)} percentile"
+    if lowest < highest:
+        headline += f", likely {ordinal(lowest)} to {ordinal(highest)}"
     return Card(title, headline, sentences, (lowest, middle, highest))
 
 
@@ -101,10 +103,14 @@ def _decisions(overall: CompositeScore) -> list[str]:
     if not overall.cut_chances or overall.category is None:
         return []
     chances = (
-        f"the {ordinal(cut)} percentile: {min(max(chance, 0.01), 0.99):.0%}"
+        f"the {ordinal(cut)} percentile: {_chance(chance)}"
         for cut, chance in overall.cut_chances.items()
     )
     return [f"Category {overall.category}.", f"Chance that you truly reach {'; '.join(chances)}."]
+
+
+def _chance(chance: float) -> str:
+    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
 
 
 def _footnote(session: Session, result: Result) -> str:

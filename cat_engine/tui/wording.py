@@ -39,14 +39,14 @@ def welcome(session: Session, name: str | None) -> Page:
     if _adapts(session):
         sentences = [
             "This test adapts to you. A right answer tends to bring a harder question, and a "
-            "wrong one an easier question. So expect to miss some: nearly everyone does."
+            "wrong one an easier question. So expect to miss some."
         ]
     if timing.test_minutes:
         sentences.append(f"You have {duration(timing.test_minutes * 60 * factor)} in all.")
     if factor > 1:
         sentences.append(f"Your time limits are extended to {factor:g} times the usual.")
     return Page(
-        "notice",
+        "welcome",
         f"Welcome, {name}" if name else "Welcome",
         tuple(sentences),
         tuple((heading(s) or "The test", _extent(session, s)) for s in plan.sections),
@@ -86,16 +86,16 @@ def sample_feedback(choice: str) -> str:
 def section_start(session: Session, status: Status, remark: str) -> Page:
     """The pause before a section or, where sections take turns, before the whole test."""
     sections, section = session.plan.sections, status.section or ""
-    title, extent = "Ready?", ""
+    title, extent = "Ready?", []
     if not session.plan.design.interleave:
-        extent = _extent(session, section) + "."
+        extent.append(_extent(session, section) + ".")
         if len(sections) > 1:
             title = f"Part {sections.index(section) + 1} of {len(sections)}: {heading(section)}"
     if "test" in status.seconds_left:
         clock = "The clock for the whole test is still running."
     else:
         clock = "Take your time. Nothing starts until you begin."
-    return Page("notice", title, _present(remark, extent), footnote=clock, button="Begin")
+    return Page("notice", title, tuple(extent), remark=remark, footnote=clock, button="Begin")
 
 
 def section_end(section: str | None) -> str:
@@ -171,14 +171,26 @@ def not_saved(cause: str) -> Page:
     )
 
 
+def farewell(status: Status | None) -> str:
+    """What leads up to the command that resumes. There is no status if the store cannot be used."""
+    if status is None:
+        return "Your earlier answers are saved, but any clock may still be running. To carry on:"
+    if status.section is None:
+        return "The test is over. To see your results:"
+    running = " Its clock is still running." if status.seconds_left and not status.paused else ""
+    return f"Your test is saved, unfinished.{running} To carry on:"
+
+
 def _extent(session: Session, section: str) -> str:
     """`15 questions in 20 minutes`."""
     timing, factor = session.plan.design.timing, session.candidate.extended_time
     text = count(session.lengths[section], "question")
     text = text if _is_exact(session, section) else f"Up to {text}"
-    if minutes := for_section(timing.section_minutes, section):
+    minutes: float | None = for_section(timing.section_minutes, section)
+    seconds: float | None = for_section(timing.item_seconds, section)
+    if minutes:
         text += f" in {duration(minutes * 60 * factor)}"
-    if seconds := for_section(timing.item_seconds, section):
+    if seconds:
         text += f", with {duration(seconds * factor)} for each"
     return text
 
@@ -190,7 +202,3 @@ def _is_exact(session: Session, section: str) -> bool:
 def _adapts(session: Session) -> bool:
     plan = session.plan
     return bool(plan.scored) and plan.design.selection.name not in ("in_order", "random")
-
-
-def _present(*texts: str) -> tuple[str, ...]:
-    return tuple(filter(None, texts))

@@ -1,0 +1,134 @@
+"""The app under Textual's pilot."""
+
+import asyncio
+import time
+from dataclasses import replace
+
+from textual.events import Key
+
+import cat_engine as cat
+from cat_engine.bank import LETTERS
+from cat_engine.tui.app import Option, TakeApp
+from cat_engine.tui.results import PRACTICE
+
+
+def drive(proctor, script, size=(80, 24)):
+    async def run():
+        async with app.run_test(size=size) as pilot:
+            await script(pilot)
+
+    app = TakeApp(proctor)
+    asyncio.run(run())
+    return app
+
+
+async def screen(pilot):
+    await pilot.pause()
+    return "\n".join(strip.text for strip in pilot.app.screen._compositor.render_strips())
+
+
+def bank_of(**text):
+    item = cat.Item("q", b=0.0, stem="?", options=("w", "x"), key="A")
+    return cat.Bank(replace(item, id=f"q{n}", **text) for n in range(3))
+
+
+def test_letters_arrows_and_the_mouse_choose_and_enter_confirms(room):
+    async def script(pilot):
+        await pilot.press("enter", "x", "enter", "b", "enter", "up", "up", "enter")
+        await pilot.click(pilot.app.query(Option)[3])
+        assert "● D" in await screen(pilot)
+        assert room.choices(proctor) == ["B", "C"]
+        await pilot.click("#confirm")
+        assert "Part 2 of 2: Math" in await screen(pilot)
+
+    assert drive(proctor := room.begin(), script).crash is None
+    assert room.choices(proctor) == ["B", "C", "D"]
+
+
+def test_text_shows_as_written(room):
+    stem = "a[i] + b[j] [/ [bold]x[/bold] :smile: $1 é 漢字 \x1b[2J\x07\u202eabc"
+
+    async def script(pilot):
+        shown = await screen(pilot)
+        assert "a[i] + b[j] [/ [bold]x[/bold] :smile: $1 é 漢字 [2Jabc" in shown
+        assert all(text in shown for text in ("[@click=app.quit]no[/]", "[red]p", "[/s]: Question"))
+        assert (shown.count("Z"), shown.count("語")) == (150, 60)
+
+    options = ("[@click=app.quit]no[/]", "Z" * 150, "語" * 60)
+    drive(room.begin(bank_of(stem=stem, options=options, passage="[red]p", section="[/s]")), script)
+
+
+def test_a_long_passage_scrolls_and_any_of_26_letters_answers(room):
+    async def script(pilot):
+        assert "More ▼" in await screen(pilot) and "The end." not in await screen(pilot)
+        await pilot.press("space")
+        assert "The end." in await screen(pilot)
+        await pilot.press("z")
+        assert "● Z  option Z" in await screen(pilot)
+        await pilot.press("enter")
+        assert "The start." in await screen(pilot)
+        await pilot.press("q", "enter")
+
+    options = tuple(f"option {letter}" for letter in LETTERS)
+    bank = bank_of(passage=f"The start. {'More words. ' * 150} The end.", options=options)
+    drive(proctor := room.begin(bank), script)
+    assert room.choices(proctor) == ["Z", "Q"]
+
+
+def test_the_clock_counts_down_and_time_ends_without_a_key(room):
+    async def script(pilot):
+        assert "1:00 left" in await screen(pilot)
+        await pilot.press("b")
+        room.wait(60)
+        await pilot.pause(0.3)
+        assert "You had marked B" in await screen(pilot)
+
+    drive(room.begin(timing={"section_minutes": 1}), script)
+
+
+def test_keys_pressed_during_a_stall_do_not_answer_the_next_question(room, monkeypatch):
+    def slow_confirm():
+        time.sleep(0.3)
+        for key in (Key("b", "b"), Key("enter", None)):
+            proctor.app.post_message(key)
+        confirm()
+
+    async def script(pilot):
+        proctor.app = pilot.app
+        await pilot.press("b", "enter")
+        assert "Question 2 of 3" in await screen(pilot)
+
+    proctor = room.begin()
+    confirm, proctor.confirm = proctor.confirm, slow_confirm
+    monkeypatch.setattr("cat_engine.tui.app._STALL_SECONDS", 0.25)
+    drive(proctor, script)
+    assert room.choices(proctor) == ["B"]
+
+
+def test_practice_results_fit_the_screen_and_lead_to_the_review(room):
+    proctor = room.begin("practice", review=True)
+    while not proctor.results:
+        proctor.confirm("A")
+
+    async def script(pilot):
+        shown = await screen(pilot)
+        assert PRACTICE in shown and "no overall percentile" in shown
+        assert shown.count("score as you went") == 2 and "More ▼" not in shown
+        await pilot.press("enter", "right", "right", "left")
+        shown = await screen(pilot)
+        assert "Review: Question 2 of 6" in shown and "your answer" in shown
+        assert f"✓ {second.key}" in shown
+        await pilot.press("escape")
+        await pilot.resize_terminal(20, 8)
+        assert "Your results" in await screen(pilot)
+
+    session = room.stored(proctor)
+    second = session.plan.bank[list(session.answers())[1]]
+    assert drive(proctor, script).crash is None
+
+
+def test_ctrl_c_leaves_a_chosen_option_unanswered(room):
+    proctor = room.begin()
+    drive(proctor, lambda pilot: pilot.press("b", "ctrl+c"))
+    assert "unfinished" in proctor.close()
+    assert room.choices(proctor) == []

@@ -1,0 +1,47 @@
+import runpy
+from collections import Counter
+
+import numpy as np
+
+import cat_engine as cat
+from cat_engine import draws
+from cat_engine.adaptive.cohort import Cohort, model_answers
+from cat_engine.adaptive.scores import final_scores
+from cat_engine.api import bundled
+from cat_engine.scales.percentiles import Z_90
+from tests.adaptive.kit import sit
+
+
+def test_every_sitting_has_all_strands_and_is_mostly_new():
+    test, rng = cat.AdaptiveTest("practice", "practice"), np.random.default_rng(0)
+
+    def correct(item):
+        return bool(rng.random() < item.c + (1 - item.c) / (1 + np.exp(item.a * (item.b - 0.5))))
+
+    sittings = [sit(test.start(seed), correct) for seed in range(40)]
+    limits = test.design.timing.section_minutes
+    for ids in sittings:
+        items = [test.bank[item_id] for item_id in ids]
+        strands = Counter(item.content for item in items)
+        assert (strands["WK"], strands["PC"]) == (11, 4)
+        assert {strands["AR"], strands["MK"]} == {7, 8}
+        for section, minutes in limits.items():
+            assert 1.5 * sum(i.seconds for i in items if i.section == section) < 60 * minutes
+    assert np.mean([len(set(sittings[n]) & set(sittings[n + 1])) for n in range(39)]) < 6
+
+
+def test_intervals_hold_for_the_reference_groups_and_for_adults(data):
+    """True difficulties stray by the measured residual. Adults stand 1.5 SD up in math."""
+    build = runpy.run_path(str(bundled.FOLDER / "practice" / "build.py"))
+    prediction = build["predict"](data, build["read"](build["BANK"]))
+    plan, covered = cat.AdaptiveTest("practice", "practice").plan, []
+    for seed in range(20):
+        theta = np.random.default_rng([seed, 1]).normal(size=(2, 250, 2)) + [[[0, 0]], [[0, 1.5]]]
+        theta = theta.reshape(-1, 2)
+        cohort = Cohort(plan, draws.keys(seed, np.arange(len(theta))))
+        cohort.run(model_answers(prediction.strayed(seed, False), theta))
+        scores = final_scores(cohort)
+        covered.append((abs(scores.theta - theta) < Z_90 * scores.se).reshape(2, -1, 2))
+    coverage = np.mean(covered, axis=(0, 2))
+    print(f"(verbal, math) coverage in the reference groups, and of adults: {coverage.tolist()}")
+    assert ((coverage > 0.87) & (coverage < 0.93)).all()

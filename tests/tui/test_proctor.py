@@ -1,0 +1,263 @@
+import random
+import sqlite3
+from contextlib import closing, contextmanager
+
+import pytest
+import sqlalchemy as sql
+
+import cat_engine as cat
+from cat_engine.store import Conflict
+from cat_engine.tui.plain import lines
+
+PAUSE = {"allow_pause": True, "section_minutes": 1}
+
+
+def text(proctor):
+    return "\n".join(lines(proctor.page))
+
+
+@contextmanager
+def locked(store):
+    with closing(sqlite3.connect(store.database.name, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        yield
+
+
+@contextmanager
+def full(store):
+    """SQLite's own "database or disk is full", on the first write that needs a page."""
+
+    def limit(connection, *_):
+        connection.execute("PRAGMA max_page_count = 1")
+
+    engine = store.database._engine
+    sql.event.listen(engine, "checkout", limit)
+    yield
+    sql.event.remove(engine, "checkout", limit)
+    engine.dispose()
+
+
+def test_nothing_is_stored_until_the_test_begins(room):
+    proctor = room.welcome()
+    proctor.confirm()
+    proctor.confirm("A")
+    assert "The answer was B" in text(proctor)
+    assert proctor.close() == ""
+    assert not list(room.store.sessions())
+
+
+def test_a_question_needs_a_choice_and_a_confirmation(room):
+    proctor = room.begin()
+    proctor.confirm()
+    proctor.choose("E")
+    proctor.confirm()
+    proctor.choose("B")
+    proctor.choose("C")
+    assert [event.kind for event in room.stored(proctor).events] == ["shown"]
+    proctor.confirm()
+    assert room.choices(proctor) == ["C"]
+    assert (proctor.page.place.number, proctor.chosen) == (2, None)
+
+
+def test_the_next_sections_clock_waits_for_the_candidate(room):
+    proctor = room.begin(timing=PAUSE, extended_time=1.5)
+    for _ in range(3):
+        proctor.confirm("A")
+    assert "Part 2 of 2: Math\n3 questions in 1 minute 30 seconds" in text(proctor)
+    room.wait(9999)
+    proctor = room.resume(proctor)
+    proctor.confirm()
+    assert proctor.page.button == "Begin"
+    proctor.confirm()
+    assert proctor.clocks() == {"part": 90}
+
+
+def test_interleaved_sections_have_no_pause_between_them(room):
+    proctor = room.begin(interleave=True)
+    for number in range(1, 7):
+        assert str(proctor.page.place) == f"Question {number} of 6"
+        proctor.confirm("A")
+    assert proctor.page.kind == "results"
+
+
+def test_case_18_the_log_tells_apart_what_was_not_answered(room):
+    proctor = room.begin(timing={"item_seconds": 10, "allow_skip": True}, review=True)
+    proctor.commands["skip"]()
+    room.wait(10)
+    proctor.tick()
+    assert "counts as wrong" in text(proctor)
+    proctor.confirm()
+    proctor.commands["finish"]()
+    proctor.confirm("2")
+    events = [e for e in room.stored(proctor).events if e.item and e.kind != "shown"]
+    assert [(e.kind, e.correct) for e in events] == [
+        *(("omitted", False), ("timed_out", False), ("not_reached", None))
+    ]
+    verdicts = []
+    while proctor.confirm() or not proctor.closed:
+        verdicts.append(proctor.page.title)
+    assert verdicts == ["Skipped", "Out of time", "Not reached"]
+
+
+def test_case_19_a_marked_choice_counts_when_time_ends_even_after_a_crash(room):
+    proctor = room.begin(timing={"item_seconds": 10})
+    proctor.choose("A")
+    proctor = room.resume(proctor)
+    proctor.confirm()
+    assert proctor.chosen == "A"
+    room.wait(11)
+    proctor = room.resume(proctor)
+    assert "You had marked A" in text(proctor)
+    [answer] = room.stored(proctor).answers().values()
+    assert (answer.kind, answer.correct) == ("timed_out", True)
+
+
+def test_a_late_reply_is_applied_to_no_item(room):
+    proctor = room.begin(timing={"item_seconds": 10})
+    room.wait(12)
+    proctor.confirm("A")
+    assert proctor.page.title == "Time is up"
+    proctor.choose("A")
+    proctor.confirm()
+    proctor.confirm()
+    assert room.choices(proctor) == [None]
+    assert (proctor.page.place.number, proctor.clocks()) == (2, {"question": 10})
+
+
+@pytest.mark.parametrize(("pause", "left"), [(False, 20), (True, 50)])
+def test_case_20_leaving_stops_the_clock_only_where_a_pause_is_allowed(room, pause, left):
+    proctor = room.begin(timing={"allow_pause": pause, "section_minutes": 1})
+    room.wait(10)
+    assert ("still running" in proctor.close()) != pause
+    room.wait(30)
+    proctor = room.resume(proctor)
+    proctor.confirm()
+    assert proctor.clocks() == {"part": left}
+
+
+def test_a_pause_hides_the_question_and_stops_the_clock(room):
+    proctor = room.begin(timing=PAUSE)
+    question = proctor.page
+    proctor.escape()
+    assert (proctor.page.title, proctor.page.stem) == ("Paused", "")
+    room.wait(500)
+    proctor.tick()
+    proctor.escape()
+    assert (proctor.page, proctor.clocks()) == (question, {"part": 60})
+
+
+def test_case_21_resuming_keeps_the_answers_and_the_pending_item(room):
+    proctor = room.begin(exposure="randomesque")
+    proctor.confirm("A")
+    proctor.confirm("B")
+    before = room.stored(proctor).events
+    proctor = room.resume(proctor)
+    proctor.confirm()
+    assert room.stored(proctor).events == before
+    assert (room.choices(proctor), proctor.page.place.number) == (["A", "B"], 3)
+
+
+def test_case_26_quitting_after_a_wrong_answer_is_scored_as_guessing(room):
+    proctor = room.begin("practice", stopping={"max_items": 15})
+    proctor.confirm("B" if room.stored(proctor).pending.key == "A" else "A")
+    proctor.commands["finish"]()
+    proctor.confirm()  # The default is to go back.
+    assert proctor.page.kind == "question"
+    proctor.commands["finish"]()
+    proctor.confirm("2")
+    assert "unfinished" in proctor.page.title
+    assert [card.percentiles[1] for card in proctor.page.cards] == [1, 1]
+    assert text(proctor).count("scored as blind guesses") == 2
+
+
+def test_leaving_after_time_ended_the_test_says_that_it_is_over(room):
+    proctor = room.begin(timing={"test_minutes": 1})
+    room.wait(61)
+    assert "is over" in proctor.close()
+    assert room.resume(proctor).page.kind == "results"
+
+
+def test_a_second_take_is_refused_until_the_first_has_closed(room):
+    first = room.begin()
+    with pytest.raises(cat.SessionError, match="open in another terminal"):
+        room.proctor().resume(first.desk.id)
+    first.confirm("A")
+    first.close()
+    room.proctor().resume(first.desk.id)
+    assert room.choices(first) == ["A"]
+
+
+def test_an_answer_to_a_question_that_was_answered_elsewhere_changes_nothing(room):
+    first = room.begin(timing=PAUSE)
+    second = room.resume(first)  # As from another machine, which no lock file stops.
+    second.confirm()
+    second.confirm("B")
+    before = room.stored(first).events
+    with pytest.raises(Conflict):
+        first.confirm("C")
+    first.close()
+    assert room.stored(first).events == before
+
+
+def test_a_locked_database_holds_the_test_and_gives_back_the_time(room):
+    proctor = room.begin(timing=PAUSE)
+    room.wait(55)
+    with locked(room.store):
+        proctor.confirm("B")
+        room.wait(100)
+        proctor.tick()
+        proctor.confirm()
+        assert "not saved" in text(proctor) and "locked" in text(proctor)
+        assert room.choices(proctor) == []
+    proctor.confirm()
+    assert (room.choices(proctor), proctor.clocks()) == (["B"], {"part": 5})
+
+
+def test_a_full_disk_holds_the_test(room):
+    proctor = room.begin(stopping={"max_items": 40}, bank="practice")
+    with full(room.store):
+        while proctor.page.kind == "question":
+            number = proctor.page.place.number
+            proctor.confirm("C")
+        assert "disk is full" in text(proctor)
+        assert len(room.choices(proctor)) == number - 1
+    proctor.confirm()
+    assert (len(room.choices(proctor)), proctor.page.place.number) == (number, number + 1)
+
+
+def test_a_start_that_could_not_be_saved_can_be_tried_again(room):
+    with locked(room.store):
+        proctor = room.begin()
+    assert "not saved" in text(proctor)
+    proctor.confirm()
+    assert (proctor.page.kind, len(list(room.store.sessions()))) == ("question", 1)
+
+
+def test_only_the_latest_test_on_a_bank_is_offered(room):
+    room.begin()
+    later = room.begin()
+    assert later.desk.unfinished(None).id == later.desk.id
+    assert later.desk.unfinished("another") is None
+    later.commands["finish"]()
+    later.confirm("2")
+    assert later.desk.unfinished(None) is None
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_keys_at_any_times_keep_the_page_and_the_store_in_step(room, seed):
+    rng = random.Random(seed)
+    timing = {"item_seconds": 20, "section_minutes": 1, "test_minutes": 4, "allow_skip": True}
+    proctor = room.begin(timing={**timing, "allow_pause": bool(seed % 2)}, review=True)
+    for _ in range(60):
+        room.wait(rng.choice([0, 0, 1, 5, 15]))
+        key = rng.choice("ABCD1234")
+        actions = [proctor.confirm, proctor.tick, proctor.escape, *proctor.commands.values()]
+        rng.choice(actions)() if rng.random() < 0.5 else proctor.choose(key)
+        if proctor.closed:
+            proctor.close()
+            proctor = room.resume(proctor)
+        stored = room.stored(proctor)
+        assert stored.over or not (proctor.page.notes or proctor.page.cards)
+        if proctor.page.kind == "question":
+            done = [a for a in stored.answers().values() if a.section == stored.pending.section]
+            assert (proctor.page.place.number, proctor.chosen) == (len(done) + 1, stored.marked)
