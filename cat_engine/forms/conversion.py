@@ -36,7 +36,7 @@ class Conversion(NamedTuple):
     @property
     def percentile(self) -> Floats:
         """The percent who get fewer right, and half of those who get as many."""
-        return 100 * (self.share.cumsum() - self.share / 2)
+        return np.asarray(100 * (self.share.cumsum() - self.share / 2))
 
     @property
     def reliability(self) -> float:
@@ -87,4 +87,4 @@ def _added(first: Floats, second: Floats) -> Floats:
                 total[power, :, right : right + first.shape[2]] += (
                     first[power - k] * column[:, None]
                 )
-    return total / total[0].max()
+    return np.asarray(total / total[0].max())

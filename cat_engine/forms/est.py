@@ -47,10 +47,10 @@ class EstRecipe(Spec):
     """In place of `counts`: shared among the sections as the default is."""
     strands: tuple[str, ...] = ()
     """Those that may be used. By default all, but for PC in a section that has WK."""
-    percentiles: tuple[Percentile, ...] = Field((31, 50), min_length=1, max_length=20)
+    percentiles: tuple[Percentile, ...] = Field(default=(31, 50), min_length=1, max_length=20)
     overlength: bool = False
     """About half as long again as the final forms, which they contain."""
-    seed: int = Field(0, ge=0, lt=2**64)
+    seed: int = Field(default=0, ge=0, lt=2**64)
 
     def build(self, bank: Bank) -> Form:
         return self.both(bank)["AB".index(self.form)]

@@ -46,7 +46,7 @@ class Layout(Spec):
             if given < asked:
                 raise InputError(
                     f"the bank is too small for {what} with {asked} {name} items: "
-                    f"it can give {given}, counting enemies as one"
+                    f"it can give {given} a form (enemies count as one)"
                 )
         usual = sum(_default_counts(room).values())
         if not (self.counts or self.length) and total < usual:

@@ -8,88 +8,132 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from cat_engine import draws
 from cat_engine.arrays import Bools, Floats, Ints
 from cat_engine.blueprint import Model
 
 _PENALTIES = (1.0, 10.0, 100.0, 1000.0)
 """What unevenness costs in each round. It starts low, so that information is gained first."""
+_SHAKES = 12
+"""Further tries from a dead end, each of which first stresses the targets unequally."""
+_CLOSE = 0.02
+"""Forms within this share of each other at every target need no more tries."""
 _SWEEPS = 4
+_RESERVES = 300
+"""For each target, how many of the most informative unused items may be brought in."""
 _FLOOR = 1e-3  # Keeps the logarithm finite at a θ that no item reaches.
+_LEAST_GAIN = 1e-7
+_UNUSED, _SHARED = -1, -2
 
 
 def matched(
     model: Model,
     information: Floats,
     chances: Floats,
-    held: Floats,
+    held: Bools,
     progress: Callable[[float, float], None] | None = None,
-) -> Floats:
-    """Improve `held`, (forms, items) of 0 or 1, given two tables of (items, targets).
+) -> Bools:
+    """Improve `held`, (forms, items), given two tables of (items, targets).
 
     The aim is the forms' mean log information, less a penalty on how it and the log of their
     expected number right vary between them.
     """
-    values = np.stack([information, chances])
+    values = np.hstack([information, chances])
+    steps, last = len(_PENALTIES) + _SHAKES, _PENALTIES[-1]
     for done, penalty in enumerate(_PENALTIES, 1):
-        for sets in ([], model.sets) if model.sets else ([],):
-            held = _Exchange(model, values, held, sets).improved(penalty)
+        held = _settled(model, values, held, np.full(values.shape[1], penalty))
         if progress:
-            progress(done, len(_PENALTIES))
+            progress(done, steps)
+    for shake in range(_SHAKES):
+        if np.ptp(np.log(_FLOOR + held @ values), axis=0).max() < _CLOSE:
+            break
+        luck = draws.uniform(draws.keys(0, shake), draws.Purpose.FORM, range(values.shape[1]))
+        tried = _settled(model, values, held, last * 10 ** (1 - 3 * luck))
+        tried = _settled(model, values, tried, np.full(values.shape[1], last))
+        if _aim(tried @ values, last) > _aim(held @ values, last) + _LEAST_GAIN:
+            held = tried
+        if progress:
+            progress(len(_PENALTIES) + shake + 1, steps)
+    return held
+
+
+def _aim(totals: Floats, penalty: float) -> float:
+    logs = np.log(_FLOOR + totals)
+    return float(
+        logs[:, : logs.shape[1] // 2].mean(axis=0).sum() - penalty * logs.var(axis=0).sum()
+    )
+
+
+def _settled(model: Model, values: Floats, held: Bools, penalties: Floats) -> Bools:
+    """Exchange single items, and then whole sets, until nothing gains or the sweeps are spent."""
+    for sets in ([], model.sets) if model.sets else ([],):
+        exchange = _Exchange(model, values, held, sets)
+        for _ in range(_SWEEPS):
+            if not exchange.sweep(penalties):
+                break
+        held = exchange.held()
     return held
 
 
 class _Exchange:
     """Moves units: single items, or the items of a set that one form holds, or that none does."""
 
-    def __init__(self, model: Model, values: Floats, held: Floats, sets: Sequence[Ints]) -> None:
+    def __init__(self, model: Model, values: Floats, held: Bools, sets: Sequence[Ints]) -> None:
         from scipy.sparse import csc_array
 
-        self.held, self.forms = held, len(held)
-        # The items that no form holds belong to one more, which has no constraints.
-        owner = np.vstack([held, np.ones(held.shape[1])]).argmax(axis=0)
-        self.shared = held.sum(axis=0) > 1
-        label = np.arange(len(owner))
-        for members in sets:
-            label[members] = members[0]
-        label[self.shared] = -1
-        _, first, self.unit = np.unique(
-            label * (self.forms + 1) + owner, return_index=True, return_inverse=True
+        self.start, self.forms, self.targets = held, len(held), values.shape[1] // 2
+        owner = np.select(
+            [held.sum(axis=0) > 1, held.any(axis=0)], [_SHARED, held.argmax(axis=0)], _UNUSED
         )
-        members = csc_array((np.ones(len(owner)), (np.arange(len(owner)), self.unit)))
-        self.owner, self.movable = owner[first], ~self.shared[first]
-        self.targets, table = values.shape[2], np.hstack(list(values))
-        self.values = (members.T @ table).T
-        self.totals = _FLOOR + (held @ table).T
-        self.matrix = csc_array(model.matrix @ members)
-        self.columns = np.repeat(np.arange(len(first)), np.diff(self.matrix.indptr))
+        label = np.arange(len(owner))
+        for columns in sets:
+            label[columns] = columns[0]
+        _, first, unit = np.unique(
+            label * (self.forms + 2) + owner, return_index=True, return_inverse=True
+        )
+        members = csc_array((np.ones(len(owner)), (np.arange(len(owner)), unit)))
+        kept = self._worth_moving(owner[first], np.asarray(members.T @ values))
+        self.members, self.owner = members[:, kept], owner[first][kept]
+        """(items, units) and (units,)."""
+        self.values = np.ascontiguousarray((self.members.T @ values).T)
+        self.totals = _FLOOR + (held @ values).T
+        self.matrix = csc_array(model.matrix @ self.members)
+        self.columns = np.repeat(np.arange(len(kept)), np.diff(self.matrix.indptr))
+        # The unused items are as a last form, without limits.
         self.counts = np.vstack([(model.matrix @ held.T).T, np.zeros(len(model.lower))])
         self.lower, self.upper = (
-            np.vstack([np.tile(bound, (self.forms, 1)), np.full(len(bound), free)])
-            for bound, free in ((model.lower, -np.inf), (model.upper, np.inf))
+            np.vstack([np.tile(limit, (self.forms, 1)), np.full(len(limit), none)])
+            for limit, none in ((model.lower, -np.inf), (model.upper, np.inf))
         )
 
-    def improved(self, penalty: float) -> Floats:
-        for _ in range(_SWEEPS):
-            units = np.flatnonzero((self.owner < self.forms) & self.movable)
-            if not sum(self._improve(unit, penalty) for unit in units.tolist()):
-                break
-        moved = self.owner[self.unit] == np.arange(self.forms)[:, None]
-        return np.where(self.shared, self.held, moved)
+    def sweep(self, penalties: Floats) -> bool:
+        """Try to exchange each unit that a form holds. Returns whether any moved."""
+        units = np.flatnonzero(self.owner != _UNUSED).tolist()
+        return sum(self._improve(unit, penalties) for unit in units) > 0
 
-    def _improve(self, unit: int, penalty: float) -> bool:
+    def held(self) -> Bools:
+        owns = self.owner[:, None] == np.arange(self.forms)
+        return np.asarray(((self.members @ owns).T > 0) | (self.start.sum(axis=0) > 1))
+
+    def _worth_moving(self, owner: Ints, values: Floats) -> Ints:
+        unused = np.flatnonzero(owner == _UNUSED)
+        best = np.argsort(-values[unused, : self.targets], axis=0, kind="stable")[:_RESERVES]
+        return np.union1d(np.flatnonzero(owner >= 0), unused[best])
+
+    def _improve(self, unit: int, penalties: Floats) -> bool:
         """Make the best exchange of this unit for one from elsewhere, if any gains."""
-        form = self.owner[unit]
-        if form == self.forms:
+        if (form := self.owner[unit]) == _UNUSED:
             return False
         others = np.flatnonzero(self._allowed(unit))
-        gains = self._gains(unit, others, penalty).round(10)
-        if not (gains > 1e-7).any():
+        # Rounding lets the bank's order break ties, and not a machine's last bits.
+        gains = self._gains(unit, others, penalties).round(10)
+        if not (gains > _LEAST_GAIN).any():
             return False
         other = int(others[gains.argmax()])
         giver = self.owner[other]
         for side, sign in ((form, 1), (giver, -1)):
             self.counts[side] += sign * (self._column(other) - self._column(unit))
-            if side < self.forms:
+            if side != _UNUSED:
                 self.totals[:, side] += sign * (self.values[:, other] - self.values[:, unit])
         self.owner[unit], self.owner[other] = giver, form
         return True
@@ -97,34 +141,35 @@ class _Exchange:
     def _allowed(self, unit: int) -> Bools:
         """(units,): whether both forms would still meet every constraint after the exchange."""
         form, column = self.owner[unit], self._column(unit)
+        # The rows that break when the unit leaves its form for any other...
         counts = self.counts + column
         counts[form] -= 2 * column
         broken = (counts < self.lower) | (counts > self.upper)
         by_form = broken.sum(axis=1)
         faults = by_form[form] + by_form[self.owner]
-        rows, values = self.matrix.indices, self.matrix.data
-        for side, change in ((form, values), (self.owner[self.columns], -values)):
+        # ...and those that break or mend when each other unit goes the opposite way.
+        rows, weights = self.matrix.indices, self.matrix.data
+        for side, change in ((form, weights), (self.owner[self.columns], -weights)):
             cells = side * counts.shape[1] + rows
             after = counts.take(cells) + change
             now = (after < self.lower.take(cells)) | (after > self.upper.take(cells))
-            mended = now.astype(float) - broken.take(cells)
-            faults = faults + np.bincount(self.columns, mended, len(self.owner))
-        return np.asarray((faults == 0) & self.movable & (self.owner != form))
+            more = now.astype(float) - broken.take(cells)
+            faults = faults + np.bincount(self.columns, more, len(self.owner))
+        return np.asarray((faults == 0) & (self.owner != form))
 
-    def _gains(self, unit: int, others: Ints, penalty: float) -> Floats:
-        logs = np.log(self.totals)
-        centre = logs.mean(axis=1, keepdims=True)
-        logs -= centre
-        change = self.values[:, others] - self.values[:, [unit]]
-        form, giver = self.owner[unit], self.owner[others]
-        real = giver < self.forms
-        giver = np.where(real, giver, form)
-        own = np.log(self.totals[:, [form]] + change) - centre
-        theirs = np.log(self.totals[:, giver] - change * real) - centre
-        rise = own - logs[:, [form]] + theirs - logs[:, giver]
-        squares = own**2 - logs[:, [form]] ** 2 + theirs**2 - logs[:, giver] ** 2
-        spread = (squares - rise**2 / self.forms).sum(axis=0)
-        return np.asarray(rise[: self.targets].sum(axis=0) - penalty * spread)
+    def _gains(self, unit: int, others: Ints, penalties: Floats) -> Floats:
+        """What exchanging the unit for each of the others adds to the aim, times the forms."""
+        scale = np.exp(np.log(self.totals).mean(axis=1, keepdims=True))
+        logs = np.log(self.totals / scale)
+        change = self.values.take(others, axis=1) - self.values[:, [unit]]
+        form, giver = [self.owner[unit]], self.owner[others]
+        own = np.log((self.totals[:, form] + change) / scale)
+        theirs = np.log((self.totals.take(giver, axis=1) - change * (giver != _UNUSED)) / scale)
+        before = logs.take(giver, axis=1)
+        rise = own - logs[:, form] + theirs - before
+        squares = own**2 - logs[:, form] ** 2 + theirs**2 - before**2
+        spread = penalties @ (squares - rise**2 / self.forms)
+        return np.asarray(rise[: self.targets].sum(axis=0) - spread)
 
     def _column(self, unit: int) -> Floats:
         column = np.zeros(self.counts.shape[1])

@@ -11,7 +11,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from cat_engine.arrays import Floats, Ints
+from cat_engine.arrays import Bools, Floats, Ints
 from cat_engine.bank import Bank
 from cat_engine.blueprint import Blueprint, Count, Model, constraint_model
 from cat_engine.blueprint.model import Constraint
@@ -27,9 +27,9 @@ _NOTABLE_MISMATCH = 0.1
 
 
 class ParallelRecipe(Layout):
-    forms: int = Field(2, ge=1, le=100)
+    forms: int = Field(default=2, ge=1, le=100)
     thetas: tuple[Annotated[float, Field(ge=-10, le=10)], ...] = Field(
-        (-1.0, 0.0, 1.0), min_length=1, max_length=20
+        default=(-1.0, 0.0, 1.0), min_length=1, max_length=20
     )
     content: Blueprint | None = None
     """Without it, every form has the same number of items from each strand."""
@@ -65,7 +65,7 @@ class ParallelRecipe(Layout):
             )
         sets = [model.positions[columns] for columns in model.sets]
         return tuple(
-            Form(f"Form {number}", printed(bank, model.positions[row > 0].tolist(), sets))
+            Form(f"Form {number}", printed(bank, model.positions[row].tolist(), sets))
             for number, row in enumerate(held, 1)
         )
 
@@ -110,22 +110,33 @@ def _by_section(model: Model, table: Floats) -> Floats:
     return np.asarray(own[:, :, None] * table[:, None, :]).reshape(len(table), -1)
 
 
-def _feasible(model: Model, information: Floats, forms: int) -> Floats:
-    """Informative forms that meet the model, (forms, items) of 0 or 1."""
+def _feasible(model: Model, information: Floats, forms: int) -> Bools:
+    """Informative forms that meet the model, (forms, items)."""
     from cat_engine.blueprint.solver import Solver, gains, require_feasible
 
     require_feasible(model)
     joint = _side_by_side(model, forms)
-    require_feasible(joint, who=f"no {forms} forms")
+    solver = Solver(joint)
     merit = gains((information / np.maximum(information.sum(axis=0), 1e-9)).sum(axis=1))
-    # All the gains together are less than the solver's gap, so it stops at its first solution.
+    free = np.flatnonzero(np.tile(_shortlist(model, merit, forms), forms))
+    if not solver.feasible(free, solver.limits):
+        require_feasible(joint, who=f"no {forms} forms")
+        free = np.arange(len(joint.positions))
+    # With a gap as wide as all the gains together, the solver stops at its first solution.
     # Proving one the best of so many symmetric ones could take hours.
-    gain = np.tile(merit, forms) * 0.01 / sum(joint.lengths)
-    solver, held = Solver(joint), np.zeros(len(gain))
-    chosen = solver.best(gain, np.arange(len(gain)), solver.limits)
+    chosen = solver.best(np.tile(merit, forms), free, solver.limits, gap=sum(joint.lengths))
     assert chosen is not None
-    held[chosen] = 1
-    return held.reshape(forms, -1)
+    return np.isin(np.arange(len(joint.positions)), chosen).reshape(forms, -1)
+
+
+def _shortlist(model: Model, merit: Floats, forms: int) -> Bools:
+    """(items,): several times as many of the best as are needed, which is usually enough."""
+    listed = model.mask("required", "together", "set")
+    for section, length in enumerate(model.lengths):
+        columns = np.flatnonzero(model.sections == section)
+        best = np.argsort(-merit[columns], kind="stable")[: max(500, 3 * forms * length)]
+        listed[columns[best]] = True
+    return listed
 
 
 def _side_by_side(model: Model, forms: int) -> Model:

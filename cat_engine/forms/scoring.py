@@ -1,7 +1,7 @@
 """Scoring many people's answers to one form, by their pattern (EAP) or by number right."""
 
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,13 +12,12 @@ from cat_engine.forms.conversion import Conversion, conversions
 from cat_engine.forms.form import Form
 from cat_engine.irt import Prior, Scorer
 from cat_engine.irt.estimators import answered
-from cat_engine.scales.composite import Composite, Joint, Moments
+from cat_engine.scales.composite import Composite, Joint
 from cat_engine.scales.percentiles import percentile
+from cat_engine.scales.scoring import joint_eap
 
 Answers: TypeAlias = "Signs | Bools"
 """(people, the form's items in order): signs, or booleans that are true for right."""
-
-_BLOCK = 512  # People whose posteriors stay in a core's cache.
 
 
 class FormScores(NamedTuple):
@@ -74,16 +73,7 @@ class FormScorer:
     def eap(self, answers: Answers) -> FormScores:
         """As a session that gave these items scores them. Items not presented are left out."""
         parts = self._by_section(answers)
-        people = len(parts[0])
-        theta, se = np.empty((2, people, len(parts)))
-        moments = np.empty((3, people))
-        for start in range(0, people, _BLOCK):
-            rows = slice(start, start + _BLOCK)
-            posteriors = [s.posterior(p[rows]) for s, p in zip(self._scorers, parts, strict=True)]
-            for k, scorer in enumerate(self._scorers):
-                _, theta[rows, k], se[rows, k] = scorer.grid.moments(posteriors[k])
-            moments[:, rows] = self._joint.moments(posteriors)
-        whole = Moments(*moments)
+        theta, se, whole = joint_eap(self._scorers, self._joint, parts)
         rank = percentile(whole.mean, self.composite.population_sd(self.sections))
         chances = whole.chance_above(self._cuts)
         scores = FormScores(
@@ -117,13 +107,15 @@ class FormScorer:
                 f"the form {self.form.name!r} needs answers of shape (people, {len(self.form)}), "
                 f"not {answers.shape}"
             )
-        dense = answers if isinstance(answers, np.ndarray) else answers.toarray()
+        dense: Any = answers if isinstance(answers, np.ndarray) else answers.toarray()
         signs = 2 * dense.view(np.int8) - 1 if dense.dtype == bool else dense
         return [signs.take(columns, axis=1) for columns in self._columns]
 
 
 def _right(parts: list[Signs]) -> Floats:
-    return np.column_stack([answered(part > 0) for part in parts])
+    return np.column_stack(
+        [(answered(part) + part.sum(axis=1, dtype=np.int32)) / 2 for part in parts]
+    )
 
 
 def _without(scores: FormScores, unscored: Bools) -> FormScores:
