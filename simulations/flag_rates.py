@@ -32,7 +32,7 @@ def answers_to_all(bank, people, faulty, rng):
     chance = items.probability(theta[:, None])
     if faulty:
         chance[:, 1] = 0.4
-        chance[:, 2] = chance[:, 2] - 0.3 * np.exp(-(((theta - 0.8) / 0.6) ** 2))
+        chance[:, 2] = chance[:, 2] * np.where(theta > 1, 0.5, 1)  # it misleads the ablest
         chance[:, 3] = items[3].probability(theta + 0.5)
         chance[:, 4] = items[4].probability(theta - 0.6 * focal)
         chance[: int(people * CHEATS), items.b > np.quantile(items.b, 0.8)] = 1

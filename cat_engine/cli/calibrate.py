@@ -55,18 +55,15 @@ def calibrate(
 ) -> None:
     """Estimate item parameters from answers, and flag the items that need a look."""
     import cat_engine as cat
-    from cat_engine.formats.files import check_output
-    from cat_engine.formats.writing import check_table_output
+    from cat_engine.api import bundled
+    from cat_engine.cli.results import Results
 
     given = {"model": model, "min_answers": min_answers, "anchors": _anchors(anchors)}
     settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if diagnose and (bank is None or settings or no_priors or out):
         raise InputError("--diagnose needs --bank, and takes no option that estimates or saves one")
-    if json and str(out) == "-":
-        raise InputError("--json and --out - both write to stdout; choose one")
-    inputs = (responses, bank, reading.get("key"))
-    check_table_output(out, inputs)
-    check_output(report, (*inputs, out))
+    inputs = (responses, bank, reading.get("key"), *bundled.banks().values())
+    results = Results(inputs, [out], report, json)
     loaded = None if bank is None else cat.load_bank(bank, scaling)
     with progress("Calibrating") as advance:
         if diagnose:
@@ -77,14 +74,13 @@ def calibrate(
         summary = result.summary()
     if out:
         cat.save_bank(result.bank, out, inputs)
-    if report:
-        _write_report(result, responses.name, report, inputs)
+    results.write_report(lambda: _page(result, responses.name))
     if json:
         print_json(summary)
-    elif str(out) == "-":
-        _tell(result)
+    elif results.stdout_is_free:
+        _print(result, summary["items"])
     else:
-        _print(result)
+        _tell(result)
 
 
 def _anchors(text: str | None) -> list[str] | None:
@@ -93,12 +89,10 @@ def _anchors(text: str | None) -> list[str] | None:
     return [] if text == "none" else [name.strip() for name in text.split(",") if name.strip()]
 
 
-def _write_report(result: "Calibration", name: str, path: Any, inputs: tuple[Any, ...]) -> None:
-    from cat_engine.formats.files import replacing
+def _page(result: "Calibration", name: str) -> str:
     from cat_engine.report.calibration import calibration_page
 
-    with replacing(path, inputs) as temporary:
-        temporary.write_text(calibration_page(result, name), "utf-8")
+    return calibration_page(result, name)
 
 
 def _tell(result: "Calibration") -> None:
@@ -113,10 +107,10 @@ def _tell(result: "Calibration") -> None:
             say(f"{len({flag.item for flag in section.flags})} flagged; see --report or --json.")
 
 
-def _print(result: "Calibration") -> None:
+def _print(result: "Calibration", items: list[dict[str, Any]]) -> None:
     from cat_engine.analysis.calibration import wording
 
-    for number, (name, records) in enumerate(wording.records_by_section(result).items()):
+    for number, (name, records) in enumerate(wording.records_by_section(items).items()):
         section = result.sections[name]
         flagged = {flag.item for flag in section.flags}
         print_text("\n" * bool(number) + wording.headline(section))

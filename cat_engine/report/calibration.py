@@ -30,7 +30,7 @@ _STATISTICS = {
 def calibration_page(calibration: Calibration, subtitle: str = "") -> str:
     blocks = [
         block
-        for name, records in wording.records_by_section(calibration).items()
+        for name, records in wording.records_by_section(calibration.items()).items()
         for block in _section(calibration.sections[name], records)
     ]
     return page("Calibration", blocks, subtitle)

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, logsumexp, ndtri
+from scipy.special import ndtri
 from wordfreq import zipf_frequency
 
+from cat_engine import calibrate
 from cat_engine.irt import Parameters, Scorer
 
 HERE = Path(__file__).parent
@@ -110,24 +110,10 @@ def zipf(word):
 
 def fit_2pl(right):
     """Slopes and difficulties by marginal maximum likelihood, with θ standard normal."""
-    nodes = np.linspace(-6, 6, 81)
-    log_prior = -(nodes**2) / 2 - logsumexp(-(nodes**2) / 2)
-
-    def loss(flat):
-        slope, intercept = flat.reshape(2, -1, 1)
-        z = slope * nodes + intercept
-        joint = right @ z - np.logaddexp(0, z).sum(axis=0) + log_prior
-        marginal = logsumexp(joint, axis=1, keepdims=True)
-        posterior = np.exp(joint - marginal)
-        excess = (expit(z) * posterior.sum(axis=0) - right.T @ posterior) / len(right)
-        return -marginal.mean(), np.concatenate([excess @ nodes, excess.sum(axis=1)])
-
-    start = np.concatenate([np.ones(right.shape[1]), SCALING * ndtri(right.mean(axis=0))])
-    fit = minimize(loss, start, jac=True, method="BFGS", options={"gtol": 1e-8})
-    if np.abs(fit.jac).max() > 1e-6:
-        raise RuntimeError(f"the 2PL did not converge: {fit.message}")
-    slope, intercept = fit.x.reshape(2, -1)
-    return slope, -intercept / slope
+    result = calibrate(right, model="2pl", standard_errors=False)
+    if not (result.converged and all(item.scored for item in result.bank)):
+        raise RuntimeError("the 2PL could not be fitted to every anchor")
+    return result.bank.parameters.a, result.bank.parameters.b
 
 
 def math_model(data):

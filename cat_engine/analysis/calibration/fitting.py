@@ -228,7 +228,7 @@ class _Job:
 
     def _start(self) -> Floats:
         held, bank = self.known.held, self.known.parameters
-        slope = np.full(self.items, np.median(bank.a[held]) if self.linked else 1.2)
+        slope = np.full(self.items, np.median(bank.a[held]) if held.any() else 1.2)
         guessing = np.full(self.items, GUESSING_MEAN if self.model == "3pl" else NO_GUESSING)
         proportion = (self.right + 0.5) / (self.answers + 1)
         rows = rough_rows(proportion, slope, guessing)

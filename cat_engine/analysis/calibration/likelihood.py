@@ -94,14 +94,35 @@ class Likelihood:
         return self.by_row((counts[:, None, :] @ scores)[:, 0])
 
     def at(self, rows: Floats, nodes: Floats) -> Point:
-        logs, scores = self.tables(rows, nodes)
-        counts, log_likelihood = self.sample.expected_counts(logs)
+        """The E-step."""
+        tables = self.tables(rows, nodes)
+        counts, log_likelihood = self.sample.expected_counts(tables[0])
+        log_prior, gradient, fisher = self._given(rows, counts, *tables)
+        value = log_likelihood + log_prior.sum()
+        return Point(rows, nodes, counts, log_likelihood, value, gradient, fisher)
+
+    def em_step(self, point: Point, rounds: int = 4) -> Floats:
+        """The M-step's change, by Fisher scoring with a check on each row, and a move of scale."""
+        rows, best = point.rows, np.full(len(point.rows), -np.inf)
+        step = np.zeros_like(rows)
+        for _ in range(rounds + 1):
+            logs, scores = self.tables(rows + step, point.nodes)
+            log_prior, gradient, fisher = self._given(rows + step, point.counts, logs, scores)
+            value = log_prior + self.by_row((point.counts * logs).sum(axis=1, keepdims=True))[:, 0]
+            gained = (value >= best)[:, None]
+            rows, best = rows + step * gained, np.maximum(best, value)
+            step = np.where(gained, shortened(self._row_step(fisher, gradient), 1.0), step / 3)
+        return rows - point.rows + self._scale_step(point, point.gradient)
+
+    def _given(
+        self, rows: Floats, counts: Floats, logs: Floats, scores: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Each row's log-prior, gradient and information, given an E-step's counts."""
         offset = (rows - self.belief.mean) * self.movable
         pull = np.einsum("rij,rj->ri", self.belief.precision, offset)
-        value = log_likelihood - float(np.vdot(offset, pull)) / 2
         gradient = (self.gradient(counts, scores) - pull) * self.movable
         fisher = self._information(rows, counts, logs, scores)
-        return Point(rows, nodes, counts, log_likelihood, value, gradient, fisher)
+        return -(offset * pull).sum(axis=1) / 2, gradient, fisher
 
     def _information(self, rows: Floats, counts: Floats, logs: Floats, scores: Floats) -> Floats:
         items, context = self.sample.items, self.sample.context
@@ -121,10 +142,15 @@ class Likelihood:
         Row by row it is Fisher scoring, as in an M-step. That alone barely moves the scale as a
         whole, which is why EM is slow, so a shift and a stretch of everything are added.
         """
-        blocks = masked(point.information + self.belief.precision + _RIDGE, self.free)
-        step = np.linalg.solve(blocks, (vector * self.free)[..., None])[..., 0]
+        return self._row_step(point.information, vector) + self._scale_step(point, vector)
+
+    def _row_step(self, fisher: Floats, vector: Floats) -> Floats:
+        blocks = masked(fisher + self.belief.precision + _RIDGE, self.free)
+        return np.asarray(np.linalg.solve(blocks, (vector * self.free)[..., None])[..., 0], float)
+
+    def _scale_step(self, point: Point, vector: Floats) -> Floats:
         moves = self.scale_uncertainty(point)
-        return np.asarray(step + np.tensordot(np.tensordot(moves, vector, 2), moves, 1))
+        return np.tensordot(np.tensordot(moves, vector, 2), moves, 1)
 
     def scale_uncertainty(self, point: Point) -> Floats:
         """Two independent moves of the whole scale, (2, rows, 3), each of one standard error.
@@ -162,6 +188,11 @@ class Likelihood:
         reach = (high - low) / 2 * _MARGIN
         count = int(2 * reach * _MARGIN / spacing) + 2
         return np.asarray((low + high) / 2 + np.linspace(-reach, reach, count))
+
+
+def shortened(step: Floats, limit: float, axis: int | None = 1) -> Floats:
+    """With no value beyond the limit: row by row, or with `axis=None` as a whole."""
+    return np.asarray(step * limit / np.maximum(np.abs(step).max(axis, keepdims=True), limit))
 
 
 def masked(blocks: Floats, free: Bools) -> Floats:

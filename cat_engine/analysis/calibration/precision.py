@@ -104,9 +104,18 @@ def _row_by_row(likelihood: Likelihood, point: Point, free: Bools) -> Floats:
     own[sample.items :] = point.information[sample.items :]
     alone = free & likelihood.free
     blocks = np.linalg.pinv(masked(own + likelihood.belief.precision, alone), hermitian=True)
-    moves = likelihood.scale_uncertainty(point)
+    moves = _scale_uncertainty(likelihood, point)
     blocks *= alone[:, :, None] & alone[:, None, :]
     return np.asarray(blocks + np.einsum("mri,mrj->rij", moves, moves))
+
+
+def _scale_uncertainty(likelihood: Likelihood, point: Point, step: float = 0.1) -> Floats:
+    """The likelihood's own, which takes θ as seen, widened to fit the gradient's real change."""
+    moves = likelihood.scale_uncertainty(point)
+    after = np.array([likelihood.at(point.rows + step * m, point.nodes).gradient for m in moves])
+    observed = np.tensordot(moves, point.gradient - after, ([1, 2], [1, 2])) / step
+    sizes, axes = np.linalg.eigh((observed + observed.T) / 2)
+    return np.tensordot((axes / np.sqrt(sizes.clip(0.01))).T, moves, 1)
 
 
 def _posteriors(likelihood: Likelihood, logs: Floats) -> Iterator[tuple[slice, Floats]]:

@@ -1,4 +1,5 @@
-"""The climb to the maximum: limited-memory BFGS that starts each step from the EM step.
+"""The climb to the maximum: a few steps of EM, which is sure-footed far from it, and then
+limited-memory BFGS, which is quick near it.
 
 No step is taken that lowers the objective. The search has converged only when the gradient says
 that the maximum is within a small fraction of a standard error, on a grid that fits the result.
@@ -10,15 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cat_engine.analysis.calibration.likelihood import Likelihood, Point
+from cat_engine.analysis.calibration.likelihood import Likelihood, Point, shortened
 from cat_engine.arrays import Floats
 
 MAX_ITERATIONS = 500
 TOLERANCE = 1e-5
 """Of gradient × step: about the squared distance to the maximum, in standard errors."""
 
+_EM_STEPS = 2
 _MEMORY = 20
-_LONGEST_STEP = 1.5
+_LONGEST_STEP = 4.0
 
 
 class Climb(NamedTuple):
@@ -41,14 +43,15 @@ def climb(
             return Climb(point, iteration, True)
         if interrupt(point, remaining):
             break
-        better = _advance(likelihood, point, step)
+        by_em = iteration <= _EM_STEPS
+        better = _advance(likelihood, point, likelihood.em_step(point) if by_em else step)
         if better is None:
-            if not history:
+            if not (history or by_em):
                 break
             history.clear()
             continue
         moved, bent = better.rows - point.rows, point.gradient - better.gradient
-        if np.vdot(moved, bent) > 0:
+        if not by_em and np.vdot(moved, bent) > 0:
             history.append((moved, bent))
         nodes = likelihood.nodes_for(better.rows, better.nodes)
         point = better if nodes is better.nodes else likelihood.at(better.rows, nodes)
@@ -75,11 +78,9 @@ def _direction(
 
 def _advance(likelihood: Likelihood, point: Point, step: Floats) -> Point | None:
     """The first of ever shorter steps that gains, or None."""
-    limit = _LONGEST_STEP
     for _ in range(12):
         # One wild item should not hold back the rest, unless a shared value ties them together.
-        longest = np.abs(step).max(axis=None if likelihood.common_slope else 1, keepdims=True)
-        taken = step * (limit / np.maximum(longest, limit))
+        taken = shortened(step, _LONGEST_STEP, None if likelihood.common_slope else 1)
         promised = np.vdot(point.gradient, taken)
         if promised > 0:
             trial = likelihood.at(point.rows + taken, point.nodes)

@@ -1,8 +1,9 @@
 """A section's results in sentences and rows, as the command and the report both give them."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
-from cat_engine.analysis.calibration.result import Calibration, Record, Section
+from cat_engine.analysis.calibration.result import Record, Section
 from cat_engine.analysis.calibration.status import Status
 from cat_engine.errors import listing
 
@@ -61,6 +62,5 @@ def item_table(records: list[Record]) -> tuple[list[str], list[list[object]]]:
     return [_HEADERS.get(name, name.replace("se_", "SE ")) for name in names], rows
 
 
-def records_by_section(calibration: Calibration) -> dict[str, list[Record]]:
-    records = calibration.items()
-    return {name: [r for r in records if r["section"] == name] for name in calibration.sections}
+def records_by_section(records: list[Record]) -> dict[str, list[Record]]:
+    return {name: list(own) for name, own in groupby(records, lambda record: record["section"])}

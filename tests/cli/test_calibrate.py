@@ -1,0 +1,71 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+import cat_engine as cat
+from tests.analysis.calibration.kit import answers
+from tests.support import random_parameters
+
+NAMES = ["<b>$x$[i]", *(f"q{n}" for n in range(2, 13))]
+
+
+@pytest.fixture
+def file(tmp_path):
+    right = answers(random_parameters(12), 400) > 0
+    right[:, 1] = True
+    table = pl.DataFrame(right.astype(int), NAMES).with_columns(site=np.array(["n", "s"] * 200))
+    table.drop("site").write_csv(tmp_path / "answers.csv")
+    table.write_csv(tmp_path / "sites.csv")
+    return tmp_path / "answers.csv"
+
+
+def test_the_bank_that_it_writes_scores_people(cli, file, tmp_path):
+    ran = cli("calibrate", file, "--out", tmp_path / "bank.csv")
+    assert ran.code == 0 and NAMES[0] in ran.out and "Converged" in ran.out
+    assert "Not estimated, everybody right: q2." in ran.out
+    assert cat.load_bank(tmp_path / "bank.csv") == cat.calibrate(file).bank
+    assert cli("score", file, "--bank", tmp_path / "bank.csv").code == 0
+    checked = cli("calibrate", file, "--bank", tmp_path / "bank.csv", "--diagnose")
+    assert "11 items were held fixed" in checked.out and "drift" not in checked.out
+
+
+def test_json_and_csv_have_stdout_to_themselves(cli, file):
+    summary = json.loads(cli("calibrate", file, "--json", "--model", "2PL").out)
+    assert summary["sections"]["main"]["parameters"] == 22
+    assert summary["items"][1]["b"] is None
+    ran = cli("calibrate", file, "--out", "-")
+    assert pl.read_csv(ran.out.encode())["id"].to_list() == NAMES
+    assert "everybody right: q2" in ran.err
+
+
+def test_the_report_keeps_text_as_text(cli, file, tmp_path):
+    report = tmp_path / "report.html"
+    assert (
+        cli("calibrate", tmp_path / "sites.csv", "--groups", "site", "--report", report).code == 0
+    )
+    html = report.read_text("utf-8")
+    assert "&lt;b&gt;$x$[i]" in html and "<b>$x" not in html
+    assert html.count("data:image/svg") == 2 and "Group s: mean" in html and "DIF p" in html
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--min-answers", "500"], "needs 500 answers (--min-answers)"),
+        (["--diagnose"], "needs --bank"),
+        (["--anchors", "q3"], "--bank"),
+        (["--json", "--out", "-"], "same place"),
+        (["--out", "bank.docx"], "docx"),
+    ],
+)
+def test_refusals_name_the_cause(cli, file, options, message):
+    ran = cli("calibrate", file, *options)
+    assert (ran.code, ran.out) == (1, "") and message in ran.err
+
+
+def test_it_never_overwrites_its_input(cli, file):
+    before = file.read_bytes()
+    assert cli("calibrate", file, "--out", file).code == 1
+    assert file.read_bytes() == before
