@@ -5,6 +5,7 @@ from .adaptive.rules import StopRule as StopRule
 from .adaptive.rules import register as register
 from .adaptive.session import Session as Session
 from .adaptive.step import Step as Step
+from .analysis.calibration import Priors as Priors
 from .api.assembly import assemble as assemble
 from .api.banks import check_bank as check_bank
 from .api.banks import load_bank as load_bank

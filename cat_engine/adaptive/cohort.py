@@ -141,11 +141,17 @@ def model_answers(parameters: Parameters, theta: Floats) -> Respond:
     """
 
     def respond(step: Step, items: Ints) -> Bools:
-        positions = step.positions[items]
-        chance = parameters[positions].probability(theta[step.view, step.section])
-        return draws.uniform(step.keys, draws.Purpose.ANSWER, positions) < chance
+        return answered_rightly(
+            parameters, step.keys, step.positions[items], theta[step.view, step.section]
+        )
 
     return respond
+
+
+def answered_rightly(parameters: Parameters, keys: Keys, positions: Ints, theta: Floats) -> Bools:
+    """Simulated answers to the items at these positions in the bank. The arguments broadcast."""
+    chance = parameters[positions].probability(theta)
+    return draws.uniform(keys, draws.Purpose.ANSWER, positions) < chance
 
 
 def block_size(plan: Plan) -> int:

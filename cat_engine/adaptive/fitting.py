@@ -76,8 +76,10 @@ def _fit(plan: Plan, rule: SympsonHetter, key: str, progress: Progress | None) -
         if progress:
             progress(done, sum(_ROUNDS))
     odds, greatest = {}, 0.0
-    for pool, chances, counts in zip(plan.pools, admission, tally.counts, strict=True):
-        free = ~np.isin(np.arange(len(pool.ids)), pool.first)  # Named items go to everyone.
+    for section, pool in enumerate(plan.pools):
+        chances, counts = admission[section], tally.counts[section]
+        named = [*pool.first, *plan.content[section].required(section)]  # These go to everyone.
+        free = ~np.isin(np.arange(len(pool.ids)), named)
         for j in np.flatnonzero((chances < 1).any(axis=0) & free):
             odds[pool.ids[j]] = tuple(chances[:, j].round(4).tolist())
         greatest = max(greatest, counts.sum(axis=(0, 1))[free].max(initial=0) / (size * ranges))
