@@ -17,6 +17,7 @@ from cat_engine.formats.table import Table, plain
 from cat_engine.spec import explained
 
 METHODS = (*COMMON_ITEM_METHODS, DIVGI)
+_REMARKS = ("note", "notes", "remarks", "comment", "comments", "source")
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,9 @@ def _quadrature(table: Table) -> Quadrature:
 def _equatings(table: Table) -> list[Equating]:
     fields = {name: column for name in Equating.model_fields if (column := table.find(name))}
     table.require("mean"), table.require("sd")
-    if strangers := [c for c in table.columns if c and c not in fields.values()]:
+    # A misspelt column would otherwise be taken for one that was left out.
+    known = [*fields.values(), *(table.find(name) for name in _REMARKS)]
+    if strangers := [column for column in table.columns if column and column not in known]:
         raise InputError(
             f"{table.name}: an equating has no {listing(map(repr, strangers))}; "
             f"its columns are {listing(Equating.model_fields, 12)}"

@@ -105,6 +105,7 @@ def norm(
     if not len(table):
         raise InputError(f"{table.name} has no people")
     who = People(table, None if people is None else load_table(people, encoding))
+    ids = who.ids()
     names = [columns] if isinstance(columns, str) else list(columns)
     subtests = next((own for name, own in SUBTESTS.items() if name == procedure), ())
     is_theta, values = read_scores(table, names, subtests, missing)
@@ -118,4 +119,4 @@ def norm(
         normed = look_up(sample, load_norms(norms, encoding, date_order))
     if norms is None and (count := int((sample.weights > 0).sum())) < 100:
         warnings.warn(f"percentiles among only {count} people are rough", stacklevel=2)
-    return Norming(normed.sample, normed.norms, normed.cohort, normed.scales, who.ids())
+    return Norming(normed.sample, normed.norms, normed.cohort, normed.scales, ids)

@@ -65,7 +65,10 @@ class People:
 
     def ids(self) -> pl.Series:
         if column := self.scores.id_column():
-            return self.scores.text(column)
+            ids = self.scores.text(column)
+            sums = ids.str.contains(r"(?i)^(grand )?(total|sum|mean|average):?$").to_numpy()
+            self.scores.refuse(sums, column, "{} sums up the other rows; delete that row")
+            return ids
         return pl.int_range(1, len(self.scores) + 1, eager=True).cast(pl.String)
 
     def weights(self, name: str | None) -> Floats:

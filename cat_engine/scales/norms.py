@@ -103,6 +103,11 @@ def cohort_of(starts: Sequence[date], birth_dates: ArrayLike | Sequence[date]) -
 
 
 def _named(scales: dict[str, Distribution], sections: Sequence[str]) -> dict[str, Distribution]:
+    """The scales under the sections' names, which a spreadsheet may have put in capitals."""
     if len(sections) == 1 and list(scales) == [ONLY_SECTION]:
         return {sections[0]: scales[ONLY_SECTION]}
-    return scales
+    absent = {name.casefold(): name for name in (*sections, "composite") if name not in scales}
+    return {
+        name if name in sections else absent.get(name.casefold(), name): scale
+        for name, scale in scales.items()
+    }

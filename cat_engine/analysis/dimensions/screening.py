@@ -17,8 +17,7 @@ ALL = "all items"
 
 
 def counted_people(responses: Responses) -> Responses:
-    counted = np.zeros(len(responses), bool)
-    counted[responses.signs.nonzero()[0]] = True
+    counted = np.bincount(responses.signs.nonzero()[0], minlength=len(responses)) > 0
     for factor in (responses.frequencies, responses.weights):
         if factor is not None:
             counted &= factor > 0

@@ -122,8 +122,8 @@ class Pool:
     def result(self) -> Linking:
         for form, names in self._renamed.items():
             warnings.warn(
-                f"other items already have the ids of {len(names)} items of {form}, "
-                f"which are now {listing(names.values(), 3)}",
+                f"other items already have some ids of {form}, so its own are renamed: "
+                f"{listing(names.values(), 3)}",
                 stacklevel=2,
             )
         # The marks of this link would mislead the next one.

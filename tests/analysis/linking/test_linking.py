@@ -11,7 +11,7 @@ import cat_engine as cat
 from cat_engine.analysis.linking.constants import score_moments
 from tests.support import random_parameters
 
-pytestmark = pytest.mark.filterwarnings("ignore:other items already have the ids")
+pytestmark = pytest.mark.filterwarnings("ignore:other items already have some ids")
 
 ITEMS = random_parameters(90)
 slopes, intercepts = st.floats(0.6, 1.6), st.floats(-1, 1)

@@ -155,6 +155,7 @@ def test_facts_are_matched_by_id_and_dates_may_be_a_year_and_a_month():
         ({"AR": -4}, {"procedure": "afqt-3"}, "column AR.*--missing"),
         ({"theta": -999}, {}, "--missing"),
         ({"weight": -1}, {}, "negative"),
+        ({"id": pl.lit("Total")}, {}, "delete that row"),
         ({"theta": None}, {}, "nobody"),
         ({}, {"columns": ["theta", "AR"]}, "separate"),
         ({}, {"procedure": "afqt-1", "months": 3}, "not by age"),
@@ -199,6 +200,12 @@ def test_newer_or_broken_tables_are_refused(tmp_path):
     ]:
         with pytest.raises(cat.InputError, match=message):
             cat.load_norms(source)
+
+
+def test_scales_match_sections_in_any_case():
+    norms = cat.norm(people().select(MATH_THETA="theta", COMPOSITE_THETA="theta")).norms
+    norms.require(["math"])
+    assert list(norms.scales(None, ["math"])) == ["math", "composite"]
 
 
 def test_norms_of_raw_scores_are_never_applied_to_theta():
