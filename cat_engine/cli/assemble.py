@@ -20,7 +20,10 @@ _LAYOUT, _EST, _PARALLEL = "What the forms hold", "EST forms", "Parallel forms"
 @app.command()
 def assemble(
     method: Annotated[
-        str, Argument(help="est, fixed or parallel; or a file that lists a form's items.")
+        str,
+        Argument(
+            metavar="METHOD", help="est, fixed or parallel; or a file that lists a form's items."
+        ),
     ] = "est",
     bank: BankOption = "asvab-like",
     scaling: ScalingOption = None,

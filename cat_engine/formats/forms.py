@@ -1,8 +1,8 @@
 """Files that list a form's items."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from pathlib import Path
-from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -25,16 +25,25 @@ def read_forms(path: PathLike, known: Container[str], encoding: str | None = Non
         raise InputError(f"{table.name} has no rows")
     ids = table.text(column, blank=False).to_numpy()
     table.refuse(np.array([i not in known for i in ids]), column, "the bank has no item {}")
-    names: Any = np.full(len(ids), Path(path).stem)
+    names = [Path(path).stem] * len(ids)
     if named := table.find("form"):
-        names = table.text(named, blank=False).to_numpy()
+        names = _as_first_spelt(table.text(named, blank=False))
     order = np.arange(len(ids))
     if placed := table.find("position"):
         order = np.argsort(table.numbers(placed), kind="stable")
-    items: dict[str, list[str]] = {str(name): [] for name in names}
+    items: dict[str, list[str]] = {name: [] for name in names}
     for row in order:
         items[names[row]].append(ids[row])
     return [Form(name, tuple(members)) for name, members in items.items()]
+
+
+def _as_first_spelt(names: Iterable[str]) -> list[str]:
+    """So that a row with `est a.` does not drop out of `EST A`."""
+    first: dict[str, str] = {}
+    return [
+        first.setdefault("".join(normalize("NFKC", name).casefold().split()).rstrip("."), name)
+        for name in names
+    ]
 
 
 def _bare_ids(table: Table, known: Container[str]) -> list[str]:

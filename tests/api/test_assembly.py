@@ -60,6 +60,11 @@ def test_a_sorted_spreadsheet_keeps_the_printing_order(bank, est, tmp_path):
     assert load_form(f"{tmp_path / 'est.csv'}:A", bank) == est.forms[0]
 
 
+def test_a_name_typed_loosely_stays_in_its_form(bank, tmp_path):
+    (tmp_path / "mine.csv").write_text("form,id\nEST A,WK001\nest  a.,WK002\nEST B,WK003\n")
+    assert load_form(f"{tmp_path / 'mine.csv'}:A", bank).items == ("WK001", "WK002")
+
+
 def test_a_saved_design_gives_the_form_live(bank, tmp_path):
     result = cat.assemble(bank, form="B", length=12)
     result.save(path := tmp_path / "b.toml")
