@@ -50,7 +50,7 @@ def strands(bank: Bank) -> list[Strand]:
 
 def _strand(items: Sequence[Item]) -> Strand:
     scored = [(item.a, item.b, item.c) for item in items if item.scored]
-    a, b, c = np.array(scored or [[np.nan] * 3], float).T
+    a, b, c = np.array(scored or [(np.nan, np.nan, np.nan)], float).T
     sources = listing(dict.fromkeys(item.source for item in items if item.source), 4)
     figures = map(float, (a.mean(), b.mean(), b.min(), b.max(), c.mean()))
     counts = len(scored), len(items) - len(scored)

@@ -119,9 +119,9 @@ def convert_bank(
     bank = load_bank(source, **loading)
     with ExitStack() as stack:
         if design_out is not None:
-            from cat_engine.formats.testdesign import read_constraints
+            from cat_engine.formats.testdesign import MAX_CONSTRAINTS, read_constraints
 
-            table = read_table(constraints, loading.get("encoding"))
+            table = read_table(constraints, loading.get("encoding"), MAX_CONSTRAINTS)
             design = read_constraints(table, bank)
             skip = loading.get("skip_unsupported", False)
             _settle(table.name, "constraints", design.unsupported, skip)

@@ -1,6 +1,5 @@
 """People's answers from files, data frames and arrays."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias, TypedDict, Unpack
@@ -17,7 +16,7 @@ from cat_engine.formats.marking import Blank
 from cat_engine.formats.reading import Progress, is_path, read_batches
 from cat_engine.formats.records import from_python
 from cat_engine.formats.responses import Rules, Sheet, read_responses
-from cat_engine.formats.table import Table
+from cat_engine.formats.table import RESPELLED, Table
 from cat_engine.responses import Responses
 
 ResponseSource: TypeAlias = Any
@@ -55,7 +54,9 @@ def load_responses(
     if (ids := person_ids(sheet)) is not None:
         found["ids"] = ids.to_numpy()
     if groups := person_column(sheet, "groups", reading.get("groups")):
-        found["groups"] = groups[0].text(groups[1], blank=False).to_numpy()
+        table, name = groups
+        table.doubt(table.respelled(name), name, f"{RESPELLED}, and counts as another group")
+        found["groups"] = table.text(name, blank=False).to_numpy()
     for role in ("weights", "frequencies"):
         if column := person_column(sheet, role, reading.get(role)):
             found[role] = _amounts(*column)
@@ -99,7 +100,7 @@ def _already_scored(array: Any, rules: Rules) -> Responses | None:
     plain = Rules(rules.bank, rules.form, blank=rules.blank, ignore=())
     if type(array) is not np.ndarray or array.ndim != 2 or array.dtype.kind not in "biuf":
         return None
-    items = rules.form or rules.known or [str(n) for n in range(1, array.shape[1] + 1)]
+    items = rules.by_place(array.shape[1])
     if rules != plain or len(items) != array.shape[1] or not array.size:
         return None
     right = array == 1
@@ -127,11 +128,10 @@ def person_ids(sheet: Sheet) -> pl.Series | None:
     if "id" not in sheet.roles:
         return None
     ids = sheet.people.text(sheet.roles["id"], blank=False)
-    if ids.n_unique() < len(ids):
-        position = ids.is_first_distinct().arg_min() or 0
-        place = sheet.people.place(position, sheet.roles["id"])
-        message = f"{sheet.people.name}, {place}: the id {ids[position]!r} is in an earlier row too"
-        warnings.warn(f"{message}; each row counts as a person", stacklevel=3)
+    hashes = np.sort(ids.hash().to_numpy())  # Ten times as fast as counting distinct text.
+    if (hashes[1:] == hashes[:-1]).any():
+        message = "the id {} is in an earlier row too; each row counts as a person"
+        sheet.people.doubt(~ids.is_first_distinct().to_numpy(), sheet.roles["id"], message)
     return ids
 
 

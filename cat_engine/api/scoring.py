@@ -26,6 +26,8 @@ from cat_engine.scales.scoring import Scores, Scoring
 if TYPE_CHECKING:
     from cat_engine.forms import Form
 
+MAX_SECTIONS = 100
+
 Columns = dict[str, dict[str, Any]]
 """What is reported, by section and `composite`."""
 
@@ -87,7 +89,7 @@ def _settings(bank: Bank, design: Any, norms: Any) -> tuple[Scoring, Norms | Non
 
         norms = load_norms(norms)
     if design is None:
-        return Scoring(bank, bank.sections, "eap", Prior(), Composite()), norms
+        return Scoring(bank, bank.sections, "eap", Prior(), Composite(cuts=())), norms
     from cat_engine.api.designs import load_design
 
     design = load_design(design)
@@ -106,6 +108,10 @@ def _on_form(responses: Responses, form: "Form") -> Responses:
 def _sections(scoring: Scoring, responses: Responses) -> list[str]:
     """Those that a table has columns for. A long table gives all, whoever is in it."""
     bank = scoring.bank
+    if len(scoring.sections) > MAX_SECTIONS:
+        raise InputError(
+            f"at most {MAX_SECTIONS} sections are scored, not {len(scoring.sections):,}"
+        )
     named = {bank[item].section for item in responses.items if bank[item].scored}
     held = [section for section in scoring.sections if len(bank.scored(section))]
     if not named.intersection(held):

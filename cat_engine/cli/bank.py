@@ -78,7 +78,7 @@ def _summarise(bank: "Bank") -> None:
             ([name, *(f"{se:.2f}" for se in curve.se[::2])] for name, curve in curves.items()),
             f"Standard error with a section's best {TEST_LENGTH} items",
         )
-    for section in curves:
+    for section in list(curves)[:20]:
         if group := bank.reference_group(section):
             print_text(f"In {section}, θ is standard normal among {group}.")
 
@@ -147,8 +147,8 @@ def new(
     new_bank(file)
     name = quote(str(file))
     say(
-        f"Wrote {file}. Type over its examples, a row for each question, and keep `tryout` in the "
-        f"column `source`. Then:\n  cat-engine bank check {name}\n"
+        f"Wrote {file}. Type over its examples, a row for each question. Then:\n"
+        f"  cat-engine bank check {name}\n"
         f"  cat-engine take --bank {name} --design fixed\n"
         "Once enough people have answered, `cat-engine calibrate` makes it an adaptive bank."
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from cat_engine.formats.spellings import BLANKS
 from cat_engine.formats.table import Table
 
 NAMES = ("answers", "responses", "answer_string", "response_string", "pattern")
@@ -15,11 +16,11 @@ def string_column(table: Table) -> str | None:
     column = table.find(*NAMES) if table.has_header else table.columns[-1]
     if column is None or not len(table) or (not table.has_header and len(table.columns) > 3):
         return None
-    long = table.text(column).str.contains(r"^(.*\s)?[\w.*?-]{2,}$|^\S.*\s\S$")
-    decimals = table.text(column).str.contains(r"^-?\d+(\.0)?$") & (len(table.columns) > 1)
-    blank = table.text(column).str.to_uppercase().is_in(["NA", "NAN", "TRUE", "FALSE"])
-    short = table.text(column).str.len_chars() < 4
-    return column if 2 * (long & ~blank & ~(decimals & short)).sum() > len(table) else None
+    cells = table.text(column).head(1000).str.to_uppercase()
+    single = cells.str.contains(r"^(.|-\d|\d\.0+|TRUE|FALSE)$") | cells.is_in(BLANKS)
+    if not table.has_header and len(table.columns) > 1:
+        single |= cells.str.len_chars() == 2  # A code such as 99.
+    return column if 2 * single.sum() < len(cells) else None
 
 
 class Spreader:

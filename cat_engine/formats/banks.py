@@ -1,6 +1,6 @@
 """A bank from a table, and a table from a bank."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,13 +13,15 @@ from cat_engine.bank.item import COLUMNS, OPTION_COLUMNS
 from cat_engine.bank.problems import find_problems
 from cat_engine.errors import InputError, listing
 from cat_engine.formats.bank_columns import bank_columns
-from cat_engine.formats.table import UNNAMED, Table, plain
+from cat_engine.formats.spellings import is_blank
+from cat_engine.formats.table import RESPELLED, UNNAMED, Table, plain
 
 SCALINGS = (1.0, 1.7, 1.702)
 ORDER = (
     *("id", "section", "content", "a", "b", "c", "d", "scaling", "stem", "passage"),
     *(*OPTION_COLUMNS, "key", "seconds", "enemy_group", "source", "reference_group"),
 )
+_FLOATS = ("a", "b", "c", "d", "seconds")
 _SHOWN = 20
 
 
@@ -62,36 +64,31 @@ class Draft(NamedTuple):
 
 def draft_bank(table: Table, scaling: float | None) -> Draft:
     reader = _Reader(table)
-    columns, count = reader.columns, len(table)
-    texts = {role: table.text(c).to_list() for role, c in columns.items() if role not in _NUMERIC}
-    texts.setdefault("id", [str(n) for n in range(1, count + 1)])
-    if "section" in texts and not any(texts["section"]):
-        del texts["section"]
-    if "source" in texts:
-        texts["source"] = [TRYOUT if cell.lower() == TRYOUT else cell for cell in texts["source"]]
-    if not {"b", "intercept"} & set(columns) and TRYOUT not in texts.get("source", ()):
+    fields: dict[str, Sequence[Any]] = dict(reader.texts())
+    if {"stem", "key"} <= set(fields) and not {*"abc", "intercept"} & set(reader.columns):
+        # Someone's own questions, not yet calibrated.
+        fields["source"] = [source or TRYOUT for source in fields.get("source", [""] * len(table))]
+    if not {"b", "intercept"} & set(reader.columns) and TRYOUT not in fields.get("source", ()):
         raise InputError(
             f"{table.name} has no column of difficulties, `b`, among {listing(table.columns, 12)}"
-            f" (questions without parameters need a column `source` that says {TRYOUT})"
+            " (questions without parameters need a `stem` and a `key`)"
         )
-    fields: dict[str, Sequence[Any]] = {**texts, **reader.parameters(scaling)}
-    last = max((n for n, option in enumerate(OPTION_COLUMNS, 1) if option in texts), default=0)
-    if last:
-        cells = (fields.pop(option, [""] * count) for option in OPTION_COLUMNS[:last])
+    fields |= reader.parameters(scaling)
+    if last := max((n for n, name in enumerate(OPTION_COLUMNS, 1) if name in fields), default=0):
+        cells = (fields.pop(option, [""] * len(table)) for option in OPTION_COLUMNS[:last])
         fields["options"] = [_trimmed(options) for options in zip(*cells, strict=True)]
     if "key" in fields:
-        pairs = zip(fields["key"], fields.get("options", [()] * count), strict=True)
+        pairs = zip(fields["key"], fields.get("options", [()] * len(table)), strict=True)
         fields["key"] = [reader.key(n, key, options) for n, (key, options) in enumerate(pairs)]
-    own = [c for c in table.columns if c not in (*columns.values(), UNNAMED) and table.has_header]
-    if own:
-        values = zip(*(table.text(column).to_list() for column in own), strict=True)
-        fields["attributes"] = [dict(zip(own, row, strict=True)) for row in values]
-    items = [Item(**dict(zip(fields, r, strict=True))) for r in zip(*fields.values(), strict=True)]
-    columns.setdefault("b", columns.get("intercept", "b"))
+    if attributes := reader.attributes():
+        fields["attributes"] = attributes
+    items = [Item(**row) for row in _rows(fields)]
+    columns = {"b": reader.columns.get("intercept", "b"), **reader.columns}
     return Draft(table, columns, items, reader.problems)
 
 
-_NUMERIC = ("a", "b", "c", "d", "intercept", "scaling", "seconds")
+def _rows(columns: Mapping[str, Sequence[Any]]) -> Iterator[dict[str, Any]]:
+    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
 def _trimmed(options: tuple[str, ...]) -> tuple[str, ...]:
@@ -107,6 +104,29 @@ class _Reader:
         self.table, self.columns = table, bank_columns(table)
         self.problems: list[Problem] = []
 
+    def note(self, wrong: Bools, role: str, message: str) -> None:
+        """`{}` in the message stands for the cell."""
+        for n in np.flatnonzero(wrong).tolist():
+            problem = message.format(self.table.cell(n, self.columns[role]))
+            self.problems.append(Problem(n, "b" if role == "intercept" else role, problem))
+
+    def texts(self) -> dict[str, list[str]]:
+        roles = [role for role in self.columns if role not in (*_FLOATS, "intercept", "scaling")]
+        texts = {role: self.table.text(self.columns[role]).to_list() for role in roles}
+        texts.setdefault("id", [str(n) for n in range(1, len(self.table) + 1)])
+        if any(texts.get("section", ())):  # `Math` beside `math` would be a scale of its own.
+            self.note(self.table.respelled(self.columns["section"]), "section", RESPELLED)
+        else:
+            texts.pop("section", None)
+        if "source" in texts:
+            texts["source"] = [TRYOUT if plain(s) == TRYOUT else s for s in texts["source"]]
+        return texts
+
+    def attributes(self) -> list[dict[str, str]]:
+        own = self.table.columns if self.table.has_header else ()
+        others = [column for column in own if column not in (*self.columns.values(), UNNAMED)]
+        return list(_rows({column: self.table.text(column).to_list() for column in others}))
+
     def parameters(self, scaling: float | None) -> dict[str, list[float | None]]:
         a, b = self._numbers("a"), self._numbers("b")
         if "b" not in self.columns:
@@ -114,9 +134,8 @@ class _Reader:
                 b = -self._numbers("intercept") / np.where(np.isnan(a) | (a == 0), 1, a)
         rated = ~np.isnan(b)
         if not np.isnan(a).all():
-            known = {p.position for p in self.problems if p.column == "a"}
-            blank = (int(n) for n in np.flatnonzero(rated & np.isnan(a)) if n not in known)
-            self.problems += [Problem(n, "a", "the slope is missing") for n in blank]
+            blank = is_blank(self.table.text(self.columns["a"]))
+            self.note(rated & blank, "a", "the slope is missing")
         with np.errstate(over="ignore"):
             a = np.where(np.isnan(a), 1, a) * self._scaling(scaling, rated)
         c, d = self._numbers("c"), self._numbers("d")
@@ -155,9 +174,7 @@ class _Reader:
             return np.full(len(self.table), np.nan)
         values, faults = self.table.try_numbers(column)
         for wrong, message in faults:
-            for n in np.flatnonzero(wrong).tolist():
-                problem = message.format(self.table.cell(n, column))
-                self.problems.append(Problem(n, "b" if role == "intercept" else role, problem))
+            self.note(wrong, role, message)
         return values
 
     def _scaling(self, given: float | None, rated: Bools) -> Floats:
@@ -165,8 +182,7 @@ class _Reader:
         name, stated = self.table.name, self._numbers("scaling")
         if given not in (None, *SCALINGS):
             raise InputError(f"--scaling must be 1 or 1.7, not {given}")
-        for n in np.flatnonzero(~np.isnan(stated) & ~np.isin(stated, SCALINGS)).tolist():
-            self.problems.append(Problem(n, "scaling", f"it must be 1 or 1.7, not {stated[n]:g}"))
+        self.note(~np.isnan(stated) & ~np.isin(stated, SCALINGS), "scaling", "{} is not 1 or 1.7")
         known = set(stated[np.isin(stated, SCALINGS)].tolist())
         if given is not None and known - {given}:
             other = max(known - {given})
@@ -195,12 +211,11 @@ def bank_frame(bank: Bank) -> pl.DataFrame:
     names = [name for name in ORDER if name in used or name == "scaling"]
     names += [name for name in used if name not in COLUMNS]
     return pl.DataFrame(
-        pl.Series(name, [1] * len(bank))
-        if name == "scaling"
-        else pl.Series(
-            name,
-            [r.get(name) for r in records],
-            pl.Float64 if name in _NUMERIC[:4] or name == "seconds" else pl.String,
-        )
+        pl.Series(name, [1] * len(bank)) if name == "scaling" else _column(name, records)
         for name in names
     )
+
+
+def _column(name: str, records: list[dict[str, str | float]]) -> pl.Series:
+    cells = [record.get(name) for record in records]
+    return pl.Series(name, cells, pl.Float64 if name in _FLOATS else pl.String)

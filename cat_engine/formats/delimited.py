@@ -18,11 +18,12 @@ import numpy as np
 import polars as pl
 
 from cat_engine.errors import InputError
-from cat_engine.formats.header import HEAD_ROWS, find_header
+from cat_engine.formats.header import HEAD_ROWS, find_header, is_value
 from cat_engine.formats.table import MAX_COLUMNS, Table
+from cat_engine.formats.writing import FORMULA
 
 BATCH_CHARACTERS = 2**23
-_HEAD_CHARACTERS = 2**16
+_HEAD_CHARACTERS, _LONGEST_HEAD = 2**16, 2**20
 _BATCH_CELLS = 2**24
 _SPACE = " "
 
@@ -39,7 +40,7 @@ def read_delimited(text: TextIO, name: str, codes: Codes | None = None) -> Itera
     start, has_header = find_header(head)
     if not any(map(str.strip, chain(*head))):
         raise InputError(f"{name} is empty")
-    header = head[start] if has_header else None
+    header = [re.sub(f"^'({FORMULA})", r"\1", cell) for cell in head[start]] if has_header else None
     width = len(header) if header else max(map(len, head[start:]))
     if header and _lacks_a_name(head[start:], separator, lines[start]):
         header, width = ["", *header], width + 1
@@ -54,7 +55,7 @@ def read_delimited(text: TextIO, name: str, codes: Codes | None = None) -> Itera
     while block or small is None:
         first_row = reader.row
         table = Table.of(name, reader.frame(block, small or set()), header, first_row)
-        yield (table := replace(table, semicolons=separator == ";"))
+        yield (table := replace(table, separator=separator))
         if small is None:
             small = {table[column].name for column in codes(table)} if codes else set()
         block = _block(text, name, BATCH_CHARACTERS)
@@ -63,12 +64,12 @@ def read_delimited(text: TextIO, name: str, codes: Codes | None = None) -> Itera
 def _block(text: TextIO, name: str, characters: int, lines: int = 0) -> str:
     """Whole lines: at least this many characters, and lines if they are not very long."""
     block = text.read(characters) + text.readline()
-    while lines and block.count("\n") < lines and len(block) < BATCH_CHARACTERS // 8:
+    while lines and block.count("\n") < lines and len(block) < _LONGEST_HEAD:
         if not (more := text.read(characters) + text.readline()):
             break
         block += more
     if "\0" in block:
-        raise InputError(f"{name} is not text; if it is UTF-16, give --encoding utf-16-le")
+        raise InputError(f"{name} has NUL characters; if it is UTF-16, give --encoding utf-16-le")
     return block.removesuffix("\x1a")  # DOS ends a file with it.
 
 
@@ -92,17 +93,21 @@ def _separator(lines: list[str]) -> str:
 
     best = max("\t;|,", key=agreeing)
     split = [len(row) > 1 for row in _glance(lines, best)]
-    if split[:1] == [True] and agreeing(best) > 1 or 2 * sum(split) >= len(split):  # noqa: RUF021
+    if 2 * sum(split) >= len(split):
         return best
-    # Rows of different lengths are answer strings with blanks in them, or cells are missing.
-    widths = [len(row) for row in _glance(lines, _SPACE)]
-    return _SPACE if len(set(widths[1:] or widths)) == 1 and widths[-1] > 1 else best
+    rows = _glance(lines, _SPACE)
+    even = (
+        len({len(row) for row in (rows[1:] if len(rows) > 2 else rows)}) == 1 and len(rows[-1]) > 1
+    )
+    # Uneven rows are answer strings with blanks in them, unless their parts are plainly cells.
+    cells = [cell for row in rows for cell in row]
+    return _SPACE if even or 0.8 * len(cells) < sum(map(is_value, cells)) > 2 * len(rows) else best
 
 
 def _lacks_a_name(rows: list[list[str]], separator: str, line: str) -> bool:
     """R's `write.table` has no header cell above the row names."""
     longer = all(len(row) == len(rows[0]) + 1 and row[-1].strip() for row in rows[1:] if row)
-    return len(rows) > 1 and longer and (separator in " \t" or line.startswith('"'))
+    return any(rows[1:]) and longer and (separator in " \t" or line.startswith('"'))
 
 
 @dataclass
@@ -123,6 +128,10 @@ class _Reader:
             raise InputError(f"{self.name}: most rows from {self.row} on lack most of their cells")
         frame = self._quickly(block, small)
         frame = self._slowly(block) if frame is None else frame
+        if self.separator == _SPACE:  # Nothing shows which cell such a row lacks.
+            first, last = (frame[:, n].cast(pl.String).fill_null("") != "" for n in (0, -1))
+            if (short := (first & ~last).arg_true()).len():
+                raise InputError(f"{self.name}, row {self.row + short[0]}: a cell is missing")
         self.row += len(frame)
         return frame
 

@@ -10,14 +10,19 @@ Row = Sequence[str]
 HEAD_ROWS = 100
 """How many rows are looked at."""
 
+_TITLE_ROWS = 10
 _NUMBER = re.compile(r"[+\-−]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_ID_NAME = re.compile(
+    r"(?i)(person|student|examinee|candidate|subject|respondent|name)?[ _.]?(id)?"
+)
 _ANSWER_STRING = re.compile(r"[0-9A-H.*_-]{2,}|[0-9a-h.*_-]{6,}|(.* )?[0-9A-H.*_ -]{5,}")
 
 
 def find_header(head: Sequence[Row]) -> tuple[int, bool]:
     """The index of the table's first row, and whether that row is a header."""
     rows = {n: [cell.strip() for cell in row] for n, row in enumerate(head)}
-    rows = {n: row for n, row in rows.items() if any(row) and not _is_comment(row)}
+    widest = max((_filled(row) for row in rows.values() if not _is_comment(row, 0)), default=0)
+    rows = {n: row for n, row in rows.items() if any(row) and not _is_comment(row, widest)}
     if not rows:
         return 0, False
     places, grid = list(rows), list(rows.values())
@@ -29,8 +34,9 @@ def find_header(head: Sequence[Row]) -> tuple[int, bool]:
     return places[0], not _is_data(grid[0], grid[1:])
 
 
-def _is_comment(row: Row) -> bool:
-    return row[0].startswith("#") and row[0] != "#"
+def _is_comment(row: Row, widest: int) -> bool:
+    """NumPy starts a header with # too, and that has a cell for each column."""
+    return any(row) and row[0].startswith("#") and (_filled(row) != widest or widest == 1)
 
 
 def _filled(row: Row) -> int:
@@ -38,17 +44,22 @@ def _filled(row: Row) -> int:
 
 
 def _is_title(row: Row, below: Sequence[Row], widest: int) -> bool:
-    if not below:
+    if not below or _filled(row) == widest:
         return False
     row_names = not row[0] and bool(below[0][0])
     width = _filled(row) + row_names
     if width == 1 < widest or (width < _filled(below[0]) and 2 * width <= widest):
         return True
-    names = [cell for cell in below[0] if cell]
-    return width < len(names) == widest and not any(map(_NUMBER.fullmatch, names))
+    for place, other in enumerate(below[:_TITLE_ROWS]):
+        if _is_data(other, below[place + 1 :]):
+            break
+        if width < _filled(other) == widest:
+            return not any(map(_NUMBER.fullmatch, other))
+    return False
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
+    """Whether a cell could be an answer or a parameter."""
     words = (*BLANKS, "TRUE", "FALSE")
     return len(cell) == 1 or cell.upper() in words or bool(_NUMBER.fullmatch(cell))
 
@@ -58,13 +69,15 @@ def _is_data(row: Row, below: Sequence[Row]) -> bool:
     found among the cells below."""
     if len(row) <= 2 and all(_ANSWER_STRING.fullmatch(r[-1][-200:]) for r in (row, *below[:1])):
         return True
-    labelled = not (row[0] and _is_value(row[0]))
+    labelled = not (row[0] and is_value(row[0]))
     cells = [cell for cell in row[labelled:] if cell]
-    if not cells or not all(map(_is_value, cells)):
+    if not cells or not all(map(is_value, cells)):
         return False
-    counting = [[str(start + n) for n in range(len(cells))] for start in (0, 1)]
-    if cells in counting and (len(cells) > 2 or not row[0] or row[0].lower() == "id"):
+    counting = cells in [[str(start + n) for n in range(len(cells))] for start in (0, 1)]
+    if (len(row[0]) > 1 and _ID_NAME.fullmatch(row[0])) or (
+        counting and (len(cells) > 2 or not row[0])
+    ):
         return False
     seen = {cell for other in below for cell in other[labelled:]}
     names = len(set(cells)) == len(cells) and all(c.isalnum() and c != "0" for c in cells)
-    return not names or set(cells) <= seen
+    return not names or set(cells) <= seen or (not below and row[0].isdigit())

@@ -20,8 +20,9 @@ _MAX_OPTIONS = 100
 def spelled(code: object) -> str:
     """An answer or a code as it is compared: `b ` is `B`, and `01` and `1.0` are `1`."""
     text = str(code).strip().upper().replace("−", "-")
-    whole = re.fullmatch(r"(-?\d{1,9})([.,]0*)?", text)
-    return str(int(whole[1])) if whole else text
+    if re.fullmatch(r"[+-]?\d{1,9}([.,]0*)?(E\+?0+)?", text):
+        return str(int(re.split("[.,E]", text)[0]))
+    return text
 
 
 class Key(NamedTuple):
@@ -36,8 +37,10 @@ class Key(NamedTuple):
         keys = {item: option for item, option in keys.items() if option not in BLANKS}
         if in_order and len(keys) < len(right):
             raise InputError("the key has a blank in it")
-        if not keys or len(set(keys.values())) > _MAX_OPTIONS:
-            raise InputError(f"a key needs 1 to {_MAX_OPTIONS} different options")
+        if not keys:
+            raise InputError("the key has no answers in it")
+        if len(set(keys.values())) > _MAX_OPTIONS:
+            raise InputError(f"the key has more than {_MAX_OPTIONS} different options")
         return cls(keys, _options(set(keys.values()), options), in_order)
 
     @classmethod
@@ -92,7 +95,7 @@ def _from_table(table: Table) -> Key:
     lost = table.has_header and len(table.columns[-1]) == 1 and table.columns[-1] != "x"
     if key is None and len(table.columns) == 2 and (lost or not table.has_header):
         ids, key = table.columns
-    elif key is None and len(columns) == 1:
+    elif key is None and len(columns) == 1 and columns != [ids]:
         key = columns[0]
     key = key or table.require("key")
     first = [table.columns] if lost and table.find(*KEYS) is None else []
@@ -101,7 +104,5 @@ def _from_table(table: Table) -> Key:
     items = table.text(ids, blank=False)
     table.refuse(~items.is_first_distinct().to_numpy(), ids, "the item {} has two keys")
     pairs = [*((row[0], row[-1]) for row in first), *zip(items, table.text(key), strict=True)]
-    counted = ids == UNNAMED and [item for item, _ in pairs] == list(
-        _listed("1" * len(pairs)).right
-    )
+    counted = ids == UNNAMED and all(item == str(n) for n, (item, _) in enumerate(pairs, 1))
     return Key.of(dict(pairs), in_order=counted)

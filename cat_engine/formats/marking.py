@@ -103,7 +103,8 @@ class Marker:
 
 def signs(codes: Codes, right: Codes) -> Codes:
     """+1 right, -1 wrong or omitted, and 0 not presented."""
-    return (codes == right).view(np.int8) * np.int8(2) - (codes != NOT_PRESENTED).view(np.int8)
+    twice_right: Codes = (codes == right).view(np.int8) * np.int8(2)
+    return np.subtract(twice_right, codes != NOT_PRESENTED, dtype=np.int8)
 
 
 def _codes(given: Any) -> set[str]:

@@ -4,9 +4,11 @@ No reference in a file is ever followed: items, stimuli and statistics find each
 identifiers. Whatever plain text cannot show makes an item unsupported.
 """
 
+import math
 import re
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import BinaryIO
 from xml.etree.ElementTree import Element, ParseError
 
@@ -15,7 +17,7 @@ from defusedxml.ElementTree import fromstring
 
 from cat_engine.bank.item import LETTERS, OPTION_COLUMNS, TRYOUT
 from cat_engine.errors import InputError, listing
-from cat_engine.formats.archives import Archive
+from cat_engine.formats.archives import MAX_UNPACKED_BYTES, Archive
 from cat_engine.formats.other_programs import Imported, none_usable
 from cat_engine.formats.qti_text import Unsupported, attribute, descendants, kind, text_of
 from cat_engine.formats.records import from_python
@@ -26,43 +28,56 @@ MAX_XML_TAGS = 4_000_000
 _PARAMETER = re.compile(r"([abcd])[-_ ]?par(?:a?m|ameter)", re.IGNORECASE)
 
 
+@dataclass
+class _Package:
+    items: list[dict[str, str]] = field(default_factory=list)
+    unsupported: dict[str, str] = field(default_factory=dict)
+    passages: dict[str, str | Unsupported] = field(default_factory=dict)
+    statistics: dict[str, dict[str, str]] = field(default_factory=dict)
+    order: dict[str, int] = field(default_factory=dict)
+    """Each file's place in the manifest."""
+
+    def add(self, root: Element, member: str, name: str) -> None:
+        identifier = root.get("identifier", member)
+        match kind(root):
+            case "assessmentitem":
+                try:
+                    self.items.append({"id": identifier, "file": member, **_item(root)})
+                except Unsupported as reason:
+                    self.unsupported[identifier] = str(reason)
+            case "assessmentstimulus":
+                try:
+                    self.passages[identifier] = _text(root, "stimulusbody")
+                except Unsupported as reason:
+                    self.passages[identifier] = reason
+            case "usagedata":
+                _note_statistics(root, self.statistics, f"{name}, {member}")
+            case "manifest":
+                resources = descendants(root, "resource")
+                self.order = {r.get("href", ""): place for place, r in enumerate(resources)}
+            case "questestinterop":
+                raise InputError(f"{name} is QTI 1.2; export it as QTI 2.1 or later")
+
+
 def read_qti(stream: BinaryIO, name: str) -> Imported:
     """A zip package, or one item's XML file."""
-    items: list[dict[str, str]] = []
-    unsupported: dict[str, str] = {}
-    passages: dict[str, str | Unsupported] = {}
-    statistics: dict[str, dict[str, str]] = {}
-    order: dict[str, int] = {}
+    package, rows = _Package(), []
     for member, root in _documents(stream, name):
-        identifier = root.get("identifier", member)
+        package.add(root, member, name)
+    used = (package.passages.get(s, "") for i in package.items for s in i["stimuli"].split())
+    if sum(len(str(passage)) for passage in used) > MAX_UNPACKED_BYTES:
+        raise InputError(f"{name} has more than {MAX_UNPACKED_BYTES >> 20:,} MB of text")
+    for item in sorted(package.items, key=lambda i: package.order.get(i["file"], math.inf)):
         try:
-            if kind(root) == "assessmentitem":
-                items.append({"id": identifier, "file": member, **_item(root)})
-            elif kind(root) == "assessmentstimulus":
-                passages[identifier] = "\n".join(map(text_of, descendants(root, "stimulusbody")))
+            rows.append(_row(item, package.passages, package.statistics.get(item["id"], {})))
         except Unsupported as reason:
-            if kind(root) == "assessmentitem":
-                unsupported[identifier] = str(reason)
-            else:
-                passages[identifier] = reason
-        if kind(root) == "usagedata":
-            _note_statistics(root, statistics, f"{name}, {member}")
-        elif kind(root) == "manifest":
-            order = {r.get("href", ""): n for n, r in enumerate(descendants(root, "resource"))}
-        elif kind(root) == "questestinterop":
-            raise InputError(f"{name} is QTI 1.2; export it as QTI 2.1 or later")
-    rows = []
-    for item in sorted(items, key=lambda item: order.get(item["file"], len(order))):
-        try:
-            rows.append(_row(item, passages, statistics.get(item["id"], {})))
-        except Unsupported as reason:
-            unsupported[item["id"]] = str(reason)
+            package.unsupported[item["id"]] = str(reason)
     if not rows:
-        raise none_usable(name, unsupported)
+        raise none_usable(name, package.unsupported)
     if tryouts := [row["id"] for row in rows if "source" in row]:
         message = f"{name} has no parameters for {listing(tryouts)}, which become tryout items"
         warnings.warn(message, stacklevel=2)
-    return Imported(from_python(rows, name), unsupported)
+    return Imported(from_python(rows, name), package.unsupported)
 
 
 def usage_parameters(xml: bytes, name: str) -> dict[str, dict[str, float]]:
@@ -120,11 +135,15 @@ def _item(root: Element) -> dict[str, str]:
         raise Unsupported("a right answer that is not one of its options")
     stimuli = (e.get("identifier", "") for e in descendants(root, "assessmentstimulusref"))
     return {
-        "stem": "\n".join(map(text_of, descendants(root, "itembody"))),
+        "stem": _text(root, "itembody"),
         "stimuli": " ".join(stimuli),
         **dict(zip(OPTION_COLUMNS, map(text_of, choices), strict=False)),
         "key": LETTERS[identifiers.index(right)],
     }
+
+
+def _text(root: Element, body: str) -> str:
+    return "".join(map(text_of, descendants(root, body)[:1]))
 
 
 def _right_answer(root: Element, response: str) -> str:

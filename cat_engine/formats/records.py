@@ -13,6 +13,7 @@ from cat_engine.errors import InputError
 from cat_engine.formats.table import UNNAMED, Table, plain
 
 _MAX_PADDED_CELLS = 100_000_000
+_VERSIONS = (str(bank.VERSION), f"{bank.VERSION}.0")
 _SHAPES = "a list of rows, each an object or a list, or an object of equally long columns"
 
 
@@ -41,6 +42,7 @@ def read_json(text: str, name: str) -> Table:
 
 
 def from_python(source: Any, name: str) -> Table:
+    """A frame, an array, a dict of columns or a list of rows."""
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
     if isinstance(source, pl.DataFrame):
@@ -96,6 +98,12 @@ def _from_pandas(frame: Any, name: str) -> Table:
 
 
 def _from_mapping(source: Mapping[Any, Any], name: str) -> Table:
+    if "version" in source and str(source.get("format")) == bank.FORMAT:
+        version = _cell(source["version"])
+        if version not in _VERSIONS:
+            raise InputError(
+                f"{name} has version {version}: a newer release of cat-engine saved it"
+            )
     lists = [k for k, v in source.items() if isinstance(v, list) and v and isinstance(v[0], dict)]
     if len(lists) == 1:
         return _from_document(source, lists[0], name)
@@ -112,8 +120,6 @@ def _from_mapping(source: Mapping[Any, Any], name: str) -> Table:
 
 def _from_document(source: Mapping[Any, Any], rows: Any, name: str) -> Table:
     """A list of rows with settings beside it, as in our own format."""
-    if source.get("format") == bank.FORMAT and str(source.get("version")) != str(bank.VERSION):
-        raise InputError(f"{name} was saved by a newer release of cat-engine")
     if not all(isinstance(row, Mapping) for row in source[rows]):
         raise InputError(f"{name}: each of the {rows} must be an object")
     shared = {key: value for key, value in source.items() if plain(str(key)) == "scaling"}

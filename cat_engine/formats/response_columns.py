@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Mapping, Sequence
 
 from cat_engine.errors import InputError, listing, unknown
+from cat_engine.formats.header import is_value
 from cat_engine.formats.marking import BLANK, UNEXPLAINED, Marker
-from cat_engine.formats.table import UNNAMED, Table, brief
+from cat_engine.formats.table import UNNAMED, Table, brief, plain
 
 _PEOPLE = ("person", "examinee", "student", "candidate", "respondent", "subject", "session")
 _IDS = (*(f"{word} id" for word in _PEOPLE), *_PEOPLE, "name")
@@ -16,7 +17,8 @@ _USUAL = {
     "weights": ("weight", "weights"),
     "birth_dates": BIRTH_DATES,
 }
-_NEVER_ITEMS = (*_IDS, *BIRTH_DATES, "group")
+_NEVER_ITEMS = {plain(name) for name in (*_IDS, *BIRTH_DATES, "group")}
+_LONG = re.compile(r"\d{3}")
 _NUMBERED = re.compile(r"(?:item|it|i|q|question|v|x)?[\W_]*0*(\d{1,7})", re.IGNORECASE)
 
 
@@ -45,7 +47,9 @@ def _named(table: Table, name: str) -> str:
 
 def _holds_names(table: Table, column: str) -> bool:
     cells = table.text(column)
-    return len(table.columns) > 1 and cells.is_unique().all() and cells.str.contains(r"\w\w").all()
+    # Among more than ten people, answers repeat.
+    unlike_answers = len(cells) > 10 or all(not is_value(c) or _LONG.match(c) for c in cells)
+    return len(table.columns) > 1 and cells.is_unique().all() and unlike_answers
 
 
 def other_columns(table: Table, people: Mapping[str, str], ignore: Sequence[str]) -> list[str]:
@@ -81,14 +85,14 @@ def without_remarks(
 ) -> list[str]:
     """The columns of items. One that holds answers to no known item is refused, since a
     misspelled id would otherwise shorten the test unseen."""
-    kept, skipped, strangers = [], [], []
+    kept, skipped, strangers = list[str](), list[str](), list[str]()
     for column in columns:
         if matched is not None and column in matched:
             kept.append(column)
             continue
         codes = marker.meanings(table[column])
         odd, fitting = (codes == UNEXPLAINED).sum(), (codes > BLANK).sum()
-        if any(table.find(name) == column for name in _NEVER_ITEMS) and odd:
+        if odd and plain(column) in _NEVER_ITEMS:
             continue
         if matched is not None:
             (strangers if fitting > odd else skipped).append(column)

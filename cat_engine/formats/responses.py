@@ -8,16 +8,15 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
-from cat_engine.arrays import Ints
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError, listing
 from cat_engine.formats import response_columns as columns
 from cat_engine.formats.answer_strings import Spreader, string_column
 from cat_engine.formats.bank_columns import ITEM_IDS
 from cat_engine.formats.keys import Key
-from cat_engine.formats.marking import UNEXPLAINED, Blank, Codes, Marker, signs
+from cat_engine.formats.long_tables import LongAnswers
+from cat_engine.formats.marking import OMITTED, UNEXPLAINED, Blank, Marker, signs
 from cat_engine.formats.table import Table, brief
 from cat_engine.responses import Responses
 
@@ -47,6 +46,10 @@ class Rules:
         if self.bank:
             return self.bank.ids
         return list(self.key.right) if self.key and not self.key.in_order else ()
+
+    def by_place(self, count: int) -> Sequence[str]:
+        """The items that columns without names stand for."""
+        return self.form or self.known or [str(n) for n in range(1, count + 1)]
 
     def matches(self, names: Sequence[str]) -> dict[str, str] | None:
         if not self.known:
@@ -119,6 +122,9 @@ def _wide(tables: Iterable[Table], first: Table, rules: Rules, from_file: bool) 
             warnings.warn(f"{table.name} has empty rows, which count as nobody", stacklevel=2)
         codes = np.ascontiguousarray(marker.codes(filled, kept))
         marked.append(signs(codes, right))
+        if rules.blank == "wrong" and "id" in roles:  # It may be a note under the table.
+            message = "{} answered nothing, so every item counts as wrong"
+            filled.doubt(codes.max(axis=1) == OMITTED, roles["id"], message)
         chosen += [codes.clip(0)] if marker.key else []
         people.append(filled.select(list(dict.fromkeys(roles.values()))))
         _check_people(table.name, sum(map(len, people)))
@@ -130,7 +136,8 @@ def _wide(tables: Iterable[Table], first: Table, rules: Rules, from_file: bool) 
 
 
 def _by_place(table: Table, candidates: Sequence[str], rules: Rules) -> dict[str, str]:
-    items = rules.form or rules.known or [str(n) for n in range(1, len(candidates) + 1)]
+    candidates = [column for column in candidates if column.isdigit()]
+    items = rules.by_place(len(candidates))
     if len(items) != len(candidates):
         raise InputError(
             f"{table.name} has no header, so it needs an answer to each of the {len(items):,} "
@@ -152,67 +159,19 @@ def _long_columns(table: Table, rules: Rules) -> tuple[str, str] | None:
 
 
 def _long(tables: Iterable[Table], first: Table, rules: Rules, item: str, answer: str) -> Sheet:
-    from scipy.sparse import csr_array
-
     roles = columns.person_columns(first, rules.named)
-    roles.setdefault("id", first.require(roles.get("id", "id")))
+    if "id" not in roles:
+        first.require("id")
     if rules.key and rules.key.in_order:
         raise InputError(f"{first.name} is a long table, so its key must name each item")
     marker = rules.marker(first, [answer])
-    people, person_of, item_of, coded = [], [], [], []
-    names: dict[str, int] = {}
-    for table in tables:
-        person = table.select(list(dict.fromkeys(roles.values())))
-        ids = table.text(roles["id"], blank=False)
-        described = person.frame.with_columns(ids.alias(person[roles["id"]].name)).to_struct()
-        is_new = described.is_first_distinct().to_numpy()
-        place = _places(ids)[1]
-        first_place = np.flatnonzero(np.isin(np.flatnonzero(is_new), _firsts(ids)))
-        person_of.append((first_place + sum(map(len, people))).astype(np.int32)[place])
-        people.append(person.filter(is_new))
-        distinct, place = _places(table.text(item, blank=False))
-        numbers = [names.setdefault(name, len(names)) for name in distinct]
-        item_of.append(np.array(numbers, np.int32)[place])
-        coded.append(marker.codes(table, [answer])[:, 0])
-    everyone, row = _one_row_each(Table.joined(people), roles["id"])
-    items = _long_items(first.name, list(names), rules)
-    rows, places = row[np.concatenate(person_of)], np.concatenate(item_of)
-    codes: Codes = np.concatenate(coded)
-
-    def sparse(values: Codes) -> Any:
-        matrix = csr_array((values, (rows, places)), shape=(len(everyone), len(items)))
-        if matrix.nnz < len(values):
-            cells, counts = np.unique(rows * np.int64(len(items)) + places, return_counts=True)
-            who, what = divmod(int(cells[counts.argmax()]), len(items))
-            message = f"{everyone.cell(who, roles['id'])} answers the item {items[what]} twice"
-            raise InputError(f"{first.name}: {message}")
-        matrix.eliminate_zeros()
-        return matrix
-
-    marked = sparse(signs(codes, marker.right(items)[places]))
-    choices = sparse(codes.clip(0)) if marker.key else None
-    return Sheet(Responses(items, marked, choices=choices, options=marker.options), everyone, roles)
-
-
-def _firsts(cells: pl.Series) -> Ints:
-    return np.flatnonzero(cells.is_first_distinct().to_numpy())
-
-
-def _places(cells: pl.Series) -> tuple[pl.Series, Ints]:
-    """The distinct cells in order of appearance, and where each cell stands among them."""
-    distinct = cells.unique(maintain_order=True)
-    return distinct, cells.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int32)
-
-
-def _one_row_each(people: Table, id_column: str) -> tuple[Table, Ints]:
-    ids = people.text(id_column)
-    place, firsts = _places(ids)[1], _firsts(ids)
-    _check_people(people.name, len(firsts))
-    for column in set(people.columns) - {id_column}:
-        cells = people.text(column)
-        differs = (cells != cells.gather(firsts[place])).to_numpy()
-        people.refuse(differs, column, "{} differs from the same person's earlier rows")
-    return people.filter(ids.is_first_distinct().to_numpy()), place
+    answers = LongAnswers.read(tables, roles, item, lambda t: marker.codes(t, [answer])[:, 0])
+    _check_people(first.name, len(answers.people))
+    items = _long_items(first.name, answers.items, rules)
+    marked = answers.matrix(signs(answers.codes, marker.right(items)[answers.columns]))
+    choices = answers.matrix(answers.codes.clip(0)) if marker.key else None
+    responses = Responses(items, marked, choices=choices, options=marker.options)
+    return Sheet(responses, answers.people, roles)
 
 
 def _long_items(name: str, names: list[str], rules: Rules) -> tuple[str, ...]:

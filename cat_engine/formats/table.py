@@ -1,6 +1,7 @@
 """A table from any source. Cells stay as they came until a column is asked for as some type."""
 
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,6 +23,7 @@ MAX_COLUMNS = 100_000
 MAX_CELLS = 2_000_000_000
 UNNAMED = ""
 """The name of the first column where R or pandas has put row names in it."""
+RESPELLED = "{} is spelled in another way in an earlier row"
 
 
 def plain(name: str) -> str:
@@ -45,8 +47,8 @@ class Table:
     """Each row's number as a spreadsheet would show it."""
     has_header: bool = True
     """Without one, the columns are named 1, 2, 3 and so on."""
-    semicolons: bool = False
-    """Files with semicolons come from places that write decimal commas."""
+    separator: str = ""
+    """Between the cells of a text file. Semicolons come from places with decimal commas."""
 
     @classmethod
     def of(
@@ -68,7 +70,7 @@ class Table:
             if cell and cell in kept:
                 raise InputError(f"{name} has two columns named {brief(cell)}")
             if cell or place == row_names:
-                kept[re.sub(f"^'({FORMULA})", r"\1", cell)] = number
+                kept[cell] = number
             else:
                 table.refuse(table.filled(number), number, "{} is in a column without a name")
         return replace(table, frame=frame.select(kept.values()), columns=tuple(kept))
@@ -151,7 +153,8 @@ class Table:
         if cells.dtype.is_float():
             cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
         text = cells.cast(pl.String).fill_null("").str.strip_chars().alias(column)
-        if text.str.contains("^['=]").any():  # What keeps a cell as text in a spreadsheet.
+        # Undo what keeps a cell of a CSV file as text in a spreadsheet.
+        if self.separator and text.str.contains("^['=]").any():
             text = text.str.replace(f"""^(?:="([^"]*)"$|'({FORMULA}))""", "${1}${2}")
         if not blank:
             self.refuse((text == "").to_numpy(), column, "the cell is blank")
@@ -200,6 +203,19 @@ class Table:
             self.refuse(present & (days != other), column, message)
         return days
 
+    def respelled(self, column: str) -> Bools:
+        """The cells that differ from an earlier one only in case, form or a final point."""
+        text = self.text(column)
+        folded = text.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+        return (text.is_first_distinct() & ~folded.is_first_distinct()).to_numpy()
+
+    def doubt(self, odd: Bools, column: str, message: str) -> None:
+        """Like `refuse`, but only a warning."""
+        try:
+            self.refuse(odd, column, message)
+        except InputError as error:
+            warnings.warn(str(error), stacklevel=2)
+
     def refuse(self, wrong: Bools, column: str, message: str) -> None:
         """Raise for the first wrong cell, if any. `{}` in the message stands for the cell."""
         if wrong.any():
@@ -230,4 +246,4 @@ class Table:
     @cached_property
     def _decimal_mark(self) -> str | None:
         sample = self.frame.head(1000).select(cs.string()).get_columns()
-        return spellings.decimal_mark(pl.concat([pl.Series([""]), *sample]), self.semicolons)
+        return spellings.decimal_mark(pl.concat([pl.Series([""]), *sample]), self.separator == ";")

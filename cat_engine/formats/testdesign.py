@@ -15,8 +15,10 @@ from cat_engine.spec import explained
 
 Where = dict[str, Any]
 
+MAX_CONSTRAINTS = 10_000
 _LONGEST = 100_000
-_TOKEN = re.compile(r""""[^"]*"|'[^']*'|%in%|&&?|\|\|?|!=?|\n|\bTRUE\b|\bFALSE\b""")
+_TOKEN = re.compile(r""""[^"]*"|'[^']*'|%in%|&&?|\|\|?|!=?|\n|\b[^\W\d][\w.]*""")
+_DOT = "·"  # A name may have dots in R, and this one in Python.
 _PYTHON = {"%in%": " in ", "&": " and ", "&&": " and ", "|": " or ", "||": " or ", "!": " not "}
 _PYTHON |= {"\n": " ", "TRUE": "True", "FALSE": "False"}
 _RANGES = {
@@ -106,10 +108,10 @@ class _Parser:
         """One condition; or, for a column's bare name, one for each of its values."""
         if not condition:
             return [{}]
-        source = _TOKEN.sub(lambda token: _PYTHON.get(token[0], token[0]), condition)
+        source = _TOKEN.sub(lambda token: _in_python(token[0]), condition)
         try:
             tree = ast.parse(source.strip() if len(source) < _LONGEST else "", mode="eval").body
-            if isinstance(tree, ast.Name | ast.Attribute):
+            if isinstance(tree, ast.Name):
                 values = self.columns.coded(column := self._column(tree))[0]
                 return [{column: value} for value in values if value]
             self._ids(where := self._where(tree))
@@ -139,9 +141,9 @@ class _Parser:
         raise SyntaxError
 
     def _column(self, node: ast.expr) -> str:
-        if not isinstance(node, ast.Name | ast.Attribute):  # A name in R may have dots.
+        if not isinstance(node, ast.Name):
             raise SyntaxError
-        name = ast.unparse(node)
+        name = node.id.replace(_DOT, ".")
         return self.attributes.get(name.lower()) or standard_name(name)
 
     def _ids(self, where: Where) -> set[str]:
@@ -152,6 +154,10 @@ class _Parser:
 
     def _listed(self, ids: set[str]) -> Where:
         return {"id": [item for item in self.bank.ids if item in ids]}
+
+
+def _in_python(token: str) -> str:
+    return _PYTHON.get(token, token if token[0] in "'\"" else token.replace(".", _DOT))
 
 
 def _value(node: ast.expr) -> Any:

@@ -8,13 +8,16 @@ import fastexcel
 import polars as pl
 
 from cat_engine.errors import InputError, listing, unknown
-from cat_engine.formats.archives import Archive
+from cat_engine.formats.archives import MAX_UNPACKED_BYTES, Archive
 from cat_engine.formats.header import HEAD_ROWS, find_header
 from cat_engine.formats.table import Table
 
 MAX_SHEET_CELLS = 50_000_000
 
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c [^<>]*?\br=["']([A-Za-z]+)(\d{1,9})[^<>]*(?<!/)>""")
+_SHARED_CELL = re.compile(rb"""t=["']s["'][^<>]*>\s*<(?:\w+:)?v>\s*(\d{1,9})""")
+_ROW_END = re.compile(rb"</(?:\w+:)?row>")
+_ROW_NUMBER = re.compile(rb"""\br=["'](\d{1,9})""")
 _ERROR_CELL = re.compile(rb't="e"[^<>]*>(?:<f[^<>]*>[^<>]*(?:</f>)?)?<v>(#[^N<][^<]*|#N[^/][^<]*)')
 
 
@@ -36,7 +39,10 @@ def read_workbook(stream: BinaryIO, name: str, sheet: str | None) -> Table:
 
 
 def _check(archive: Archive) -> None:
-    """The reader keeps a full rectangle of cells, and takes an error such as #REF! for a blank."""
+    """The reader keeps a full rectangle of cells with a copy of each shared text, and takes an
+    error such as #REF! for a blank."""
+    shared = b"".join(archive.read(m) for m in archive.sizes if "sharedstrings" in m.lower())
+    lengths = [len(text) for text in re.split(rb"</(?:\w+:)?si>", shared)]
     for member in archive.sizes:
         xml = archive.read(member)
         if b"sheetData" not in xml:
@@ -46,17 +52,33 @@ def _check(archive: Archive) -> None:
             place = f", cell {(cell[1] + cell[2]).decode()}" if cell else ""
             shown = error[1][:12].decode(errors="replace")
             raise InputError(f"{archive.name}{place}: the formula gives the error {shown}")
-        letters, rows = {b"A"}, {b"1"}
-        for cell in _FILLED_CELL.finditer(xml):
-            letters.add(cell[1])
-            rows.add(cell[2])
-        last = max(letters, key=lambda column: (len(column), column.upper()))[:9].upper()
-        columns = sum((code - ord("@")) * 26**place for place, code in enumerate(last[::-1]))
-        if columns * max(map(int, rows)) > MAX_SHEET_CELLS:
+        rows, columns = _extent(xml)
+        if rows * columns > MAX_SHEET_CELLS:
             raise InputError(
-                f"{archive.name} has a sheet of more than {MAX_SHEET_CELLS:,} cells, reaching to "
-                f"column {last.decode()}; delete any stray cell, or save it as CSV"
+                f"{archive.name} has a sheet of {rows:,} rows by {columns:,} columns, past the "
+                f"limit of {MAX_SHEET_CELLS:,} cells; delete any stray cell, or save it as CSV"
             )
+        used = (lengths[int(cell[1]) % len(lengths)] for cell in _SHARED_CELL.finditer(xml))
+        if sum(used) > MAX_UNPACKED_BYTES:
+            raise InputError(
+                f"{archive.name} has more than {MAX_UNPACKED_BYTES >> 20:,} MB of text"
+            )
+
+
+def _extent(xml: bytes) -> tuple[int, int]:
+    """The last row and column. A cell need not say where it is, so cells are counted too."""
+    last_row, counted, letters = 0, 0, {b"A"}
+    for row in _ROW_END.split(xml):
+        if cells := _FILLED_CELL.findall(row):
+            columns, numbers = zip(*cells, strict=True)
+            letters.update(columns)
+            last_row = max(last_row, *map(int, set(numbers)))
+        elif filled := row.count(b"c>"):
+            last_row = max([last_row + 1, *map(int, _ROW_NUMBER.findall(row))])
+            counted = max(counted, filled // 2)
+    last = max(letters, key=lambda column: (len(column), column.upper()))[:9].upper()
+    named = sum((code - ord("@")) * 26**place for place, code in enumerate(last[::-1]))
+    return last_row, max(named, counted)
 
 
 def _choose(book: fastexcel.ExcelReader, name: str) -> str:

@@ -47,6 +47,13 @@ def _inert(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.rename(dict(zip(frame.columns, names, strict=True)))
 
 
+class _Exact(float):
+    """XlsxWriter asks a float for 16 digits, and some need 17."""
+
+    def __format__(self, spec: str) -> str:
+        return repr(self)
+
+
 def _write_xlsx(frame: pl.DataFrame, path: Path) -> None:
     from xlsxwriter import Workbook
 
@@ -58,6 +65,7 @@ def _write_xlsx(frame: pl.DataFrame, path: Path) -> None:
         sheet = book.add_worksheet()
         # Text is never taken for a formula or a link, and what is typed beside it stays text.
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+        sheet.add_write_handler(float, lambda s, r, c, x, _=None: s.write_number(r, c, _Exact(x)))
         as_text = book.add_format({"num_format": "@"})
         for column in map(frame.get_column_index, _texts(frame)):
             sheet.set_column(column, column, 16, as_text)

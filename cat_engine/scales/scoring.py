@@ -1,10 +1,14 @@
 """Scores for a table of answers: by section, and the composite."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from cat_engine.arrays import Bools, Floats, Ints, Signs
 from cat_engine.bank import Bank
@@ -14,8 +18,9 @@ from cat_engine.responses import Responses
 from cat_engine.scales.composite import Composite, Joint, Moments, independent
 
 _BLOCK = 512  # People whose posteriors stay in a core's cache.
-_STRIDE = 2**17  # People between two reports of progress.
+_STRIDE = 2**13  # People that a thread takes at a time.
 _SHORTEST = 64
+_blas = cache(ThreadpoolController)
 
 
 class Scores(NamedTuple):
@@ -60,25 +65,29 @@ class Scoring:
         """Tryout items, and those of other sections, are left out."""
         people, width = len(responses), len(self.sections)
         mean, sd = self.prior.arrays(people)
+        finest = self.composite.finest(float(sd.min())) if width > 1 else 1.0
         pools, parts = zip(*(self._section(responses, s) for s in self.sections), strict=True)
-        items = np.column_stack([answered(part) for part in parts]).astype(np.int32)
-        net = np.column_stack([part.sum(axis=1, dtype=np.int32) for part in parts])
-        theta, se = np.empty((2, people, width + 1))
+        theta, se = np.empty((2, width + 1, people)).transpose(0, 2, 1)
+        items, right = np.empty((2, width, people), np.int32).transpose(0, 2, 1)
         at_bound, done = np.zeros((people, width), bool), 0
-        for length, group in _by_length(items, responses.signs):
-            finest = self.composite.finest(float(sd.min())) if width > 1 else 1.0
+
+        def fill(scorers: list[Scorer], rows: Any) -> int:
+            block = [part[rows] for part in parts]
+            prior = Prior(mean[rows], sd[rows]) if len(mean) > 1 else self.prior
+            theta[rows], se[rows], at_bound[rows] = self._estimate(scorers, block, prior)
+            items[rows] = np.column_stack([answered(part) for part in block])
+            right[rows] = np.column_stack([answered(part > 0) for part in block])
+            return len(items[rows])
+
+        for length, blocks in _by_length(parts):
             scorers = [Scorer(pool, self.prior, length, finest) for pool in pools]
-            for rows in group:
-                prior = Prior(mean[rows], sd[rows]) if len(mean) > 1 else self.prior
-                block = self._estimate(scorers, [part[rows] for part in parts], prior)
-                theta[rows], se[rows], at_bound[rows] = block
-                done += len(block.theta)
+            for count in _side_by_side(partial(fill, scorers), blocks):
+                done += count
                 if progress:
                     progress(done, people)
-        if not items.all():
-            unseen = np.column_stack([items == 0, (items == 0).any(axis=1)])
-            theta[unseen] = se[unseen] = np.nan
-        return Scores(theta, se, at_bound, items, (items + net) // 2)
+        unseen = np.column_stack([items == 0, (items == 0).any(axis=1)])
+        theta[unseen] = se[unseen] = np.nan
+        return Scores(theta, se, at_bound, items, right)
 
     def _section(self, responses: Responses, section: str) -> tuple[Parameters, Signs]:
         """A section's items, and the answers to them."""
@@ -113,16 +122,23 @@ class Scoring:
         return Estimate(theta, se, at_bound)
 
 
-def _by_length(items: Ints, signs: Signs) -> Iterator[tuple[int | None, list[Any]]]:
+def _by_length(parts: Sequence[Signs]) -> Iterator[tuple[int | None, list[Any]]]:
     """The most items that a group of people answered, and their rows in blocks.
 
     In a long table each person's own count picks the grid, so that one long test neither slows
     the others down nor changes their last digits.
     """
-    if isinstance(signs, np.ndarray):
-        yield None, [slice(start, start + _STRIDE) for start in range(0, len(items), _STRIDE)]
+    if isinstance(parts[0], np.ndarray):
+        yield None, [slice(start, start + _STRIDE) for start in range(0, len(parts[0]), _STRIDE)]
         return
-    lengths = 2 ** np.ceil(np.log2(np.maximum(items.max(axis=1), _SHORTEST))).astype(int)
+    most = np.max([answered(part) for part in parts], axis=0, initial=_SHORTEST)
+    lengths = 2 ** np.ceil(np.log2(most)).astype(int)
     for length in np.unique(lengths).tolist():
         rows = np.flatnonzero(lengths == length)
         yield length, [rows[start : start + _STRIDE] for start in range(0, len(rows), _STRIDE)]
+
+
+def _side_by_side(job: Callable[[Any], int], blocks: list[Any]) -> Iterator[int]:
+    """Blocks share the cores far better than products of such small matrices do."""
+    with _blas().limit(limits=1), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
+        yield from (threads.map if len(blocks) > 1 else map)(job, blocks)

@@ -1,0 +1,98 @@
+"""Reading banks and responses, and scoring them."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import cat_engine as cat
+from cat_engine.irt import Scorer
+from simulations.benchmarks.harness import Row, mirt_model, random_answers, random_bank, timed
+
+# Peak memory is a property of a whole process, so each is measured in one of its own.
+_MEASURED = """
+import sys
+from cat_engine.cli.app import main
+try:
+    main(sys.argv[1:])
+except SystemExit as stop:
+    assert not stop.code
+print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])
+"""
+
+
+def command(*arguments):
+    """The seconds and peak megabytes of `cat-engine` with these arguments."""
+    call = [sys.executable, "-c", _MEASURED, *map(str, arguments)]
+    seconds, done = timed(lambda: subprocess.run(call, check=True, capture_output=True, text=True))
+    return seconds, int(done.stdout.split()[-1]) / 1024
+
+
+def scoring_arrays():
+    import mirt
+
+    bank = random_bank(55)
+    model = mirt_model(bank)
+    for people in (1_000, 100_000):
+        answers = random_answers(bank, people)[1]
+        ours, scores = timed(lambda x=answers: cat.score(x, bank), 7)
+        theirs, peer = timed(lambda x=answers: mirt.fscores(model, x, "EAP", n_quadpts=61), 7)
+        gap = np.abs(scores["theta"].to_numpy() - peer.theta).max()
+        job = f"`cat.score`, EAP, array of {people:,} × 55"
+        yield Row(job, ours, "mirt `fscores`, 61 nodes", theirs, f"θ differs by at most {gap:.4f}")
+
+
+def scoring_files(folder):
+    bank, file, out = random_bank(55), folder / "wide.csv", folder / "scores.csv"
+    cat.save_bank(bank, folder / "bank.csv")
+    for people in (10_000, 1_000_000):
+        answers = np.vstack([random_answers(bank, 10_000, n)[1] for n in range(people // 10_000)])
+        frame = pl.DataFrame(answers, list(bank.ids))
+        frame.select(pl.format("p{}", pl.int_range(people)).alias("id"), pl.all()).write_csv(file)
+        reading = timed(lambda: pl.read_csv(file).height)[0]
+        scoring, direct = timed(lambda x=2 * answers - 1: Scorer(bank.parameters).estimate(x))
+        floor = "Polars' `read_csv` + scoring alone", reading + scoring
+        ours, scores = timed(lambda: cat.score(file, bank))
+        gap = np.abs(scores["theta"].to_numpy() - direct.theta).max()
+        note = f"reading {reading:.2f} s, scoring {scoring:.2f} s; θ differs by {gap:.0e}"
+        yield Row(f"`cat.score`, CSV of {people:,} × 55", ours, *floor, note)
+        ours, peak = command("score", file, "--bank", folder / "bank.csv", "--out", out)
+        note = f"with start-up and writing the scores; {peak:.0f} MB"
+        yield Row(f"`score --out`, CSV of {people:,} × 55", ours, *floor, note)
+
+
+def long_table(folder, people=200_000, length=30, items=2_000):
+    bank, file, rng = random_bank(items), folder / "long.csv", np.random.default_rng(2)
+    cat.save_bank(bank, folder / "pool.csv")
+    given = (rng.integers(items, size=(people, 1)) + 61 * np.arange(length)) % items + 1
+    table = {"id": np.arange(people).repeat(length), "item": given.ravel()}
+    pl.DataFrame(table | {"response": rng.integers(2, size=given.size)}).write_csv(file)
+    reading = timed(lambda: pl.read_csv(file, infer_schema=False).height)[0]
+    ours, responses = timed(lambda: cat.load_responses(file))
+    peak = command("score", file, "--bank", folder / "pool.csv", "--out", folder / "s.csv")[1]
+    job = f"`cat.load_responses`, long CSV of {people:,} × {length} of {items:,}"
+    note = f"{responses.signs.nnz:,} answers; `score` peaks at {peak:.0f} MB"
+    yield Row(job, ours, "Polars' `read_csv`, as text", reading, note)
+
+
+def banks(folder):
+    for items in (500, 100_000):
+        building, bank = timed(lambda count=items: random_bank(count))
+        floor = "building the bank from arrays", building
+        for file in (folder / f"bank.{kind}" for kind in ("csv", "parquet", "json", "xlsx")):
+            cat.save_bank(bank, file)
+            ours, loaded = timed(lambda path=file: cat.load_bank(path), 2)
+            job = f"`cat.load_bank`, {items:,} items, {file.suffix}"
+            yield Row(job, ours, *floor, "the same bank" if loaded == bank else "ANOTHER BANK")
+        ours, findings = timed(lambda: cat.check_bank(folder / "bank.csv"), 2)
+        yield Row(f"`cat.check_bank`, {items:,} items", ours, *floor, f"{len(findings)} findings")
+
+
+def rows():
+    yield from scoring_arrays()
+    with tempfile.TemporaryDirectory() as folder:
+        for part in (scoring_files, long_table, banks):
+            yield from part(Path(folder))

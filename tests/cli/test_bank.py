@@ -1,0 +1,78 @@
+import json
+
+import pytest
+
+import cat_engine as cat
+
+FAULTY = """A title
+
+Item,Slope,Difficulty,g,stem,option_a,option_b,key
+p,-1,0,0.2,Why?,x,y,A
+p,1,hard,0.2,why?,x,x,B
+r,1,0,20,How?,x,y,C
+s,1,0,0.2,Who?,x,y,A
+"""
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "faulty.csv").write_text(FAULTY)
+
+
+def test_check_lists_every_problem_at_once(cli):
+    ran = cli("bank", "check", "faulty.csv", "--scaling", 1, "--json")
+    *cells, thin = json.loads(ran.out)
+    assert ran.code == 1
+    assert [(f["level"], f["row"], f["column"]) for f in cells] == [
+        *(("error", 4, "Slope"), ("error", 5, "Item"), ("error", 5, "Difficulty")),
+        *(("error", 6, "g"), ("error", 6, "key")),
+        *(("warning", 5, "stem"), ("warning", 5, "option_b")),
+    ]
+    assert "thin at θ = -2," in thin["message"]
+
+
+def test_check_goes_on_without_a_scaling(cli):
+    printed = cli("bank", "check", "faulty.csv").out
+    assert "--scaling" in printed and "error: row 6, column key, item r: the key 'C'" in printed
+
+
+@pytest.mark.parametrize("name", ["asvab-like", "practice"])
+def test_the_bundled_banks_pass(cli, name):
+    assert cli("bank", "check", name)[:2] == (0, "Errors: 0. Warnings: 0.\n")
+
+
+def test_show(cli, tmp_path):
+    assert "476 items" in cli("bank", "show", "asvab-like").out
+    shown = json.loads(cli("bank", "show", "asvab-like", "--json").out)
+    assert [(s["content"], s["items"]) for s in shown["strands"]] == [
+        *(("WK", 137), ("PC", 70), ("AR", 137), ("MK", 132))
+    ]
+    bank = cat.load_bank("asvab-like")
+    information = sorted(bank.parameters[bank.scored("math")].information(0))
+    assert shown["precision"]["math"]["se"][6] == pytest.approx(sum(information[-30:]) ** -0.5)
+    cli("bank", "show", "asvab-like", "--report", "bank.html")
+    assert "image/svg+xml" in (tmp_path / "bank.html").read_text()
+
+
+def test_convert_keeps_the_bank_and_its_source(cli, tmp_path):
+    assert cli("bank", "convert", "practice", "--out", "mine.xlsx").code == 0
+    assert cat.load_bank("mine.xlsx") == cat.load_bank("practice")
+    assert "is an input" in cli("bank", "convert", "mine.xlsx", "--out", "mine.xlsx").err
+    assert cli("bank", "convert", "faulty.csv", "--scaling", 1, "--out", "new.csv").code == 1
+    assert not (tmp_path / "new.csv").exists()
+
+
+def test_the_starter_can_be_given_as_a_fixed_form(cli):
+    cli("bank", "new", "quiz.xlsx")
+    assert cli("bank", "check", "quiz.xlsx").code == 0
+    assert "there already" in cli("bank", "new", "quiz.xlsx").err
+    session, given = cat.AdaptiveTest("quiz.xlsx", "fixed").start(), []
+    while item := session.next_item():
+        session.answer(item.id, choice="B")
+        given.append((item.id, item.options[1]))
+    assert given == [("Q1", "1/2"), ("Q2", "timid"), ("Q3", "The ferry left early.")]
+
+
+def test_an_unknown_name_lists_the_bundled_banks(cli):
+    assert "asvab-like" in cli("bank", "show", "asvab").err

@@ -1,0 +1,217 @@
+"""One table, saved in the ways that people save it."""
+
+import csv
+import datetime
+import io
+import json
+import os
+import threading
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cat_engine import InputError
+from cat_engine.api.tables import load_table
+from cat_engine.formats import delimited, reading, workbooks
+
+CLEAN = "id,b,note\n007,-0.5,José\n08,1.25,NA\n1/2,2,€\n"
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="t.csv"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return save
+
+
+def assert_clean(table):
+    assert table.text(table.id_column()).to_list() == ["007", "08", "1/2"]
+    assert table.numbers(table.require("b")).tolist() == [-0.5, 1.25, 2]
+    assert table.text(table.require("note")).to_list() == ["José", "NA", "€"]
+
+
+VARIANTS = {
+    "semicolons": SEMICOLONS,
+    "sep line": "sep=;\n" + SEMICOLONS,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "blanks": "  " + CLEAN.replace(",", "   "),
+    "mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "upper case": CLEAN.replace("id,b,note", "ID,B,Note"),
+    "spaces": CLEAN.replace(",", " , "),
+    "spaces around quotes": CLEAN.replace("José", ' "José" '),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n,,\n\n"),
+    "title": "Bank of May, 2026\nby the office,,\n\n" + CLEAN,
+    "comment": "# made by a script, twice\n" + CLEAN,
+    "numpy header": "# " + CLEAN,
+    "trailing commas": CLEAN.replace("\n", ",,\n"),
+    "offset": "".join(f",,{line}\n" for line in CLEAN.splitlines()),
+    "write.csv": CLEAN.replace("id,b,note", '"","b","note"'),
+    "write.table": CLEAN.replace("id,b,note", '"b","note"').replace(",", " "),
+    "pandas index": ",id,b,note\n0,007,-0.5,José\n1,08,1.25,NA\n2,1/2,2,€",
+    "minus sign": CLEAN.replace("-", "−"),
+    "excel text": CLEAN.replace("007", '="007"'),
+    "json rows": json.dumps(list(csv.DictReader(io.StringIO(CLEAN)))),
+    "json lines": "\n".join(map(json.dumps, csv.DictReader(io.StringIO(CLEAN)))),
+    "json columns": '{"id":["007","08","1/2"],"b":[-0.5,1.25,2],"note":["José","NA","€"]}',
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_every_ordinary_spelling_gives_the_same_table(saved, variant):
+    assert_clean(load_table(saved(VARIANTS[variant])))
+
+
+def test_frames_workbooks_and_parquet_give_it_too(saved, tmp_path):
+    frame = pl.read_csv(CLEAN.encode(), schema_overrides={"id": pl.String})
+    frame.write_parquet(tmp_path / "t.parquet")
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        book.add_worksheet("Cover").write("A1", "Read me")
+        sheet = book.add_worksheet("Items")
+        sheet.write("A1", "A title")
+        for row, cells in enumerate([frame.columns, *frame.rows()], 2):
+            sheet.write_row(row, 1, cells)
+    pandas = pd.DataFrame(frame.to_dict(as_series=False))
+    files = [tmp_path / "t.parquet", tmp_path / "t.xlsx", f"{tmp_path}/t.xlsx#Items"]
+    for source in (frame, frame.lazy(), pandas, pandas.set_index("id"), frame.to_dicts(), *files):
+        assert_clean(load_table(source))
+    assert load_table(files[1]).rows.tolist() == [4, 5, 6]
+
+
+def test_a_pipe_can_be_read(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=(CLEAN, "utf-8")).start()
+    assert_clean(load_table(pipe))
+
+
+def test_encoding_overrides_the_guess(saved):
+    path = saved("id,b\nŁódź,1\n".encode("cp1250"))
+    assert load_table(path, "cp1250").text("id")[0] == "Łódź"
+    with pytest.raises(InputError, match="not utf-8 text; name its own with --encoding"):
+        load_table(path, "utf-8")
+    with pytest.raises(InputError, match="no encoding 'klingon'"):
+        load_table(path, "klingon")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("id,b\n", "has no rows"),
+        ("id,b,b\nx,1,2\n", "two columns named 'b'"),
+        ("id,b\nx,1\n\ny,0,5\n", "row 4: there are 3 cells for 2 columns"),
+        ("b\n0,5\n1,2\n", "row 2: there are 2 cells for 1 columns"),
+        ('id,b\nx,1\n"y,2\nz,3\n', "row 3: a cell starts with a quote"),
+        ("id,b,,c\nx,1,stray,2\n", "row 2, column 3: 'stray' is in a column without a name"),
+        ("Title\n\nid,b\nx,1\n\ny,one\n", "row 6, column b: 'one' is not a number"),
+        ("id,b\nx,inf\n", "'inf' is not a number"),
+        ("id,b\nx,NA\n", "row 2, column b: a number is missing"),
+        ('id,b\nx,"1,234"\n', "decimals or thousands"),
+        ("id;b\nx;0,5\ny;1.234\n", "decimals or thousands"),
+        ("1 0 1 1\n1 1 0\n0 0 1 1\n", "row 2: a cell is missing"),
+        ('[{"b": 1, "b": 2}]', "the key 'b' twice"),
+        ("[" * 100_000, "nested too deeply"),
+        (b"\xd0\xcf\x11\xe0....", "old Excel file"),
+        ("id,b\n".encode("utf-16-le"), "--encoding utf-16-le"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_what_cannot_be_read_is_named(saved, content, message):
+    with pytest.raises(InputError, match=message):
+        load_table(saved(content)).numbers("b")
+
+
+@pytest.mark.parametrize(
+    ("content", "values"),
+    [
+        ("id;b\nx;1,234\n", [1.234]),
+        ("id;b\nx;1.234\n", [1.234]),
+        ('id,b\nx,"1,234"\ny,"0,5"\n', [1.234, 0.5]),
+        ('id,b\nx,"1,234.5"\ny,1e-2\n', [1234.5, 0.01]),
+        ("id;b\nx;1.234,5\ny;12 345,5\n", [1234.5, 12345.5]),
+    ],
+)
+def test_decimal_marks_follow_the_rest_of_the_table(saved, content, values):
+    assert load_table(saved(content)).numbers("b").tolist() == values
+
+
+def test_dates_in_peoples_spellings():
+    cells = ["2004-03-25", "25/03/2004", "25.3.2004", "25 Mar 2004", "March 25th, 2004", "20040325"]
+    cells += ["2004-03-25 00:00:00", "2004/03/25", "25MAR2004", datetime.date(2004, 3, 25)]
+    assert set(load_table({"born": cells}).dates("born")) == {np.datetime64("2004-03-25")}
+
+
+def test_day_and_month_are_never_guessed():
+    table = load_table({"born": ["01/02/2004", "03/03/2004"]})
+    with pytest.raises(InputError, match=r"row 1, column born: '01/02/2004' .* --date-order"):
+        table.dates("born")
+    assert str(table.dates("born", "dmy")[0]) == "2004-02-01"
+    assert str(table.dates("born", "mdy")[0]) == "2004-01-02"
+    assert str(load_table({"born": ["01/02/2004", "12/31/2004"]}).dates("born")[0]) == "2004-01-02"
+    for cells in (["13/01/2004", "01/13/2004"], ["01/02/04"], ["2004-02-30"], ["May 2004"]):
+        with pytest.raises(InputError, match="is not a date"):
+            load_table({"born": cells}).dates("born")
+
+
+def test_a_workbook_cannot_hide_an_error_or_exhaust_memory(tmp_path):
+    def workbook(change):
+        with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+            sheet = book.add_worksheet()
+            sheet.write_row(0, 0, ["b", "c"])
+            sheet.write_row(1, 0, [1, 0.2])
+            change(sheet)
+        return tmp_path / "t.xlsx"
+
+    with pytest.raises(InputError, match="cell B2: the formula gives the error #REF!"):
+        load_table(workbook(lambda sheet: sheet.write_formula("B2", "=Z9", None, "#REF!")))
+    with pytest.raises(InputError, match="1,048,576 rows by 16,384 columns"):
+        load_table(workbook(lambda sheet: sheet.write("XFD1048576", 1)))
+
+
+def test_a_shared_text_counts_each_time_it_is_used(tmp_path, monkeypatch):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, ["passage", *["x" * 1000] * 20])
+    assert len(load_table(tmp_path / "t.xlsx")) == 20
+    monkeypatch.setattr(workbooks, "MAX_UNPACKED_BYTES", 10_000)
+    with pytest.raises(InputError, match="MB of text"):
+        load_table(tmp_path / "t.xlsx")
+
+
+def test_a_table_past_the_limits_is_refused(saved, monkeypatch):
+    with pytest.raises(InputError, match="100,000 columns"):
+        load_table(saved(",".join(f"c{n}" for n in range(100_001)) + "\n"))
+    monkeypatch.setattr(reading, "MAX_CELLS", 8)
+    with pytest.raises(InputError, match="past the limit"):
+        load_table(saved(CLEAN))
+
+
+@given(
+    st.lists(st.lists(st.text('ab1 ,;"\né', max_size=6), min_size=2, max_size=2), max_size=12),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.integers(1, 60),
+)
+def test_batches_of_any_size_read_what_python_wrote(rows, quoting, size):
+    rows = [[f"r{n}", *row] for n, row in enumerate([["x", "y"]] * 100 + rows)]
+    text = io.StringIO()
+    csv.writer(text, quoting=quoting, lineterminator="\n").writerows([["id", "u", "v"], *rows])
+    text.seek(0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "_HEAD_CHARACTERS", size)
+        patch.setattr(delimited, "BATCH_CHARACTERS", size)
+        batches = list(delimited.read_delimited(text, "t"))
+    table = type(batches[0]).joined(batches)
+    assert table.rows.tolist() == list(range(2, len(rows) + 2))
+    read = zip(*(table.text(column) for column in table.columns), strict=True)
+    assert list(map(list, read)) == [[cell.strip() for cell in row] for row in rows]
