@@ -8,6 +8,7 @@ from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 
+from cat_engine.errors import InputError
 from cat_engine.tui import plain
 from cat_engine.tui.proctor import Proctor
 
@@ -16,6 +17,8 @@ _ENDINGS = [getattr(signal, name) for name in ("SIGHUP", "SIGTERM") if hasattr(s
 
 def front_end(line_by_line: bool) -> ModuleType:
     """`app` or `plain`. Each has `HOW_TO_ANSWER` and `run(proctor)`."""
+    if not (sys.stdin and sys.stdout and sys.stderr):
+        raise InputError("a test needs standard input and output, and one of them is closed")
     able = sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()
     if line_by_line or not able or os.environ.get("TERM") == "dumb":
         return plain

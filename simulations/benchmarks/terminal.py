@@ -12,6 +12,7 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import pyte
@@ -135,7 +136,6 @@ def survive_kills(folder, kills, seed=0):
     with cat.open_store(db) as store:
         session_id = store.add(test.start(seed))
     for kill in range(kills):
-        typed = None
         with Terminal("--db", db, "--resume", session_id, *["--plain"] * (kill % 2)) as terminal:
             terminal.wait("Welcome back", "Enter")
             terminal.press("\r")
@@ -143,15 +143,14 @@ def survive_kills(folder, kills, seed=0):
                 terminal.wait("Begin")
                 terminal.press("\r")
             restarts.append(terminal.wait(*signs_of(twin)) - terminal.started)
-            threading.Timer(
-                rng.uniform(0, 0.02 if kill % 2 else 0.1), terminal.process.kill
-            ).start()
             with suppress(EOFError, OSError):
-                while True:
+                for answered in count():
                     typed = rng.choice("ABCD")
-                    terminal.press(f"{typed}\r")
-                    terminal.wait(f"Question {twin.status().answered + 2} of")
+                    pressed = terminal.press(f"{typed}\r")
+                    step = terminal.wait(f"Question {twin.status().answered + 2} of") - pressed
                     twin.answer(twin.next_item().id, choice=typed)
+                    if not answered:  # Anywhere in the next few steps, however fast the machine.
+                        threading.Timer(rng.uniform(0, 3 * step), terminal.process.kill).start()
         with cat.open_store(db) as store:
             stored = store.load(session_id)
         if len(stored.answers()) > len(twin.answers()):  # It was committed, but not yet shown.
@@ -187,9 +186,9 @@ def _take_rows():
     yield Row("take --resume: to the pending item", seconds, "importing the libraries", floor, note)
 
 
-def _store_rows(store, count):
+def _store_rows(store, size):
     test, rng = cat.AdaptiveTest("practice", "practice"), random.Random(0)
-    for seed in range(count):
+    for seed in range(size):
         with store.change(store.add(test.start(seed))) as session:
             while item := session.next_item():
                 session.answer(item.id, choice=rng.choice(item.key + item.letters))
@@ -197,17 +196,17 @@ def _store_rows(store, count):
     jobs = (records.list_sessions, records.export_scores, records.export_responses)
     for job in jobs:
         seconds, frame = timed(lambda job=job: job(store))
-        name = f"{job.__name__}: {count:,} sessions"
+        name = f"{job.__name__}: {size:,} sessions"
         yield Row(name, seconds, "replaying each", replay, f"{len(frame):,} rows")
     bank = cat.Bank([*test.bank, cat.Item("new", "math", b=0.0)], test.bank.name)
     seconds, frame = timed(lambda: records.rescore_sessions(store, bank), 1)
     moved = (frame["theta_after"] - frame["theta_before"]).abs().max()
     note = f"checks all, then commits each; the same parameters move θ by {moved:.1g}"
-    yield Row(f"rescore_sessions: {count:,} sessions", seconds, "replaying each", replay, note)
+    yield Row(f"rescore_sessions: {size:,} sessions", seconds, "replaying each", replay, note)
 
 
 def rows():
     yield from _take_rows()
-    for count in (20, 500):
+    for size in (20, 500):
         with tempfile.TemporaryDirectory() as folder, cat.open_store(f"{folder}/s.db") as store:
-            yield from _store_rows(store, count)
+            yield from _store_rows(store, size)

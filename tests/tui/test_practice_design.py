@@ -36,7 +36,7 @@ def test_intervals_hold_for_the_reference_groups_and_for_adults(data):
     prediction = build["predict"](data, build["read"](build["BANK"]))
     plan, covered = cat.AdaptiveTest("practice", "practice").plan, []
     for seed in range(20):
-        theta = np.random.default_rng([seed, 1]).normal(size=(2, 250, 2)) + [[[0, 0]], [[0, 1.5]]]
+        theta = np.random.default_rng([seed, 1]).normal([[[0, 0]], [[0, 1.5]]], size=(2, 250, 2))
         theta = theta.reshape(-1, 2)
         cohort = Cohort(plan, draws.keys(seed, np.arange(len(theta))))
         cohort.run(model_answers(prediction.strayed(seed, False), theta))

@@ -30,8 +30,8 @@ def test_a_whole_test_without_colour(tmp_path):
 
 
 def test_every_confirmed_answer_survives_sigkill(tmp_path):
-    _, restarts = survive_kills(tmp_path, 4)
-    assert len(restarts) == 4
+    kept, _ = survive_kills(tmp_path, 4)  # It checks the store after each kill.
+    assert kept >= 4
 
 
 def test_closing_the_terminal_pauses_the_test(tmp_path):
