@@ -50,7 +50,7 @@ def sample(design, faulty, seed):
     people, size, length, adaptive = design
     rng = np.random.default_rng(seed)
     drawn = random_bank(size, seed).items
-    bank = cat.Bank(replace(i, a=1.7, b=0.0) if n < 7 else i for n, i in enumerate(drawn))
+    bank = cat.Bank(replace(i, a=1.7, b=0.0, c=0.2) if n < 7 else i for n, i in enumerate(drawn))
     groups, choices = answers_to_all(bank, people, faulty, rng)
     if adaptive:
         test = cat.Design(stopping={"max_items": length}, exposure={"rule": "randomesque"})

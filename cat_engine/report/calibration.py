@@ -55,7 +55,7 @@ def plot_overview(found: Diagnostics, flagged: Sequence[str] = ()) -> Figure:
     scores.hist(people.theta, 40, weights=found.sample.mass)
     label(scores, "Scores", "θ", "People")
     judged = np.isfinite(people.fit)
-    fits.hist(people.fit[judged].clip(-5, 5), 40, (-5, 5), weights=found.sample.mass[judged])
+    fits.hist(people.fit[judged].clip(-5, 5), 40, range=(-5, 5), weights=found.sample.mass[judged])
     fits.axvline(MISFIT_BELOW, color=colour(1))
     label(fits, "Person fit", "lz*, flagged left of the line", "People")
     return result

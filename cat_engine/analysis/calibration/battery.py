@@ -9,44 +9,64 @@ become a normal likelihood for each person, each section is fitted under what th
 θ is in standard units of the person's group throughout.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import count
 
 import numpy as np
 
-from cat_engine.analysis.calibration.fitting import Fit
+from cat_engine.analysis.calibration.fitting import Course, Fit, Progress
 from cat_engine.analysis.calibration.sample import Context, informative
 from cat_engine.arrays import Floats
 from cat_engine.responses import Responses
 
 _MOST_SWEEPS = 30
+_ROUGH = 0.3  # the search's tolerance until the last pass
 _SETTLED = 0.002  # the change in any correlation
 _MOST_CORRELATION = 0.97
 _MOST_PEOPLE = 20_000  # from whom the correlations are estimated
 _LEAST_PEOPLE = 30
 
-Fitter = Callable[[Responses, Context | None, Fit | None], Fit]
-"""Fits one section, under a context and from an earlier fit."""
+Fitter = Callable[[Responses, Course], Fit]
 
 
-def fit_together(parts: Sequence[Responses], fit_one: Fitter) -> list[Fit]:
+def fit_together(
+    parts: Sequence[Responses], fit_one: Fitter, progress: Progress | None
+) -> list[Fit]:
     """`parts` has each section's responses, from the same people."""
-    fits = [fit_one(part, None, None) for part in parts]
+    if len(parts) == 1:
+        return [fit_one(parts[0], Course(progress=progress))]
+    stages = _stages(progress, len(parts))
+    fits = [fit_one(part, Course(None, None, _ROUGH, next(stages))) for part in parts]
+    contexts: list[Context | None] = [None] * len(parts)
     chosen = [s for s, found in enumerate(fits) if _may_be_adaptive(found)]
-    if len(parts) < 2 or not chosen:
-        return fits
     sites = np.stack([_site(*pair) for pair in zip(parts, fits, strict=True)], axis=-1)
-    if ((sites[0] > 0).sum(axis=1) > 1).sum() < _LEAST_PEOPLE:
-        return fits
-    correlation = np.eye(len(parts))
-    for _ in range(_MOST_SWEEPS):
+    settled = not chosen or ((sites[0] > 0).sum(axis=1) > 1).sum() < _LEAST_PEOPLE
+    correlation, sweeps = np.eye(len(parts)), 0
+    while not settled and (sweeps := sweeps + 1) <= _MOST_SWEEPS:
         before, correlation = correlation, _correlation(sites, parts[0].mass, correlation)
-        if np.abs(correlation - before).max() < _SETTLED:
-            return fits
+        settled = np.abs(correlation - before).max() < _SETTLED
         for s in chosen:
-            fits[s] = fit_one(parts[s], _implied(sites, correlation, s), fits[s])
+            contexts[s] = _implied(sites, correlation, s)
+            fits[s] = fit_one(parts[s], Course(contexts[s], fits[s], _ROUGH, next(stages)))
             sites[..., s] = _site(parts[s], fits[s])
-    return [replace(found, converged=False) for found in fits]
+    fits = [
+        fit_one(part, Course(context, rough, None, next(stages)))
+        for part, context, rough in zip(parts, contexts, fits, strict=True)
+    ]
+    return fits if settled else [replace(found, converged=False) for found in fits]
+
+
+def _stages(progress: Progress | None, sections: int) -> Iterator[Progress | None]:
+    """Progress for each of an unknown number of fits: each takes a share of what is left."""
+    kept = 0.7 ** (1 / sections)
+
+    def report(stage: int, done: float, total: float) -> None:
+        if progress:
+            progress(1 - kept ** (stage + done / total), 1)
+
+    return (partial(report, stage) for stage in count())
 
 
 def _may_be_adaptive(found: Fit) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -123,6 +123,17 @@ class Fit:
         return errors
 
 
+class Course(NamedTuple):
+    """How one fit of several is to be run."""
+
+    context: Context | None = None
+    earlier: Fit | None = None
+    """A fit of the same responses, to set out from."""
+    tolerance: float | None = None
+    """Looser than the search's own, for a fit that will be refined."""
+    progress: Progress | None = None
+
+
 def fit(
     responses: Responses,
     model: Model = "3pl",
@@ -130,20 +141,17 @@ def fit(
     priors: Priors = Priors(),  # noqa: B008 (immutable)
     known: Known | None = None,
     min_answers: int = MIN_ANSWERS,
-    context: Context | None = None,
-    earlier: Fit | None = None,
-    progress: Progress | None = None,
+    course: Course = Course(),  # noqa: B008 (immutable)
 ) -> Fit:
     """Estimate the items. θ is standard normal in the largest group, unless something is `known`
-    of the items: then that sets the scale, and every group's mean and SD are estimated.
-    The search sets out from an `earlier` fit of the same responses, if there is one."""
+    of the items: then that sets the scale, and every group's mean and SD are estimated."""
     if model not in MODELS:
         raise unknown("model", model, MODELS)
     known = known or Known.nothing(len(responses.items))
     with one_thread():
-        sample = _with_answers(responses, context)
+        sample = _with_answers(responses, course.context)
         job = _Job(sample, model, known, priors if model == "3pl" else NO_PRIORS)
-        return job.run(min_answers, earlier, progress)
+        return job.run(min_answers, course)
 
 
 @cache
@@ -185,7 +193,7 @@ class _Job:
         self.belief = item_beliefs(priors, known)
         self.linked = known.has_scale
 
-    def run(self, min_answers: int, earlier: Fit | None, progress: Progress | None) -> Fit:
+    def run(self, min_answers: int, course: Course) -> Fit:
         status = checks.screened(self.right, self.wrong, self.answers, min_answers)
         status[self.known.fixed] = [Status.FIXED]
         if self.linked and self.answers[self.known.held].sum() < min_answers:
@@ -194,14 +202,14 @@ class _Job:
         # they chose the next item, and leaving them out would bias the rest.
         active = (status == Status.ESTIMATED) | (self.known.held & (self.answers > 0))
         start, iterations = self._start(), 0
-        if earlier and earlier.solution:
+        if (earlier := course.earlier) and earlier.solution:
             start[self._with_groups(earlier.solution.columns)] = earlier.solution.point.rows
             iterations = earlier.iterations
         while (obstacle := self._obstacle(active)) is None:
             columns = np.flatnonzero(active)
             likelihood = self._likelihood(columns)
             rows = self._with_groups(columns)
-            result = _search(likelihood, start[rows], progress)
+            result = _search(likelihood, start[rows], course)
             iterations += result.iterations
             start[rows] = result.point.rows
             steep = columns[checks.too_steep(likelihood, result.point)]
@@ -285,12 +293,12 @@ class _Job:
         return Fit(self.responses, self.model, tuple(status), *results)
 
 
-def _search(likelihood: Likelihood, start: Floats, progress: Progress | None) -> Climb:
+def _search(likelihood: Likelihood, start: Floats, course: Course) -> Climb:
     def interrupt(point: Point, remaining: float) -> bool:
-        if progress:
+        if progress := course.progress:
             # What remains falls about geometrically, from the order of the sample's size.
             first = np.log(likelihood.sample.mass.sum() / TOLERANCE)
             progress(np.clip(first - np.log(max(remaining / TOLERANCE, 1)), 0, first), first)
         return bool(checks.too_steep(likelihood, point).any())
 
-    return climb(likelihood, start, interrupt)
+    return climb(likelihood, start, interrupt, course.tolerance)

@@ -125,7 +125,9 @@ def calibrate_bank(responses: Responses, bank: Bank | None, settings: Settings) 
     bank = bank or Bank((Item(item, source=TRYOUT) for item in responses.items), "calibrated")
     _check_anchors(bank, settings)
     parts = _by_section(responses, bank)
-    fits = fit_together(list(parts.values()), partial(fit_section, bank, settings))
+    fits = fit_together(
+        list(parts.values()), partial(fit_section, bank, settings), settings.progress
+    )
     sections, changed = {}, {}
     for name, found in zip(parts, fits, strict=True):
         sections[name] = section = Section(name, found, describe_scale(found, bank))

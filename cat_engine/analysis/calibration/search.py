@@ -30,7 +30,10 @@ class Climb(NamedTuple):
 
 
 def climb(
-    likelihood: Likelihood, start: Floats, interrupt: Callable[[Point, float], bool]
+    likelihood: Likelihood,
+    start: Floats,
+    interrupt: Callable[[Point, float], bool],
+    tolerance: float | None = None,
 ) -> Climb:
     """`interrupt` sees each point with its gradient × step, and may end the search there."""
     point = likelihood.at(start, likelihood.nodes_for(start))
@@ -39,7 +42,7 @@ def climb(
     for iteration in range(1, MAX_ITERATIONS + 1):
         step = _direction(likelihood, point, history)
         remaining = float(np.vdot(point.gradient, step))
-        if remaining < TOLERANCE and _remaining_by_em(likelihood, point) < TOLERANCE:
+        if max(remaining, _remaining_by_em(likelihood, point)) < (tolerance or TOLERANCE):
             return Climb(point, iteration, True)
         if interrupt(point, remaining):
             break

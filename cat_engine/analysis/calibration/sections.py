@@ -6,9 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from cat_engine.analysis.calibration.fitting import MIN_ANSWERS, Fit, Model, Progress, fit
+from cat_engine.analysis.calibration.fitting import MIN_ANSWERS, Course, Fit, Model, Progress, fit
 from cat_engine.analysis.calibration.priors import Known, Priors
-from cat_engine.analysis.calibration.sample import Context
 from cat_engine.analysis.calibration.status import Status
 from cat_engine.bank import TRYOUT, Bank, Item
 from cat_engine.responses import Responses
@@ -32,19 +31,16 @@ class Settings:
     progress: Progress | None = None
 
 
-def fit_section(
-    bank: Bank,
-    settings: Settings,
-    responses: Responses,
-    context: Context | None,
-    earlier: Fit | None,
-) -> Fit:
+def fit_section(bank: Bank, settings: Settings, responses: Responses, course: Course) -> Fit:
     """`responses` are to items of one section of the bank."""
     items = [bank[item] for item in responses.items]
     scale = [item for item in bank if item.section == items[0].section and item.b is not None]
+    fixed = np.array([_is_anchor(item, settings.anchors) for item in items])
+    used = fixed | [_guides(item) for item in items]
+    parameters = bank.parameters[bank.positions(responses.items)]
     known = Known(
-        bank.parameters[bank.positions(responses.items)],
-        np.array([_is_anchor(item, settings.anchors) for item in items]),
+        replace(parameters, b=np.where(used, parameters.b, np.nan)),
+        fixed,
         np.array([[_stated(item, name) for name in ERRORS] for item in items]),
         has_scale=bool(scale),
     )
@@ -55,9 +51,7 @@ def fit_section(
         priors=settings.priors,
         known=known,
         min_answers=np.iinfo(np.int64).max if only_check else settings.min_answers,
-        context=context,
-        earlier=earlier,
-        progress=settings.progress,
+        course=course,
     )
     if only_check:
         status = (s if s is Status.FIXED else Status.NOT_ESTIMATED for s in found.status)
@@ -69,9 +63,9 @@ def describe_scale(found: Fit, bank: Bank) -> str:
     """What was held fixed and what defines the scale, in a line."""
     if found.solution is None:
         return "Nothing could be fitted."
-    items = [bank[found.responses.items[column]] for column in found.solution.columns]
-    fixed = sum(found.status[column] is Status.FIXED for column in found.solution.columns)
-    shrunk = sum(item.b is not None for item in items) - fixed
+    pairs = [(bank[found.responses.items[j]], found.status[j]) for j in found.solution.columns]
+    fixed = sum(status is Status.FIXED for _, status in pairs)
+    shrunk = sum(_guides(item) and status is not Status.FIXED for item, status in pairs)
     if fixed:
         rest = f" {_items(shrunk)} shrunk toward the bank's values." if shrunk else ""
         return f"{_items(fixed)} held fixed, which keeps the bank's scale.{rest}"
@@ -108,6 +102,11 @@ def calibrated_items(found: Fit, bank: Bank, standard_errors: bool) -> dict[str,
                 item, a=1.0, b=None, c=0.0, d=1.0, source=TRYOUT, attributes=kept
             )
     return changed
+
+
+def _guides(item: Item) -> bool:
+    """Whether to shrink toward the item's parameters: not if they were estimated and held back."""
+    return item.b is not None and (item.scored or "n" not in item.attributes)
 
 
 def _is_anchor(item: Item, anchors: Collection[str] | None) -> bool:

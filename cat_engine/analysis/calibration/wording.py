@@ -37,7 +37,7 @@ def score_lines(section: Section) -> Iterator[str]:
         return
     line = f"Reliability {found.reliability.marginal:.2f}."
     if found.judged:
-        line += f" Person fit flags {found.misfit_share:.1%} of people; chance gives about 1%."
+        line += f" Person fit flags {found.misfit_share:.1%} of people; chance gives up to 1%."
     yield line
     for ranking in found.rankings.models if found.rankings else ():
         line = (

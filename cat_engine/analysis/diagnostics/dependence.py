@@ -7,10 +7,12 @@ from scipy.special import ndtr
 
 from cat_engine.analysis.calibration.fitting import Solution
 from cat_engine.analysis.diagnostics.answers import answer_blocks, effective_mass, ratio
-from cat_engine.arrays import Floats, Ints
+from cat_engine.analysis.diagnostics.people import People
+from cat_engine.arrays import Bools, Floats, Ints
+from cat_engine.irt import Parameters
 
 _MOST_PAIRS = 2e7  # of answers in sparse data; past it, an even sample of the people is used
-_MOST_CELLS = 4e6  # in dense data, likewise
+_MOST_CELLS = 2e6  # in dense data, likewise
 _LEAST_PEOPLE = 50
 
 
@@ -24,8 +26,8 @@ class Pairs(NamedTuple):
     p: Floats
 
 
-def local_dependence(solution: Solution, theta: Floats) -> Pairs:
-    residual, shown, mass = _residuals(solution, theta)
+def local_dependence(solution: Solution, people: People) -> Pairs:
+    (shown, residual, averaged, doubt), mass = _tables(solution, people)
 
     def summed(left: Any, right: Any) -> Any:
         return (left * mass[:, None]).T @ right
@@ -43,32 +45,36 @@ def local_dependence(solution: Solution, theta: Floats) -> Pairs:
     covariance = summed(residual, residual)[first, second] / n - means[0] * means[1]
     q3 = np.nan_to_num(ratio(covariance, np.sqrt(variances.clip(0))))
     q3 -= np.average(q3, weights=n)
-    # Residuals of very easy items are mostly near zero, so their products have long tails.
-    products = summed(residual**2, residual**2)[first, second] / n
-    spread = np.sqrt(np.fmax(ratio(products, variances), 1))
-    return Pairs(first, second, q3, ndtr(-q3 * np.sqrt(n) / spread))
+    # Q3 itself is biased where one answer decides who sees the other item. The product's mean over
+    # the posterior is a score, so under the model it is zero in any design.
+    score = (summed(averaged, averaged) + summed(doubt, doubt))[first, second]
+    z = ratio(score, np.sqrt(summed(averaged**2, averaged**2)[first, second]))
+    return Pairs(first, second, q3, ndtr(-z))
 
 
-def _residuals(solution: Solution, theta: Floats) -> tuple[Any, Any, Floats]:
-    """Answers less their chances, and 1 for each answer, (people, items); the people's mass."""
+def _tables(solution: Solution, people: People) -> tuple[list[Any], Floats]:
+    """What `_terms` gives as tables of shape (people, items), and the people's mass."""
     sample, items = solution.likelihood.sample, solution.parameters
     work = (sample.lengths**2.0).sum() / _MOST_PAIRS
-    stride = int(work if sample.sparse else len(theta) * sample.items / _MOST_CELLS) + 1
-    responses, theta = sample.responses.people(slice(None, None, stride)), theta[::stride]
-    mass = effective_mass(sample.responses)[::stride]
-    if not sample.sparse:
-        signs = responses.dense()
-        shown = (signs != 0).astype(float)
-        return ((signs > 0) - items.probability(theta[:, None])) * shown, shown, mass
-    from scipy.sparse import csr_array
+    stride = int(work if sample.sparse else len(sample.mass) * sample.items / _MOST_CELLS) + 1
+    rows = slice(None, None, stride)
+    responses, theta, se = sample.responses.people(rows), people.theta[rows], people.se[rows]
+    mass = effective_mass(sample.responses)[rows]
+    blocks = list(answer_blocks(responses))
+    values = np.hstack([_terms(a.right, items[a.item], a.of(theta), a.of(se)) for a in blocks])
+    cells = tuple(np.hstack([(a.person + a.rows.start, a.item) for a in blocks]))
+    if sample.sparse:
+        from scipy.sparse import csr_array
 
-    parts = [
-        (a.right - items[a.item].probability(a.of(theta)), a.person + a.rows.start, a.item)
-        for a in answer_blocks(responses)
-    ]
-    values, person, item = map(np.concatenate, zip(*parts, strict=True))
-    residual, marks = (
-        csr_array((cells, (person, item)), responses.signs.shape)
-        for cells in (values, np.ones_like(values))
-    )
-    return residual, marks, mass
+        return [csr_array((row, cells), responses.signs.shape) for row in values], mass
+    tables = np.zeros((len(values), *responses.signs.shape))
+    tables[:, cells[0], cells[1]] = values
+    return list(tables), mass
+
+
+def _terms(right: Bools, items: Parameters, theta: Floats, se: Floats) -> Floats:
+    """For each answer: 1, its residual at θ, and the residual's mean and SD over the posterior."""
+    p = items.probability(theta)
+    doubt = p * items.scores(theta)[0] * se
+    averaged = right - p - items.bend(theta) * doubt * se / 2
+    return np.array([np.ones_like(p), right - p, averaged, doubt])

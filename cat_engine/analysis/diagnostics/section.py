@@ -86,7 +86,7 @@ class Diagnostics:
 
     @cached_property
     def pairs(self) -> Pairs:
-        pairs, columns = local_dependence(self.solution, self.people.theta), self.solution.columns
+        pairs, columns = local_dependence(self.solution, self.people), self.solution.columns
         return pairs._replace(first=columns[pairs.first], second=columns[pairs.second])
 
     @cached_property

@@ -64,7 +64,7 @@ def test_each_section_has_its_own_scale():
     signs[:5, :24] = 0
     together = cat.calibrate(as_responses(signs), bank).bank
     alone = cat.calibrate(as_responses(signs[:, 24:])).bank
-    assert together.parameters.b[24:] == pytest.approx(alone.parameters.b)
+    assert together.parameters.b[24:] == pytest.approx(alone.parameters.b, abs=0.002)
     assert "795 people" in together.reference_group("a")
 
 
@@ -113,3 +113,10 @@ def test_one_recalibration_lowers_the_error_of_later_scores():
     results, count = replicate(bank, design, seed=0, later=4000)
     assert results["true"][0] < results["recalibrated"][0] < 0.95 * results["predicted"][0]
     assert 0 < count < len(bank)
+
+
+def test_estimates_under_a_wrong_key_do_not_pull_on_the_next():
+    bare, responses = bank_of("calibrated", tryouts=1), as_responses(answers(ITEMS, 300))
+    held_back = replace(bare["1"], b=3.0, c=0.15, attributes={"n": "600"})
+    again = cat.calibrate(responses, cat.Bank([held_back, *bare.items[1:]])).bank["1"]
+    assert again.b == pytest.approx(cat.calibrate(responses, bare).bank["1"].b)
