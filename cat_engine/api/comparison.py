@@ -35,7 +35,9 @@ def load_study(source: StudySource = None, *, bank: BankSource = None, **changes
         settings = dict(source)
     elif source is not None:
         path = Path(source)
-        settings = {"name": path.stem, **beside(read_toml(path), path.parent)}
+        if not (written := read_toml(path)):
+            raise InputError(f"{path} has no settings")
+        settings = {"name": path.stem, **beside(written, path.parent)}
     changes = {key: value for key, value in changes.items() if value is not None}
     if bank is not None:
         changes["banks"] = [bank]

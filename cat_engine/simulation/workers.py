@@ -54,22 +54,18 @@ def in_order(
             with _dask(cluster) if cluster else _processes(workers) as (executor, slots):
                 yield from _results(executor, calls, slots)
         else:
-            with ThreadPoolExecutor(workers) as executor:
+            with _threads(workers) as executor:
                 yield from _results(executor, ((work, *task) for task in tasks), workers)
 
 
 def _results(executor: Executor, calls: Iterable[tuple[Any, ...]], slots: int) -> Iterator[Any]:
     waiting: deque[Future[Any]] = deque()
-    try:
-        for call in calls:
-            waiting.append(executor.submit(*call))
-            if len(waiting) >= 4 * slots:
-                yield waiting.popleft().result()
-        while waiting:
+    for call in calls:
+        waiting.append(executor.submit(*call))
+        if len(waiting) >= 4 * slots:
             yield waiting.popleft().result()
-    finally:
-        for future in waiting:
-            future.cancel()
+    while waiting:
+        yield waiting.popleft().result()
 
 
 _unpacked = lru_cache(maxsize=4)(pickle.loads)
@@ -80,13 +76,25 @@ def _unpacked_work(work: Callable[[Any, B], R], job: bytes, block: B) -> R:
 
 
 @contextmanager
+def _threads(workers: int) -> Iterator[Executor]:
+    executor = ThreadPoolExecutor(workers)
+    try:
+        yield executor
+    finally:
+        executor.shutdown(cancel_futures=True)
+
+
+@contextmanager
 def _processes(workers: int) -> Iterator[tuple[Executor, int]]:
     """Unlike `multiprocessing`, loky neither forks nor runs the user's script again."""
     from loky import ProcessPoolExecutor
 
     single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    with ProcessPoolExecutor(workers, initializer=_ignore_interrupts, env=single) as executor:
+    executor = ProcessPoolExecutor(workers, initializer=_ignore_interrupts, env=single)
+    try:
         yield executor, workers
+    finally:
+        executor.shutdown(kill_workers=True)
 
 
 def _ignore_interrupts() -> None:

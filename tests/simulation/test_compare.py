@@ -136,6 +136,7 @@ def test_the_default_comparison_runs_on_any_bank(size, sections):
         ("populations = [{ file = 'a.csv' }]", "takes no file"),
         ("populations = [{ kind = 'file', file = 'a.csv' }]", "a.csv"),
         ("seed = ", "not valid TOML"),
+        ("", "has no settings"),
     ],
 )
 def test_a_bad_study_is_refused(tmp_path, text, message):
@@ -184,7 +185,7 @@ def test_dropping_pc_saves_time_at_little_cost():
 
 def test_pooling_ar_and_mk_widens_the_range_measured_well():
     result = cat.compare(STUDIES / "pool_math.toml", examinees=5000)
-    ar, mk, both = (
-        (t.information["math"]["information"] > 9).sum() for t in result.conditions[0].tests
-    )
-    assert both > max(ar, mk)
+    ar, mk, both = (test.information["math"]["information"] for test in result.conditions[0].tests)
+    low, high = 4, 22  # θ = -2 and 2.5
+    assert mk[low] < 9 < both[low]
+    assert ar[high] < 9 < both[high]
