@@ -96,14 +96,12 @@ def assemble(
     """Build EST screening forms, a paper-style form or parallel forms, with scoring tables."""
     from cat_engine.api import assembly
     from cat_engine.api.banks import load_bank
-    from cat_engine.formats.writing import check_table_output, write_table
+    from cat_engine.cli.results import Results
+    from cat_engine.formats.writing import write_table
 
     inputs = (bank, design, assembly.form_path(method)[0])
     assembly.check_form_output(out, inputs)
-    check_table_output(conversion, inputs)
-    places = [Path(place).resolve() for place in (out, conversion, as_json and "-") if place]
-    if len(set(places)) < len(places):
-        raise InputError("--out, --conversion and --json need different places to write to")
+    results = Results(inputs, [conversion], None, as_json, [out])
     settings = {
         "counts": _counts(count or []),
         "length": length,
@@ -133,7 +131,7 @@ def assemble(
         write_table(table, conversion, inputs)
     if as_json:
         print_json(result.to_dict())
-    elif "-" not in (str(out), str(conversion)):
+    elif results.stdout_is_free:
         _print_summary(result, hint=not (out or conversion))
 
 

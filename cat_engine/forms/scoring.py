@@ -73,18 +73,19 @@ class FormScorer:
     def eap(self, answers: Answers) -> FormScores:
         """As a session that gave these items scores them. Items not presented are left out."""
         parts = self._by_section(answers)
+        shown, right = _tally(parts)
         theta, se, whole = joint_eap(self._scorers, self._joint, parts)
         rank = percentile(whole.mean, self.composite.population_sd(self.sections))
         chances = whole.chance_above(self._cuts)
         scores = FormScores(
-            theta, se, _right(parts), whole.mean, whole.sd, rank, chances, self._passed(rank)
+            theta, se, right, whole.mean, whole.sd, rank, chances, self._passed(rank)
         )
-        return _without(scores, np.column_stack([answered(part) == 0 for part in parts]))
+        return _without(scores, shown == 0)
 
     def number_right(self, answers: Answers) -> FormScores:
         """By the conversion tables, which hold only for someone who was given every item."""
         parts = self._by_section(answers)
-        right = _right(parts)
+        shown, right = _tally(parts)
         *tables, whole = self.conversions
         counts = right.astype(np.intp)
         theta, se, _ = np.stack(
@@ -96,7 +97,7 @@ class FormScorer:
         scores = FormScores(
             theta, se, right, composite, composite_se, percent, chances, self._passed(percent)
         )
-        return _without(scores, np.column_stack([answered(p) < p.shape[1] for p in parts]))
+        return _without(scores, shown < [part.shape[1] for part in parts])
 
     def _passed(self, percent: Floats) -> Bools:
         return percent[:, None] >= np.array(self.composite.cuts)
@@ -112,10 +113,11 @@ class FormScorer:
         return [signs.take(columns, axis=1) for columns in self._columns]
 
 
-def _right(parts: list[Signs]) -> Floats:
-    return np.column_stack(
-        [(answered(part) + part.sum(axis=1, dtype=np.int32)) / 2 for part in parts]
-    )
+def _tally(parts: list[Signs]) -> tuple[Floats, Floats]:
+    """How many items were presented, and how many right: each (people, sections)."""
+    shown = np.column_stack([answered(part) for part in parts])
+    net = np.column_stack([part.sum(axis=1, dtype=np.int32) for part in parts])
+    return shown, (shown + net) / 2
 
 
 def _without(scores: FormScores, unscored: Bools) -> FormScores:

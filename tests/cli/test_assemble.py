@@ -47,8 +47,8 @@ def test_real_banks(cli, data):
         ("--form C", "no form 'C'"),
         ("nothing", "neither a file nor"),
         ("--out both.toml --conversion table.csv", "with --form"),
-        ("--out x.csv --conversion ./x.csv", "different places"),
-        ("--out - --json", "different places"),
+        ("--out x.csv --conversion ./x.csv", "same place"),
+        ("--out - --json", "same place"),
         ("--out x.csv --conversion nowhere/x.csv", "no folder"),
     ],
 )
