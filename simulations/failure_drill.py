@@ -16,7 +16,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import httpx
-import psutil
 from pydantic import TypeAdapter
 
 import cat_engine as cat
@@ -88,19 +87,19 @@ class Drill:
         raise TimeoutError(f"{method} {url} got no answer")
 
     def _strike(self, blow):
-        """Every third blow falls on the database, starting with the second."""
+        """Every third blow falls on the database, starting with the first."""
         with self._breaking:
-            on_database = blow % 3 == 1
+            on_database = blow % 3 == 0
             self.count("database restarts", on_database)
             if on_database and self._postgres:
                 self._postgres.crash()
                 self._postgres.start()
                 return
-            workers = self._service.workers()
-            for worker in workers if on_database else workers[:1]:
-                with suppress(psutil.NoSuchProcess):
-                    worker.kill()
-                    self.count("workers killed")
+            services.wait_for(lambda: len(self._service.workers()) == 2)
+            for worker in self._service.workers()[: 2 if on_database else 1]:
+                worker.kill()
+                self.count("workers killed")
+            services.wait_for(lambda: len(self._service.workers()) < 2)
 
 
 def drill(db, postgres=None, sessions=1000, blows=15, options=()):

@@ -1,6 +1,7 @@
 """A throwaway PostgreSQL cluster and a running service, both on loopback, for tests and drills."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -66,42 +67,54 @@ class Running(NamedTuple):
     address: str
     credential: str
     process: subprocess.Popen
+    log: Path
 
     def workers(self):
-        """The processes that serve, where there are several."""
-        found = []
-        for child in psutil.Process(self.process.pid).children():
-            with suppress(psutil.Error):
-                found += [child] * any("spawn_main" in word for word in child.cmdline())
-        return found
+        """The processes that have started to serve, and are alive."""
+        started = re.findall(
+            r'(\d+), "message": "Application startup complete', self.log.read_text()
+        )
+        children = psutil.Process(self.process.pid).children()
+        return [child for child in children if str(child.pid) in started and _is_alive(child)]
 
 
-def serving(*options, log=subprocess.DEVNULL):
+def _is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+
+
+def serving(*options):
     """`cat-engine serve` on a free port, with a new credential."""
-    return running("cat_engine", "serve", "--port", 0, "--new-credential", *options, log=log)
+    return running("cat_engine", "serve", "--port", 0, "--new-credential", *options)
 
 
 @contextmanager
-def running(module, *arguments, log=subprocess.DEVNULL):
+def running(module, *arguments):
     """A program that prints its address and its credential, and then answers at /health."""
     command = [sys.executable, "-m", module, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as process:
+    with (
+        tempfile.NamedTemporaryFile("a") as log,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as process,
+    ):
         try:
             lines = [process.stdout.readline().split() for _ in range(2)]
             if not all(lines):
-                raise RuntimeError(f"{module} ended with status {process.wait()}")
-            service = Running(lines[0][-1], lines[1][-1], process)
-            wait_until_healthy(service.address)
+                raise RuntimeError(f"{module} did not start: {Path(log.name).read_text()}")
+            service = Running(lines[0][-1], lines[1][-1], process, Path(log.name))
+            wait_for(lambda: _is_healthy(service.address))
             yield service
         finally:
             process.terminate()
 
 
-def wait_until_healthy(address, seconds=120):
+def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        with suppress(httpx.TransportError):
-            if httpx.get(f"{address}/health", trust_env=False).is_success:
-                return
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {seconds} s for the service")
         time.sleep(0.1)
-    raise TimeoutError(f"{address} is not healthy")
+
+
+def _is_healthy(address):
+    with suppress(httpx.TransportError):
+        return httpx.get(f"{address}/health", trust_env=False).is_success

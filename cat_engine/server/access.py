@@ -1,5 +1,6 @@
 """Who is calling, and whether they may."""
 
+import math
 import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
@@ -44,6 +45,7 @@ async def _grant(service: Service, token: str) -> Grant | None:
     if known and now < known[1]:
         return known[0]
     if grant := await run_in_threadpool(lambda: service.store.tokens.grant(token)):
-        until = now + _TRUSTED_SECONDS
+        # Nothing revokes a candidate's token, so it is good until it expires.
+        until = math.inf if grant.session else now + _TRUSTED_SECONDS
         service.grants.put(token, (grant, min(until, grant.expires or until)))
     return grant

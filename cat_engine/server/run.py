@@ -82,7 +82,7 @@ def run(factory: Callable[[], FastAPI], listener: socket.socket, workers: int) -
         ws="none",
         timeout_keep_alive=75,  # Longer than a proxy's, so that it never sends on a closed one.
         timeout_graceful_shutdown=20,
-        timeout_worker_healthcheck=30,
+        timeout_worker_healthcheck=15,
     )
     if workers > 1:
         Multiprocess(config, [listener]).run()

@@ -145,7 +145,7 @@ class Store:
         for page in records.pages(self.database, records.matching(candidate, bank, over)):
             yield from records.logs(self.database, page)
 
-    def rescore(self, session_id: str, bank: Bank, now: datetime | None = None) -> Result:
+    def rescore(self, session_id: str, bank: Bank, now: datetime | None = None) -> Result | None:
         """`Session.rescore`, keeping the bank that it used."""
         with self.change(session_id) as session:
             self.plans.save_bank(bank)
@@ -221,4 +221,4 @@ def _bytes(session: Session) -> int:
     plan = session.plan
     own = session.candidate.prior and plan.design.scoring.personal_prior
     tables = 4 * sum(pool.likelihood.nbytes for pool in plan.pools) if own else 0
-    return 20_000 + 4 * len(plan.positions) + 400 * len(session.events) + tables
+    return 12_000 + 4 * len(plan.positions) + 300 * len(session.events) + tables

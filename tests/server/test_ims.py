@@ -13,8 +13,8 @@ OWN_ITEMS = [{"id": f"i{n}", "a": 1, "b": n - 1, "c": 0.2} for n in range(3)]
 OWN = {"bank": {"scaling": 1, "items": OWN_ITEMS}, "design": {"stopping": {"max_items": 3}}}
 
 
-def create(client, configuration=None):
-    reply = client.post(IMS, json={"sectionConfiguration": encoded(configuration or {})})
+def create(client, configuration=None, **body):
+    reply = client.post(IMS, json={"sectionConfiguration": encoded(configuration or {}), **body})
     assert reply.status_code == 201, reply.text
     return f"{IMS}/{reply.json()['sectionIdentifier']}"
 
@@ -200,8 +200,20 @@ def test_ending_scores_the_sessions_and_voids_the_identifiers(client, store):
     assert [stored(store, url).over for url in (first, second, third)] == [True, True, False]
 
 
-def test_a_platform_can_bring_its_own_bank_and_design(client):
-    url, item = begin(client, create(client, OWN))
+def usage_data(items):
+    statistics = "".join(
+        f'<ordinaryStatistic name="{name.upper()}-Param"><targetObject identifier="{item["id"]}"/>'
+        f"<value>{item[name]}</value></ordinaryStatistic>"
+        for item in items
+        for name in "abc"
+    )
+    return encoded(f"<usageData>{statistics}</usageData>")
+
+
+@pytest.mark.parametrize("bank", [OWN["bank"], {"scaling": 1}], ids=["items", "usage data"])
+def test_a_platform_can_bring_its_own_bank_and_design(client, bank):
+    section = create(client, {**OWN, "bank": bank}, qtiUsagedata=usage_data(OWN_ITEMS))
+    url, item = begin(client, section)
     while item:
         item = next_of(reply := submit(client, url, scored(item)).json())
     assert (outcomes(reply)["THETA"], outcomes(reply)["SE"]) == pytest.approx(

@@ -79,8 +79,7 @@ def test_without_the_extra_it_says_what_to_install():
 
 def test_it_logs_json_without_secrets_and_finishes_requests_before_it_stops(small, tmp_path):
     with (
-        (log := tmp_path / "log").open("w") as file,
-        services.serving("--db", tmp_path / "a.db", *small, log=file) as service,
+        services.serving("--db", tmp_path / "a.db", *small) as service,
         httpx.Client(base_url=service.address, headers=bearer(service.credential)) as client,
     ):
         url, candidate = start(client)
@@ -96,7 +95,7 @@ def test_it_logs_json_without_secrets_and_finishes_requests_before_it_stops(smal
 
         assert client.post(f"{url}/answers", content=interrupted()).json()["answered"] == 1
         assert service.process.wait(30) == 0
-    text = log.read_text()
+        text = service.log.read_text()
     lines = [json.loads(line) for line in text.splitlines()[2:]]
     assert (f"{url}/answers", 200) in [(line.get("path"), line.get("status")) for line in lines]
     assert service.credential not in text and candidate["Authorization"][7:] not in text

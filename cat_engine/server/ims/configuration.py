@@ -10,7 +10,6 @@ from pydantic import Field
 from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.pool import section_lengths
-from cat_engine.api.banks import load_bank
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError
 from cat_engine.irt import Grid, Prior
@@ -57,12 +56,20 @@ def plan_of(request: SectionRequest, service: Service) -> Plan:
     if not isinstance(bank, dict) and not isinstance(design, dict):
         return service.offer(bank, design)
     return _bounded_plan(
-        _own_bank(bank) if isinstance(bank, dict) else service.offer(bank=bank).bank,
+        _own_bank(bank, request) if isinstance(bank, dict) else service.offer(bank=bank).bank,
         Design(**design) if isinstance(design, dict) else service.offer(design=design).design,
     )
 
 
-def _own_bank(settings: dict[str, Any]) -> Bank:
+def _own_bank(settings: dict[str, Any], request: SectionRequest) -> Bank:
+    """Without `items`, they are those of the section's QTI usage data."""
+    # The readers load Polars, which a worker otherwise does without.
+    from cat_engine.api.banks import load_bank
+    from cat_engine.formats.qti import usage_parameters
+
+    if "items" not in settings and request.qti_usagedata:
+        found = usage_parameters(decoded(request.qti_usagedata, "qtiUsagedata"), "qtiUsagedata")
+        settings = {**settings, "items": [{"id": key, **item} for key, item in found.items()]}
     with explained("bank"):
         own = OwnBank.model_validate(settings)
     return load_bank([item.model_dump(exclude_none=True) for item in own.items], own.scaling)

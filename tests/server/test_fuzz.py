@@ -1,0 +1,59 @@
+"""Schemathesis finds no server error in either API. `FUZZ_EXAMPLES=500 pytest ...` digs deeper."""
+
+import json
+import os
+
+import hypothesis
+import schemathesis
+from hypothesis import strategies as st
+from schemathesis import GenerationMode
+from schemathesis.checks import not_a_server_error
+
+from cat_engine.server.ims.replies import PREFIX
+from tests.server.support import IMS, encoded
+
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "3"))
+SETTINGS = hypothesis.settings(
+    max_examples=EXAMPLES, suppress_health_check=list(hypothesis.HealthCheck)
+)
+
+
+def live_ids(client):
+    """Without real ids, nearly every request would stop at a 404."""
+    section = client.post(IMS, json={"sectionConfiguration": encoded({"design": "timed"})}).json()
+    session = client.post(f"{IMS}/{section['sectionIdentifier']}/sessions", json={}).json()
+    return {
+        **dict.fromkeys(("section", "sectionIdentifier"), section["sectionIdentifier"]),
+        **dict.fromkeys(("session", "sessionIdentifier"), session["sessionIdentifier"]),
+    }
+
+
+def fuzz(client, description, prefix=""):
+    """The statuses that came back."""
+    statuses = set()
+
+    @SETTINGS
+    @hypothesis.given(drawn=st.data())
+    def probe(operation, mode, ids, drawn):
+        case = drawn.draw(operation.as_strategy(generation_mode=mode))
+        if case.path_parameters and drawn.draw(st.integers(0, 4)) < 4:
+            case.path_parameters = {name: ids[name] for name in case.path_parameters}
+        case.headers["Authorization"] = client.headers["Authorization"]
+        reply = case.call(app=client.app, base_url=f"http://localhost{prefix}")
+        case.validate_response(reply, checks=[not_a_server_error])
+        statuses.add(reply.status_code)
+
+    for found in schemathesis.openapi.from_dict(description).get_all_operations():
+        operation = found.ok()
+        for mode in list(GenerationMode)[: 2 if operation.body else 1]:
+            probe(operation, mode, live_ids(client))
+    return statuses
+
+
+def test_the_service_s_own_description(client):
+    assert {200, 201, 400, 422} <= fuzz(client, client.get("/openapi.json").json())
+
+
+def test_the_standard_s_description(client, data):
+    standard = json.loads((data / "cat-api" / "openapi.json").read_text(encoding="utf-8"))
+    assert {200, 201, 204, 400} <= fuzz(client, standard, PREFIX)
