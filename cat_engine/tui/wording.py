@@ -186,8 +186,8 @@ def _extent(session: Session, section: str) -> str:
     timing, factor = session.plan.design.timing, session.candidate.extended_time
     text = count(session.lengths[section], "question")
     text = text if _is_exact(session, section) else f"Up to {text}"
-    minutes: float | None = for_section(timing.section_minutes, section)
-    seconds: float | None = for_section(timing.item_seconds, section)
+    minutes = for_section(timing.section_minutes or 0.0, section)
+    seconds = for_section(timing.item_seconds or 0.0, section)
     if minutes:
         text += f" in {duration(minutes * 60 * factor)}"
     if seconds:

@@ -9,10 +9,10 @@ import pytest
 import cat_engine as cat
 from tests.adaptive.kit import make_bank
 
-QUIZ = """id,stem,option_a,option_b,option_c,key,source
-one,a[i] + b[j] \x1b[31mis,[/,é漢,c,A,tryout
-two,Second?,a,b,c,B,tryout
-three,Third?,a,b,c,C,tryout
+QUIZ = """id,stem,option_a,option_b,option_c,key
+one,a[i] + b[j] \x1b[31mis,[/,é漢,c,A
+two,Second?,a,b,c,B
+three,Third?,a,b,c,C
 """
 
 
