@@ -22,7 +22,8 @@ from cat_engine.arrays import Floats
 from cat_engine.responses import Responses
 
 _MOST_SWEEPS = 30
-_ROUGH = 0.3  # the search's tolerance until the last pass
+_FIRST_CORRELATION = 0.75  # typical of abilities; from 0 it takes a dozen sweeps
+_ROUGH = 0.03  # the search's tolerance until the last pass
 _SETTLED = 0.002  # the change in any correlation
 _MOST_CORRELATION = 0.97
 _MOST_PEOPLE = 20_000  # from whom the correlations are estimated
@@ -43,14 +44,14 @@ def fit_together(
     chosen = [s for s, found in enumerate(fits) if _may_be_adaptive(found)]
     sites = np.stack([_site(*pair) for pair in zip(parts, fits, strict=True)], axis=-1)
     settled = not chosen or ((sites[0] > 0).sum(axis=1) > 1).sum() < _LEAST_PEOPLE
-    correlation, sweeps = np.eye(len(parts)), 0
+    correlation, sweeps = np.where(np.eye(len(parts)), 1, _FIRST_CORRELATION), 0
     while not settled and (sweeps := sweeps + 1) <= _MOST_SWEEPS:
-        before, correlation = correlation, _correlation(sites, parts[0].mass, correlation)
-        settled = np.abs(correlation - before).max() < _SETTLED
         for s in chosen:
             contexts[s] = _implied(sites, correlation, s)
             fits[s] = fit_one(parts[s], Course(contexts[s], fits[s], _ROUGH, next(stages)))
             sites[..., s] = _site(parts[s], fits[s])
+        before, correlation = correlation, _correlation(sites, parts[0].mass, correlation)
+        settled = np.abs(correlation - before).max() < _SETTLED
     fits = [
         fit_one(part, Course(context, rough, None, next(stages)))
         for part, context, rough in zip(parts, contexts, fits, strict=True)
