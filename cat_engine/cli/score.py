@@ -97,6 +97,9 @@ def _print(scores: "pl.DataFrame") -> None:
         brief = cs.ends_with("_theta", "_se", "_at_bound") | cs.starts_with("composite_percentile")
         shown = shown.select("id", brief)
     shown = shown.with_columns(cs.contains("percentile").round(1).cast(str))
-    print_table([name.replace("_", "\n", 1) for name in shown.columns], shown.rows())
+    print_table(
+        [name.replace("_", "\n", 1).replace("percentile_", "pct. ") for name in shown.columns],
+        shown.rows(),
+    )
     if shown.shape != scores.shape:
         say(f"--out FILE writes all {len(scores):,} people and {scores.width} columns.")

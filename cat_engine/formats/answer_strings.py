@@ -18,7 +18,7 @@ def string_column(table: Table) -> str | None:
         return None
     cells = table.text(column).head(1000).str.to_uppercase()
     single = cells.str.contains(r"^(.|-\d|\d\.0+|TRUE|FALSE)$") | cells.is_in(BLANKS)
-    if not table.has_header and len(table.columns) > 1:
+    if not table.has_header and len(table.columns) > 2:
         single |= cells.str.len_chars() == 2  # A code such as 99.
     return column if 2 * single.sum() < len(cells) else None
 

@@ -70,7 +70,9 @@ def standard_name(column: str) -> str:
 def _matrix_columns(table: Table) -> dict[str, str]:
     """catR and catsim keep a, b, c and d in this order, and catsim then an exposure rate."""
     columns = list(table.columns)
-    labelled = any(wrong.all() for wrong, _ in table.try_numbers(columns[0])[1])
+    labelled = columns[0] == "id" or any(
+        wrong.all() for wrong, _ in table.try_numbers(columns[0])[1]
+    )
     found = {"id": columns.pop(0)} if labelled else {}
     counts = (table.try_numbers(columns[0])[0] == table.rows - table.rows[0] + 1) if columns else []
     if not 1 <= len(columns) <= 5 or (len(table) > 1 and all(counts)):

@@ -53,6 +53,8 @@ def decoded(stream: BinaryIO, name: str, encoding: str | None = None) -> Iterato
         yield text
     except UnicodeError:
         raise InputError(f"{name} is not {encoding} text; name its own with --encoding") from None
+    finally:
+        text.close()
 
 
 def _encoding(stream: BinaryIO) -> str:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,8 @@ def _cell(value: Any) -> str | None:
 
 
 def _from_pandas(frame: Any, name: str) -> Table:
-    frame = frame.to_frame() if frame.ndim == 1 else frame
+    if frame.ndim == 1:  # One person's answers, or a key.
+        frame = frame.to_frame().T.reset_index(drop=True)
     if not frame.columns.is_unique:
         raise InputError(f"{name} has two columns with the same name")
     columns = {}
@@ -92,9 +94,11 @@ def _from_pandas(frame: Any, name: str) -> Table:
         cells = values.to_numpy() if numeric else values.astype(object).to_numpy(na_value=None)
         columns[UNNAMED if column == "Unnamed: 0" else column] = cells
     table = _from_columns(columns, name)
-    if list(columns) == list(range(len(columns))):  # The labels that pandas gives an array.
-        return Table.of(name, table.frame, None)
-    return table
+    if list(frame.columns) != list(range(frame.shape[1])):  # The labels that pandas gives an array.
+        return table
+    numbers = [str(n) for n in range(1, frame.shape[1] + 1)]
+    named = ("id", *numbers) if len(columns) > len(numbers) else tuple(numbers)
+    return replace(table, columns=named, has_header=False)
 
 
 def _from_mapping(source: Mapping[Any, Any], name: str) -> Table:

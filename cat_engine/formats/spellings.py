@@ -55,9 +55,13 @@ def numbers(text: pl.Series, mark: str | None) -> tuple[Floats, Bools]:
 
 def dates(text: pl.Series, order: DateOrder) -> NDArray[np.datetime64]:
     """The days, with NaT for what is none."""
-    distinct = text.unique()
-    days = pl.Series([_date(cell, order) for cell in distinct], dtype=pl.Date)
-    return text.replace_strict(distinct, days, return_dtype=pl.Date).to_numpy()
+    standard = text.str.extract(r"^([1-9]\d{3}-\d\d-\d\d)( 00:00:00(\.0+)?)?$")
+    days = standard.str.to_date("%Y-%m-%d", strict=False)
+    others = text.filter(days.is_null()).unique()
+    read = pl.Series([_date(cell, order) for cell in others], dtype=pl.Date)
+    if len(others):
+        days = days.fill_null(text.replace_strict(others, read, default=None, return_dtype=pl.Date))
+    return days.to_numpy()
 
 
 def _date(cell: str, order: DateOrder) -> date | None:

@@ -9,8 +9,8 @@ ITEM = """<assessmentItem xmlns="http://www.imsglobal.org/xsd/imsqti_v2p1" ident
 <itemBody>{body}<choiceInteraction responseIdentifier="RESPONSE" maxChoices="1">
 <prompt>Which is
   larger?</prompt><simpleChoice identifier="first">1/2</simpleChoice>
-<simpleChoice identifier="second">2<sup>3</sup><feedbackInline>Right!</feedbackInline></simpleChoice>
-</choiceInteraction></itemBody></assessmentItem>"""
+<simpleChoice identifier="second">2<sup>3</sup><feedbackInline>Right!</feedbackInline>
+</simpleChoice></choiceInteraction></itemBody></assessmentItem>"""
 
 
 def item(id="q1", body="<p>Look <u>closely</u>.</p>", before=""):

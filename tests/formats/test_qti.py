@@ -37,7 +37,8 @@ def test_a_shared_stimulus_becomes_the_passage(load):
 
 
 def test_simple_mathematics_keeps_its_meaning(load):
-    body = "<math><mn>2</mn><mfrac><mn>1</mn><mrow><mi>x</mi><mo>+</mo><mn>1</mn></mrow></mfrac></math>"
+    below = "<mrow><mi>x</mi><mo>+</mo><mn>1</mn></mrow>"
+    body = f"<math><mn>2</mn><mfrac><mn>1</mn>{below}</mfrac></math>"
     assert load(item=item(body=body))["q1"].stem.startswith("2(1/(x+1))\n")
 
 

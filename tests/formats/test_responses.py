@@ -62,6 +62,9 @@ def test_frames_and_arrays():
     frames = pandas, pandas.astype("Int64"), pd.DataFrame(array), pl.DataFrame(array, list("pqr"))
     for source in (array, array.tolist(), masked, *frames, ["101", "0.1"]):
         assert cat.load_responses(source, BANK, blank="not-presented").dense().tolist() == SIGNS
+    assert cat.load_responses(pd.DataFrame([[1, 0, 1]], ["ann"]), BANK).ids.tolist() == ["ann"]
+    key = pd.Series({"r": "D", "p": "A", "q": "B"})
+    assert cat.load_responses(key, key=key).dense().tolist() == [[1, 1, 1]]
     for kind in (bool, np.uint8, float):
         given = np.array([[1, 0, 1]], kind)
         assert cat.load_responses(given, BANK).dense().tolist() == SIGNS[:1]
