@@ -46,7 +46,7 @@ async def token(request: Request) -> Response:
     basic = None
     with suppress(HTTPException):  # A malformed header is then refused as no header is.
         basic = await _basic(request)
-    validator = _Validator(service_of(request), basic and unquote_plus(basic.password))
+    validator = _Validator(service_of(request), unquote_plus(basic.password) if basic else "")
     server = BackendApplicationServer(validator, lambda _: new_secret(), TOKEN_SECONDS)
     # A parameter without a value counts as left out (RFC 6749, section 3.2).
     form = urlencode(parse_qsl((await request.body()).decode("latin-1")))
@@ -60,7 +60,7 @@ async def token(request: Request) -> Response:
 
 
 class _Validator(RequestValidator):
-    def __init__(self, service: Service, password: str | None) -> None:
+    def __init__(self, service: Service, password: str) -> None:
         self._service, self._password = service, password
 
     def authenticate_client(self, request: Any, *args: Any, **kwargs: Any) -> bool:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field
 
 from cat_engine.adaptive.log import Event
@@ -90,7 +91,7 @@ def item(caller: Anyone, session: str) -> State:
 
 
 @router.post("/sessions/{session}/answers", tags=[candidate])
-def answer(caller: Anyone, session: str, body: Answer) -> State:
+async def answer(caller: Anyone, session: str, body: Answer) -> State:
     """Answer the pending item, and get the next. A retry gets the same reply."""
     now = datetime.now(UTC)
 
@@ -98,7 +99,8 @@ def answer(caller: Anyone, session: str, body: Answer) -> State:
         answered, at = take_answer(current, body, caller.is_candidate, now)
         return state_of(session, answered, caller.is_candidate, at)
 
-    return caller.service.store.apply(session, reply)
+    # A plain `def` would cost the busiest route a second trip to a thread, to check the reply.
+    return await run_in_threadpool(lambda: caller.service.store.apply(session, reply))
 
 
 @router.post("/sessions/{session}/marks", tags=[candidate])

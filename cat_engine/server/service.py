@@ -88,6 +88,7 @@ class Service:
     def start(self, plan: Plan, entrant: Entrant, request: str | None) -> str:
         candidate = Candidate(
             seed=secrets.randbits(53),
+            examinee=0,
             prior=(entrant.prior.mean, entrant.prior.sd) if entrant.prior else None,
             extended_time=entrant.extended_time,
             birth_date=entrant.birth_date,

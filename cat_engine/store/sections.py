@@ -36,7 +36,7 @@ class Sections:
         query = sql.select(*sections.c[Section._fields]).where(sections.c.id == section_id)
         for row in self._database.rows(query) if is_id(section_id) else ():
             if not row.ended or self.sessions(section_id):
-                return Section(*row)
+                return Section._make(row)
         raise NotFound(f"there is no section {section_id[:40]!r}")
 
     def end(self, section_id: str) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import sqlalchemy as sql
 
@@ -36,7 +36,12 @@ CACHE_BYTES = 256 * 2**20
 _ATTEMPTS = 8
 T = TypeVar("T")
 
-_HEAD = sql.select(sessions).where(sessions.c.id == sql.bindparam("id"))
+_WHOLE = (
+    sql.select(*sessions.c["serial", "plan", "start"], steps.c.position, steps.c.events)
+    .select_from(sessions.outerjoin(steps))
+    .where(sessions.c.id == sql.bindparam("id"))
+    .order_by(steps.c.position)
+)
 _STEPS = (
     sql.select(steps.c.position, steps.c.events)
     .where(steps.c.session == sql.bindparam("serial"), steps.c.position >= sql.bindparam("first"))
@@ -127,9 +132,10 @@ class Store:
         return self._replay(session_id).session
 
     def summary(self, session_id: str) -> Summary:
-        query = records.SUMMARIES.where(sessions.c.serial == self._head(session_id).serial)
-        [summary] = next(records.pages(self.database, query)).values()
-        return summary
+        query = records.SUMMARIES.where(sessions.c.id == session_id)
+        for page in records.pages(self.database, query) if records.is_id(session_id) else ():
+            return page.popitem()[1]
+        raise _unknown(session_id)
 
     def sessions(
         self, *, candidate: str | None = None, bank: str | None = None, over: bool | None = None
@@ -151,14 +157,12 @@ class Store:
             self.plans.save_bank(bank)
             return session.rescore(bank, now)
 
-    def _head(self, session_id: str) -> sql.Row[Any]:
-        for row in self.database.rows(_HEAD, id=session_id) if records.is_id(session_id) else ():
-            return row
-        raise NotFound(f"there is no session {session_id[:40]!r}")
-
     def _replay(self, session_id: str) -> _Live:
-        head = self._head(session_id)
-        rows = self.database.rows(_STEPS, serial=head.serial, first=0)
+        rows = self.database.rows(_WHOLE, id=session_id) if records.is_id(session_id) else ()
+        if not rows:
+            raise _unknown(session_id)
+        head = rows[0]
+        rows = rows if head.events else ()
         with explained("saved session"):
             candidate = Candidate.model_validate_json(head.start)
         session = replay(self.plans[head.plan], candidate, records.events_of(rows))
@@ -172,7 +176,8 @@ class Store:
             rows = self.database.rows(_STEPS, serial=live.serial, first=live.last[0])
             if rows and rows[0] == live.last:
                 live.session.follow(records.events_of(rows[1:]))
-                live.stored, live.last = len(live.session.events), (rows[-1][0], rows[-1][1])
+                live.stored = len(live.session.events)
+                live.last = rows[-1].position, rows[-1].events
                 return live
         return self._replay(session_id)
 
@@ -210,6 +215,10 @@ def _check_name(candidate: str) -> None:
     unfit = any(c < " " or "\x7f" <= c <= "\x9f" or "\ud800" <= c <= "\udfff" for c in candidate)
     if unfit or len(candidate) > MAX_NAME:
         raise InputError(f"a candidate's name is one line of at most {MAX_NAME} characters")
+
+
+def _unknown(session_id: str) -> NotFound:
+    return NotFound(f"there is no session {session_id[:40]!r}")
 
 
 def _overtaken(session_id: str) -> Conflict:

@@ -160,8 +160,9 @@ def test_a_rescore_keeps_its_bank_and_the_first_result(store):
 
 @pytest.mark.parametrize("session_id", ["bbbbbbbbbbbb", "", "a\0b", "\udc80", "' OR 1=1 --"])
 def test_an_unknown_session_is_not_found(store, session_id):
-    with pytest.raises(NotFound):
-        store.load(session_id)
+    for call in (store.load, store.summary):
+        with pytest.raises(NotFound):
+            call(session_id)
 
 
 def test_what_could_not_be_read_back_is_not_stored(store):
