@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from cat_engine import draws
+from cat_engine.adaptive.cohort import answered_rightly
 from cat_engine.arrays import Bools, Floats, Ints, Keys
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError, listing
@@ -86,7 +87,7 @@ class Stray(Spec):
 
     def drawn(self, items: Parameters, seed: int, replication: int) -> Parameters:
         key = draws.keys(seed, replication)
-        a, b, c = draws.normal(key, draws.Purpose.FORM, np.arange(3 * len(items)).reshape(3, -1))
+        a, b, c = draws.normal(key, draws.Purpose.STRAY, np.arange(3 * len(items)).reshape(3, -1))
         odds = items.c / (1 - items.c) * np.exp(self.c * c)
         guessing = np.minimum(odds / (1 + odds), items.d)
         return Parameters.of(items.a * np.exp(self.a * a), items.b + self.b * b, guessing, items.d)
@@ -166,8 +167,8 @@ class Block:
         """Whether these rows answer these items of one section rightly. The two broadcast."""
         if self.signs is not None:
             return np.asarray(self.signs[rows, positions] > 0)
-        chance = self.people.parameters[positions].probability(self.theta[:, section][rows])
-        return draws.uniform(self.keys[rows], draws.Purpose.ANSWER, positions) < chance
+        theta = self.theta[:, section][rows]
+        return answered_rightly(self.people.parameters, self.keys[rows], positions, theta)
 
     def answers(self, positions: Ints, section: int) -> NDArray[np.int8]:
         """Everyone's signs for these items, (people or 1, k): 0 where there is no answer."""
