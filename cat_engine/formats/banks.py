@@ -115,7 +115,10 @@ class _Reader:
         texts = {role: self.table.text(self.columns[role]).to_list() for role in roles}
         texts.setdefault("id", [str(n) for n in range(1, len(self.table) + 1)])
         if any(texts.get("section", ())):  # `Math` beside `math` would be a scale of its own.
-            self.note(self.table.respelled(self.columns["section"]), "section", RESPELLED)
+            sections = pl.Series(texts["section"]).str.normalize("NFC")
+            respelled = self.table.respelled(self.columns["section"])
+            self.note(respelled & sections.is_first_distinct().to_numpy(), "section", RESPELLED)
+            texts["section"] = sections.to_list()
         else:
             texts.pop("section", None)
         if "source" in texts:

@@ -92,6 +92,10 @@ def test_keys_by_letter_text_or_number_and_options_that_stay_text(load):
     assert load("b,option_a,option_b,key\n0,x,y,2\n")["1"].key == "B"
 
 
+def test_an_accent_typed_in_two_ways_is_one_section(load):
+    assert load("b,section\n0,caf\u00e9\n1,cafe\u0301\n").sections == ("café",)
+
+
 def test_questions_without_parameters_are_tryouts(load):
     assert not load("question,option 1,option 2,answer\nWhy?,x,y,A\n", None)["1"].scored
     assert [item.scored for item in load("b,source\n0,\n,Tryout\n")] == [True, False]
