@@ -19,10 +19,11 @@ from simulations.benchmarks.harness import Row, random_bank, timed
 
 NAEP = Path(__file__).parents[3] / "shared" / "data" / "naep" / "grade12_bank.csv"
 PLAIN = {"stopping": {"max_items": 20}}
-PEAK = """
-import atexit, resource, sys
+# `getrusage` would count the parent's peak too, so this asks Linux for the child's own.
+PEAK = r"""
+import atexit, re, sys
 from cat_engine.cli.app import main
-atexit.register(lambda: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10))
+atexit.register(lambda: print(re.search(r"VmHWM:\s*(\d+)", open("/proc/self/status").read())[1]))
 main(sys.argv[1:])
 """
 
@@ -45,7 +46,7 @@ def command(*arguments):
             env=os.environ | {"CAT_ENGINE_HOME": home},
             stderr=subprocess.DEVNULL,
         )
-        return time.perf_counter() - start, int(out.split()[-1])
+        return time.perf_counter() - start, int(out.split()[-1]) >> 10
 
 
 def on_two_cores(job, bank, design, people):
