@@ -29,7 +29,6 @@ def app_for(service: Service) -> FastAPI:
         summary="Computer adaptive tests over HTTP.",
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
-        # Some clients send JSON without saying so. With no cookies, that opens no door.
         strict_content_type=False,
         lifespan=_lifespan,
     )

@@ -44,6 +44,10 @@ class SmallRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def within_bounds(request: Request) -> Response:
+            # A body is read as JSON whatever it claims to be: `curl -d` calls it a form. With no
+            # cookies in use, that opens no door to another site's pages.
+            headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
+            request.scope["headers"] = headers
             bounded = _Bounded(request.scope, request.receive)
             bounded.limit = self.limit
             return await handle(bounded)

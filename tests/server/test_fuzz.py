@@ -1,5 +1,6 @@
 """Schemathesis finds no server error in either API. `FUZZ_EXAMPLES=500 pytest ...` digs deeper."""
 
+import functools
 import json
 import os
 
@@ -28,6 +29,13 @@ def live_ids(client):
     }
 
 
+@functools.cache
+def operations(description):
+    """Shared by both databases' tests, since preparing them takes most of the time."""
+    schema = schemathesis.openapi.from_dict(json.loads(description))
+    return [found.ok() for found in schema.get_all_operations()]
+
+
 def fuzz(client, description, prefix=""):
     """The statuses that came back."""
     statuses = set()
@@ -43,17 +51,16 @@ def fuzz(client, description, prefix=""):
         case.validate_response(reply, checks=[not_a_server_error])
         statuses.add(reply.status_code)
 
-    for found in schemathesis.openapi.from_dict(description).get_all_operations():
-        operation = found.ok()
+    for operation in operations(description):
         for mode in list(GenerationMode)[: 2 if operation.body else 1]:
             probe(operation, mode, live_ids(client))
     return statuses
 
 
 def test_the_service_s_own_description(client):
-    assert {200, 201, 400, 422} <= fuzz(client, client.get("/openapi.json").json())
+    assert {200, 201, 400, 422} <= fuzz(client, client.get("/openapi.json").text)
 
 
 def test_the_standard_s_description(client, data):
-    standard = json.loads((data / "cat-api" / "openapi.json").read_text(encoding="utf-8"))
+    standard = (data / "cat-api" / "openapi.json").read_text(encoding="utf-8")
     assert {200, 201, 204, 400} <= fuzz(client, standard, PREFIX)

@@ -243,8 +243,8 @@ def test_a_configuration_names_no_file_and_sets_off_no_long_work(client, tmp_pat
         ("prior_sd", design(scoring={"prior_sd": 1000})),
         ("personal_prior", design(scoring={"personal_prior": True})),
         ("at most 3000", bank(3001, 5)),
-        ("length of at most", bank(300, 201)),
-        ("flatter items", bank(300, 200, a=50)),
+        ("length of at most", bank(300, 101)),
+        ("flatter items", bank(300, 100, a=50)),
         ("version", {"version": 2}),
         ("not valid JSON", "[" * 10_000),
     ]

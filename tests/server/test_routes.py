@@ -47,6 +47,11 @@ def test_a_retried_start_makes_one_session(client, store):
     assert [summary.candidate for summary in store.sessions()] == ["Ann"]
 
 
+def test_json_is_read_whatever_its_content_type(client):
+    headers = {"Idempotency-Key": "k", "Content-Type": "application/x-www-form-urlencoded"}
+    assert client.post("/v1/sessions", content="{}", headers=headers).status_code == 201
+
+
 def test_a_retried_answer_gets_the_same_reply_however_late(client):
     url, _ = start(client, design="timed")
     client.get(f"{url}/item")

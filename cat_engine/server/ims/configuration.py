@@ -1,10 +1,12 @@
 """A section's configuration: a test on offer, or a bank and design of the platform's own.
 
-What a platform sends is never a path, and is bounded so that every request on it is quick.
+What a platform sends is never a path, and is bounded so that no request on it runs long.
 """
 
+from collections import defaultdict
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import Field
 
 from cat_engine.adaptive.design import Design
@@ -18,7 +20,7 @@ from cat_engine.server.ims.requests import SectionRequest, decoded
 from cat_engine.server.service import Service
 from cat_engine.spec import Spec, explained
 
-MAX_ITEMS, MAX_SECTIONS, MAX_LENGTH, MAX_NODES = 3_000, 10, 200, 600
+MAX_ITEMS, MAX_SECTIONS, MAX_LENGTH, MAX_NODES = 3_000, 10, 100, 600
 SELECTIONS = ("max_information", "nearest_difficulty", "a_stratified", "random", "in_order")
 EXPOSURES = ("none", "randomesque", "progressive")
 
@@ -98,14 +100,16 @@ def _bounded_plan(bank: Bank, design: Design) -> Plan:
 
 def _check_size(bank: Bank, design: Design) -> None:
     """Before any table is built."""
-    sections = [s for s in bank.sections if not design.sections or s in design.sections]
-    pools = {section: bank.scored(section) for section in sections}
+    listed, pools = set(design.items or bank.ids), defaultdict[str, list[int]](list)
+    for position, item in enumerate(bank):
+        if item.scored and item.id in listed and item.section in (design.sections or bank.sections):
+            pools[item.section].append(position)
     lengths = section_lengths(design, {section: len(pool) for section, pool in pools.items()})
     _require(sum(lengths.values()) <= MAX_LENGTH, f"a length of at most {MAX_LENGTH}")
     prior = Prior(design.scoring.prior_mean, design.scoring.prior_sd)
     finest = design.composite.finest(design.scoring.prior_sd) if len(bank.sections) > 1 else 1
     for section, pool in pools.items():
-        grid = Grid.covering(bank.parameters[pool], lengths[section], prior, finest)
+        grid = Grid.covering(bank.parameters[np.array(pool)], lengths[section], prior, finest)
         _require(len(grid.nodes) <= MAX_NODES, "flatter items, fewer, or a narrower prior")
 
 
