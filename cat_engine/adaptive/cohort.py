@@ -123,7 +123,14 @@ class Cohort:
         self.current[rows] = following
 
     def composite(self, view: Ints | slice = slice(None)) -> Moments:
-        return self.plan.joint.moments([self.tracks[s].weights[view] for s in self.plan.scored])
+        return self.plan.joint.moments(self._posteriors(view))
+
+    def chances(self, view: Ints | slice = slice(None)) -> Floats:
+        """The probability that the composite reaches each cut, (examinees, cuts)."""
+        return self.plan.joint.chances(self._posteriors(view), self.cuts)
+
+    def _posteriors(self, view: Ints | slice) -> list[Floats]:
+        return [self.tracks[section].weights[view] for section in self.plan.scored]
 
     def _may_close(self, step: Step) -> Bools:
         ready = step.count >= step.pool.min_items

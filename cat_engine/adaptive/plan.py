@@ -105,7 +105,7 @@ def _by_section(bank: Bank, design: Design, positions: list[int]) -> dict[str, l
         empty = listing(name for name in members if not members[name]) or "the bank"
         raise InputError(
             f"{empty} has no scored items to give; items without parameters need a design with "
-            "a [tryout] table, such as `fixed`"
+            "a [tryout] table, such as `whole-bank`"
         )
     if len(members) > MAX_SECTIONS:
         raise InputError(f"a test can have {MAX_SECTIONS} sections, not {len(members):,}")

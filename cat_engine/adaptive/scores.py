@@ -40,7 +40,7 @@ def final_scores(cohort: Cohort) -> Scores:
     estimates = (_estimate(track, estimator) for track in tracks)
     theta, se, at_bound = (np.column_stack(part) for part in zip(*estimates, strict=True))
     moments = cohort.composite() if estimator == "eap" else independent(theta, se, plan.shares)
-    chances = moments.chance_above(cohort.cuts) if len(cohort.cuts) else np.empty((cohort.size, 0))
+    chances = cohort.chances()
     scores = Scores(theta, se, at_bound, *map(rounded, (moments.mean, moments.sd, chances)))
     unseen = np.column_stack([track.count == 0 for track in tracks])
     theta[unseen] = se[unseen] = np.nan

@@ -143,6 +143,11 @@ class Step:
         return self.cohort.composite(self.view)
 
     @property
+    def chances(self) -> Floats:
+        """The probability that the composite reaches each of `cuts`, (examinees, cuts)."""
+        return self.cohort.chances(self.view)
+
+    @property
     def keys(self) -> Keys:
         return self.cohort.keys[self.view]
 

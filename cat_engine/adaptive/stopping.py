@@ -62,7 +62,7 @@ class Confident(_AgainstCuts):
     confidence: float = Field(0.95, gt=0.5, lt=1)
 
     def stop(self, step: Step) -> Bools:
-        above = step.composite.chance_above(step.cuts).round(9)
+        above = step.chances.round(9)
         return np.asarray((abs(above - 0.5) >= self.confidence - 0.5).all(axis=1))
 
 

@@ -115,7 +115,7 @@ def _design(source: str | None, bank: "Bank", norms: Path | None, bundled: bool)
     from cat_engine.api.designs import load_design
     from cat_engine.tui.desk import require_text
 
-    default = "practice" if bundled else "standard" if len(bank.scored()) else "fixed"
+    default = "practice" if bundled else "standard" if len(bank.scored()) else "whole-bank"
     design = load_design(source or default)
     require_text(bank, design)
     if norms:

@@ -74,9 +74,8 @@ class FormScorer:
         """As a session that gave these items scores them. Items not presented are left out."""
         parts = self._by_section(answers)
         shown, right = _tally(parts)
-        theta, se, whole = joint_eap(self._scorers, self._joint, parts)
+        theta, se, whole, chances = joint_eap(self._scorers, self._joint, parts, self._cuts)
         rank = percentile(whole.mean, self.composite.population_sd(self.sections))
-        chances = whole.chance_above(self._cuts)
         scores = FormScores(
             theta, se, right, whole.mean, whole.sd, rank, chances, self._passed(rank)
         )

@@ -18,6 +18,7 @@ from cat_engine.scales.percentiles import normal_cdf, score_at
 from cat_engine.spec import Spec
 
 _BLOCK = 256  # people whose sums over g stay in a core's cache
+_MAX_PLANE = 250_000
 
 Correlation = Annotated[float, Field(ge=0, le=0.99)]
 Percentile = Annotated[float, Field(gt=0, lt=100)]
@@ -30,7 +31,7 @@ class Composite(Spec):
     """Between any two sections' abilities in the population."""
     weights: dict[str, PositiveFloat] = Field(default_factory=dict)
     """By section, in any unit. Equal if not given."""
-    cuts: tuple[Percentile, ...] = Field((), max_length=20)
+    cuts: tuple[Percentile, ...] = Field(default=(), max_length=20)
     """The percentiles at which decisions are made."""
 
     def shares(self, sections: Sequence[str]) -> Floats:
@@ -89,13 +90,45 @@ class Joint:
         g = np.arange(-reach, reach + 1)[:, None] * spacing
         self.prior = np.exp(-(g**2) / 2)
         """The weight of each g, (g, 1)."""
+        self._parts = [share * theta for share, theta in zip(shares, nodes, strict=True)]
+        self._planes: dict[tuple[float, ...], Floats] = {}
         self.kernels = []
         """By section, (4 × g, nodes): the prior given g over the section's own, times its part of
         the composite to the powers 0 to 3."""
-        for z, theta, share in zip(standard, nodes, shares, strict=True):
+        for z, part in zip(standard, self._parts, strict=True):
             given_g = np.exp(z**2 / 2 - (z - np.sqrt(rho) * g) ** 2 / (2 * (1 - rho)))
             given_g = np.maximum(given_g, 1e-100)  # No g is left without weight to divide by.
-            self.kernels.append(np.concatenate([given_g * (share * theta) ** k for k in range(4)]))
+            self.kernels.append(np.concatenate([given_g * part**k for k in range(4)]))
+
+    def chances(self, posteriors: Sequence[Floats], cuts: Floats) -> Floats:
+        """The probability of reaching each cut, (people, cuts).
+
+        For one section or two it is a sum over the joint posterior. Beyond that the sum is too
+        large, and three moments stand in for it.
+        """
+        people = len(posteriors[0])
+        if not len(cuts):
+            return np.empty((people, 0))
+        if len(posteriors) > 2 or np.prod([len(part) for part in self._parts]) > _MAX_PLANE:
+            return self.moments(posteriors).chance_above(cuts)
+        if (key := tuple(cuts)) not in self._planes:
+            self._planes[key] = self._plane(cuts)
+        sums = (posteriors[0] @ self._planes[key]).reshape(people, len(cuts) + 1, -1)
+        sums = np.matvec(sums, posteriors[1]) if len(posteriors) > 1 else sums[..., 0]
+        return np.asarray(np.clip(sums[:, 1:] / sums[:, :1], 0, 1))
+
+    def _plane(self, cuts: Floats) -> Floats:
+        """(first nodes, (1 + cuts) × second nodes): the prior's tilt, then its part above each cut."""
+        from scipy.special import sici
+
+        first, second = (*(k[: len(self.prior)] for k in self.kernels), np.ones((1, 1)))[:2]
+        tilt = (self.prior * first).T @ second
+        composite = np.add.outer(self._parts[0], self._parts[1] if len(self._parts) > 1 else [0])
+        spacing = max(part[1] - part[0] for part in self._parts)
+        # A step as the nodes can carry it: the integral of a sinc. A sharp one would err by half
+        # a node's weight.
+        steps = (0.5 + sici(np.pi * (composite - cut) / spacing)[0] / np.pi for cut in cuts)
+        return np.hstack([tilt, *(tilt * step for step in steps)])
 
     def moments(self, posteriors: Sequence[Floats]) -> Moments:
         """From each section's unnormalised weights, (people, nodes)."""

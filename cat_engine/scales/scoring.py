@@ -36,19 +36,20 @@ class Scores(NamedTuple):
 
 
 def joint_eap(
-    scorers: Sequence[Scorer], joint: Joint, parts: Sequence[Signs]
-) -> tuple[Floats, Floats, Moments]:
-    """Each section's EAP and SD, (people, sections), and the composite's posterior."""
+    scorers: Sequence[Scorer], joint: Joint, parts: Sequence[Signs], cuts: Floats
+) -> tuple[Floats, Floats, Moments, Floats]:
+    """Each section's EAP and SD, (people, sections), the composite's posterior, and its chance of
+    reaching each cut."""
     people = parts[0].shape[0]
     theta, se = np.empty((2, people, len(parts)))
-    moments = np.empty((3, people))
+    moments, chances = np.empty((3, people)), np.empty((people, len(cuts)))
     for start in range(0, people, _BLOCK):
         rows = slice(start, start + _BLOCK)
         posteriors = [s.posterior(part[rows]) for s, part in zip(scorers, parts, strict=True)]
         for k, scorer in enumerate(scorers):
             _, theta[rows, k], se[rows, k] = scorer.grid.moments(posteriors[k])
-        moments[:, rows] = joint.moments(posteriors)
-    return theta, se, Moments(*moments)
+        moments[:, rows], chances[rows] = joint.moments(posteriors), joint.chances(posteriors, cuts)
+    return theta, se, Moments(*moments), chances
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ class Scoring:
             mean, sd = (float(value[0]) for value in prior.arrays())
             nodes = [scorer.grid.nodes for scorer in scorers]
             joint = Joint(nodes, shares, self.composite.correlation, mean, sd)
-            theta, se, whole = joint_eap(scorers, joint, parts)
+            theta, se, whole, _ = joint_eap(scorers, joint, parts, np.empty(0))
             at_bound = np.zeros(theta.shape, bool)
         else:
             pairs = zip(scorers, parts, strict=True)

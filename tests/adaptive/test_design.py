@@ -71,7 +71,7 @@ def test_a_design_file(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*too small")
-@pytest.mark.parametrize("name", ["standard", "screening", "fixed"])
+@pytest.mark.parametrize("name", ["standard", "screening", "whole-bank"])
 @pytest.mark.parametrize(("size", "sections"), [(1, ("main",)), (30, tuple("abcde"))])
 def test_the_bundled_designs_work_on_any_bank(name, size, sections):
     session = cat.AdaptiveTest(make_bank(size, sections), name).start()

@@ -19,13 +19,17 @@ def test_the_composite_matches_integration_in_two_dimensions(rho, mean, sd, leng
     right = rng.random((2, 5, length)) < np.array([0, 0.3, 0.6, 0.8, 1])[:, None]
     finest = Composite(correlation=rho).finest(sd)
     scorers = [Scorer(items, Prior(mean, sd), finest=finest) for items in sections]
-    found = Joint([s.grid.nodes for s in scorers], shares, rho, mean, sd).moments(
-        [s.posterior(np.where(x, 1, -1)) for s, x in zip(scorers, right, strict=True)]
-    )
+    joint = Joint([s.grid.nodes for s in scorers], shares, rho, mean, sd)
+    posteriors = [s.posterior(np.where(x, 1, -1)) for s, x in zip(scorers, right, strict=True)]
+    found = joint.moments(posteriors)
     theta = mean + sd * np.linspace(-7, 7, 500)
     plane = np.stack(np.meshgrid(theta, theta, indexing="ij"), axis=-1)
     prior = multivariate_normal([mean] * 2, sd**2 * np.array([[1, rho], [rho, 1]])).pdf(plane)
     composite = plane @ shares
+
+    def ramp(x):  # The part of a cell that lies above the cut.
+        return np.clip(x / (0.7 * (theta[1] - theta[0])) + 0.5, 0, 1)
+
     for person in range(5):
         one, two = (
             np.exp(slow_log_likelihood(sections[s], right[s, person], theta)) for s in (0, 1)
@@ -35,8 +39,21 @@ def test_the_composite_matches_integration_in_two_dimensions(rho, mean, sd, leng
         spread = np.sqrt(np.average((composite - centre) ** 2, weights=weights))
         assert (found.mean[person], found.sd[person]) == pytest.approx((centre, spread), abs=1e-3)
         cuts = centre + spread * np.array([-2, -1, 0, 1, 2])
-        exact = [np.average(composite >= cut, weights=weights) for cut in cuts]
+        exact = [np.average(ramp(composite - cut), weights=weights) for cut in cuts]
+        assert joint.chances(posteriors, cuts)[person] == pytest.approx(exact, abs=0.002)
         assert found.chance_above(cuts)[person] == pytest.approx(exact, abs=0.02)
+
+
+def test_the_chance_of_a_cut_in_one_section():
+    items, right, theta = random_parameters(30), np.arange(30) % 3 > 0, np.linspace(-8, 8, 160001)
+    scorer, cuts = Scorer(items), np.linspace(-1, 2, 13)
+    found = Joint([scorer.grid.nodes], np.ones(1), 0.8).chances(
+        [scorer.posterior(np.where([right], 1, -1))], cuts
+    )
+    weights = np.exp(slow_log_likelihood(items, right, theta) - theta**2 / 2)
+    assert found[0] == pytest.approx(
+        [np.average(theta >= c, weights=weights) for c in cuts], abs=1e-3
+    )
 
 
 def test_simulated_abilities_have_the_stated_correlation_and_composite_sd():

@@ -192,7 +192,7 @@ def test_a_replay_gives_only_what_was_answered_and_compares_with_all_of_it():
 def test_a_replay_of_every_item_has_no_error_and_counts_frequencies():
     signs = np.random.default_rng(0).choice(np.array([-1, 1], np.int8), (3, len(TWO)))
     real = cat.Responses(TWO.ids, signs, frequencies=np.array([5.0, 0, 2]))
-    result = cat.simulate(TWO, "fixed", responses=real)
+    result = cat.simulate(TWO, "whole-bank", responses=real)
     assert result.performance.examinees == 7
     assert result.metrics["rmse"] < 1e-4
 

@@ -54,7 +54,7 @@ def test_sections_that_share_a_group_get_a_composite_with_its_category():
 
 def test_questions_without_parameters_are_counted_out_of_the_whole_test():
     bank = cat.Bank(replace(item, b=None, source="tryout") for item in make_bank(4))
-    session = cat.AdaptiveTest(bank, "fixed").start()
+    session = cat.AdaptiveTest(bank, "whole-bank").start()
     sit(session, lambda item: True, limit=1)
     session.finish()
     assert "Total: 1 of 4 right (25%)\nYou did not reach 3" in "\n".join(
