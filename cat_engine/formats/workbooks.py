@@ -13,6 +13,7 @@ from cat_engine.formats.header import HEAD_ROWS, find_header
 from cat_engine.formats.table import Table
 
 MAX_SHEET_CELLS = 50_000_000
+_LAST_COLUMN = 16_384
 
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c [^<>]*?\br=["']([A-Za-z]+)(\d{1,9})[^<>]*(?<!/)>""")
 _SHARED_CELL = re.compile(rb"""t=["']s["'][^<>]*>\s*<(?:\w+:)?v>\s*(\d{1,9})""")
@@ -53,6 +54,8 @@ def _check(archive: Archive) -> None:
             shown = error[1][:12].decode(errors="replace")
             raise InputError(f"{archive.name}{place}: the formula gives the error {shown}")
         rows, columns = _extent(xml)
+        if columns > _LAST_COLUMN:  # The reader's time grows with their square.
+            raise InputError(f"{archive.name} is damaged: it has a cell beyond Excel's last column")
         if rows * columns > MAX_SHEET_CELLS:
             raise InputError(
                 f"{archive.name} has a sheet of {rows:,} rows by {columns:,} columns, past the "

@@ -67,7 +67,7 @@ def test_the_starter_can_be_given_as_a_fixed_form(cli):
     cli("bank", "new", "quiz.xlsx")
     assert cli("bank", "check", "quiz.xlsx").code == 0
     assert "there already" in cli("bank", "new", "quiz.xlsx").err
-    session, given = cat.AdaptiveTest("quiz.xlsx", "fixed").start(), []
+    session, given = cat.AdaptiveTest("quiz.xlsx", "whole-bank").start(), []
     while item := session.next_item():
         session.answer(item.id, choice="B")
         given.append((item.id, item.options[1]))

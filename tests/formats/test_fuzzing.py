@@ -124,4 +124,7 @@ def test_a_damaged_sheet_in_a_sound_workbook(tmp_path):
             for name, data in (members | {"xl/worksheets/sheet1.xml": sheet}).items():
                 book.writestr(name, data)
 
+    write(members["xl/worksheets/sheet1.xml"].replace(b'"C1"', b'"NULL1"'))
+    with pytest.raises(cat.InputError, match="beyond Excel's last column"):
+        bank(path)
     fuzz(path, bank, members["xl/worksheets/sheet1.xml"], write)

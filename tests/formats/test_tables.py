@@ -122,6 +122,7 @@ def test_encoding_overrides_the_guess(saved):
         ("id;b\nx;0,5\ny;1.234\n", "decimals or thousands"),
         ("1 0 1 1\n1 1 0\n0 0 1 1\n", "row 2: a cell is missing"),
         ('[{"b": 1, "b": 2}]', "the key 'b' twice"),
+        ('[{"b": 1, "\\ud800": 2}]', "half of a character"),
         ("[" * 100_000, "nested too deeply"),
         (b"\xd0\xcf\x11\xe0....", "old Excel file"),
         ("id,b\n".encode("utf-16-le"), "--encoding utf-16-le"),
