@@ -118,7 +118,7 @@ class Joint:
         return np.asarray(np.clip(sums[:, 1:] / sums[:, :1], 0, 1))
 
     def _plane(self, cuts: Floats) -> Floats:
-        """(first nodes, (1 + cuts) × second nodes): the prior's tilt, then its part above each cut."""
+        """(nodes, (1 + cuts) × other nodes): the prior's tilt, then its part above each cut."""
         from scipy.special import sici
 
         first, second = (*(k[: len(self.prior)] for k in self.kernels), np.ones((1, 1)))[:2]
