@@ -42,7 +42,7 @@ def uniform(keys: Keys, purpose: Purpose, counter: ArrayLike = 0) -> Floats:
     stream = np.atleast_1d(counter).astype(np.uint64) + np.uint64(purpose << 56)
     bits = _mix(keys + stream * _STRIDE)
     bits >>= 11
-    return bits.view(np.int64) * 2.0**-53
+    return np.multiply(bits.view(np.int64), 2.0**-53, dtype=np.float64)
 
 
 def normal(keys: Keys, purpose: Purpose, counter: ArrayLike = 0) -> Floats:

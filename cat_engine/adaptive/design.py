@@ -19,13 +19,13 @@ Duration = Annotated[float, Field(gt=0, le=1_000_000)]
 T = TypeVar("T")
 
 
-def for_section(setting: T | dict[str, T], section: str) -> T | None:
+def for_section(setting: T | dict[str, T] | None, section: str) -> T | None:
     """A setting that is either one value for every section or a table by section."""
     return setting.get(section) if isinstance(setting, dict) else setting
 
 
 class Start(Spec):
-    theta: float | None = Field(None, ge=-10, le=10)
+    theta: float | None = Field(default=None, ge=-10, le=10)
     """Where a section's first item is chosen, if not at the prior's mean."""
     items: tuple[str, ...] = ()
     """Given first in their sections, in this order."""
@@ -61,8 +61,8 @@ class Stopping(Spec):
 class Scoring(Spec):
     estimator: Estimator = "eap"
     """For the final score. Between items it is always EAP."""
-    prior_mean: float = Field(0.0, ge=-10, le=10)
-    prior_sd: float = Field(1.0, ge=0.01, le=1000)
+    prior_mean: float = Field(default=0.0, ge=-10, le=10)
+    prior_sd: float = Field(default=1.0, ge=0.01, le=1000)
     personal_prior: bool = False
     """Let an examinee's own prior into their score, and not only into selection."""
     norms: Norms | None = None

@@ -29,7 +29,7 @@ class Randomesque(Exposure):
         items = selector.best(step, self.best)
         found = (items != NONE).sum(axis=1)
         rank = (step.uniform(Purpose.EXPOSURE)[:, 0] * found).astype(np.intp)
-        return items[np.arange(len(step)), rank]
+        return np.take_along_axis(items, rank[:, None], axis=1)[:, 0]
 
 
 @register("progressive")

@@ -71,7 +71,7 @@ def completed_scores(one: Cohort) -> Scores:
     return Scores(
         rounded(expected.theta.mean(axis=0, keepdims=True)),
         np.column_stack([one.tracks[s].se for s in plan.scored]),
-        expected.at_bound.any(axis=0, keepdims=True),
+        expected.at_bound.max(axis=0, keepdims=True),
         rounded(expected.composite.mean(keepdims=True)),
         rounded(one.composite().sd),
         rounded(expected.chances.mean(axis=0, keepdims=True)),

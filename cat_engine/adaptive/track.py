@@ -20,7 +20,8 @@ _SHIFT = np.array(1.5 * 2**22)  # Floats of this size are 2**-30 apart.
 
 def rounded(values: Floats) -> Floats:
     """Drop the last bits, in which a matrix product differs by block size."""
-    return values + _SHIFT - _SHIFT
+    shifted: Floats = values + _SHIFT - _SHIFT
+    return shifted
 
 
 class Track:
