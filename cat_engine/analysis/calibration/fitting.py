@@ -1,13 +1,11 @@
 """Marginal maximum likelihood on one scale: responses in, parameters and a status per item out."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from cat_engine.analysis.calibration import status as checks
 from cat_engine.analysis.calibration.likelihood import Likelihood, Point
@@ -36,6 +34,7 @@ from cat_engine.irt.coordinates import (
     to_parameters,
 )
 from cat_engine.responses import Responses
+from cat_engine.threads import one_blas_thread
 
 Model = Literal["1pl", "2pl", "3pl"]
 MODELS: tuple[Model, ...] = get_args(Model)
@@ -114,7 +113,7 @@ class Fit:
         estimated = np.array([status is Status.ESTIMATED for status in self.status])
         if self.solution and estimated.any():
             columns, likelihood = self.solution.columns, self.solution.likelihood
-            with one_thread():
+            with one_blas_thread():
                 blocks = covariances(likelihood, self.solution.point)[: len(columns)]
             change = jacobian(self.solution.parameters)
             variances = np.einsum("rij,rjk,rik->ri", change, blocks, change)
@@ -148,21 +147,10 @@ def fit(
     if model not in MODELS:
         raise unknown("model", model, MODELS)
     known = known or Known.nothing(len(responses.items))
-    with one_thread():
+    with one_blas_thread():
         sample = _with_answers(responses, course.context)
         job = _Job(sample, model, known, priors if model == "3pl" else NO_PRIORS)
         return job.run(min_answers, course)
-
-
-@cache
-def _threads() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def one_thread() -> AbstractContextManager[object]:
-    """The products are small: threads slow them, and change their last bits."""
-    limit: AbstractContextManager[object] = _threads().limit(limits=1, user_api="blas")
-    return limit
 
 
 def _with_answers(responses: Responses, context: Context | None) -> Sample:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cat_engine.analysis.calibration.battery import fit_together
-from cat_engine.analysis.calibration.fitting import Fit, one_thread
+from cat_engine.analysis.calibration.fitting import Fit
 from cat_engine.analysis.calibration.sample import informative
 from cat_engine.analysis.calibration.sections import (
     ERRORS,
@@ -22,6 +22,7 @@ from cat_engine.analysis.calibration.status import Status
 from cat_engine.bank import TRYOUT, Bank, Item
 from cat_engine.errors import InputError, listing
 from cat_engine.responses import Responses
+from cat_engine.threads import one_blas_thread
 
 if TYPE_CHECKING:
     import polars as pl
@@ -50,7 +51,7 @@ class Section:
     def flags(self) -> "list[Flag]":
         from cat_engine.analysis.diagnostics import find_flags
 
-        with one_thread():
+        with one_blas_thread():
             return find_flags(self.diagnostics) if self.diagnostics else []
 
     @cached_property

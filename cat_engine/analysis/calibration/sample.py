@@ -75,7 +75,7 @@ class Sample:
         for (rows, events), posterior, log_likelihood in self.posteriors(logs):
             posterior *= self.mass[rows, None]
             counts += events.T @ posterior
-            total += self.mass[rows] @ log_likelihood
+            total += float(self.mass[rows] @ log_likelihood)
         return self.every_event(counts), total
 
     def totals(self, values: Floats) -> Floats:
@@ -114,7 +114,8 @@ class Sample:
 
 def informative(responses: Responses) -> Bools:
     """Who answered something, and counts for something."""
-    return np.asarray(((responses.signs != 0).sum(axis=1) > 0) & (responses.mass > 0))
+    signs: Any = responses.signs
+    return np.asarray(((signs != 0).sum(axis=1) > 0) & (responses.mass > 0))
 
 
 def slices(count: int, size: int) -> Iterator[slice]:

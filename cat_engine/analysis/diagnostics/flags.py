@@ -77,7 +77,7 @@ def _miskeys(found: Diagnostics) -> Findings:
         rivals &= (r > np.nan_to_num(right.correlation)[:, None]) & (r > WEAK_CORRELATION)
         rivals &= (np.arange(len(labels)) != key[:, None]) & (options.proportion > 0.05)
         backward &= ~rivals.any(axis=1)
-        for j in _where(rivals.any(axis=1)):
+        for j in _where(np.asarray(rivals.any(axis=1))):
             best = np.where(rivals[j], r[j], -1).argmax()
             keyed = (
                 f"the key {labels[key[j]]} (r = {r[j, key[j]]:.2f})" if key[j] >= 0 else "the key"

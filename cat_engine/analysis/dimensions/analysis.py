@@ -8,7 +8,6 @@ from itertools import combinations
 import numpy as np
 
 from cat_engine import draws
-from cat_engine.analysis.calibration.fitting import one_thread
 from cat_engine.analysis.dimensions import exploratory, screening, strands
 from cat_engine.analysis.dimensions.confirmatory import Fit, confirm
 from cat_engine.analysis.dimensions.exploratory import REPLICATIONS, Scree, Solution
@@ -19,6 +18,7 @@ from cat_engine.analysis.dimensions.tetrachoric import Tetrachorics, tetrachoric
 from cat_engine.arrays import Bools, Floats, Ints
 from cat_engine.errors import InputError, listing
 from cat_engine.responses import Responses
+from cat_engine.threads import one_blas_thread
 
 MAX_ITEMS = 1000
 
@@ -81,7 +81,7 @@ def analyse(
     rng = np.random.default_rng(draws.keys(seed, 0))
     responses = screening.counted_people(responses)
     samples = [responses, *(screening.halves(responses, rng) if split else ())]
-    with one_thread():
+    with one_blas_thread():
         tables = [tetrachorics(sample) for sample in samples]
         kept, left_out = screening.usable_items(responses, tables)
         items = tuple(responses.items[column] for column in kept)
