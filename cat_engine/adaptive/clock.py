@@ -25,8 +25,8 @@ class Clock:
     def read(self, now: datetime | None) -> datetime:
         """The time, which never runs backwards within a session."""
         if now is None:
-            now = datetime.now(UTC)
-        elif not isinstance(now, datetime) or now.utcoffset() is None:
+            return max(datetime.now(UTC), self._latest)
+        if not isinstance(now, datetime) or now.utcoffset() is None:
             raise InputError("`now` must be a datetime with a time zone")
         return max(now.astimezone(UTC), self._latest)
 

@@ -102,12 +102,13 @@ class Cohort:
                     self.close(section, stopped, self.plan.reasons.index(rule.name))
         if np.count_nonzero(full := step.count == step.length):
             self.close(step.section, step.rows[full], LENGTH)
-        leaving = step.track.reason[step.view].astype(bool)
+        reasons = step.track.reason[step.view]
         if self.plan.design.interleave:
             staying = self.plan.content[step.section].within_set(step)
-            leaving |= True if staying is None else ~staying
-        if np.count_nonzero(leaving):
+            leaving = slice(None) if staying is None else ~staying | (reasons != OPEN)
             self.move_on(step.section, step.rows[leaving])
+        elif np.count_nonzero(reasons):  # OPEN is 0.
+            self.move_on(step.section, step.rows[reasons != OPEN])
 
     def close(self, section: int, rows: Ints, reason: int) -> None:
         """Close a section for those of the rows who have it open."""
@@ -163,4 +164,4 @@ def answered_rightly(parameters: Parameters, keys: Keys, positions: Ints, theta:
 
 def block_size(plan: Plan) -> int:
     """How many examinees to step together: enough to hide Python, few enough to stay in cache."""
-    return int(np.clip(2**23 // max(1, len(plan.positions)), 64, 2048))
+    return int(np.clip(2**23 // max(1, len(plan.positions)), 64, 4096))

@@ -86,6 +86,10 @@ class Plan:
     def reference_groups(self) -> tuple[str, ...]:
         return tuple(self.bank.reference_group(name) for name in self.sections)
 
+    @cached_property
+    def shared_reference_group(self) -> str | None:
+        return self.bank.shared_reference_group(self.sections[index] for index in self.scored)
+
 
 def _by_section(bank: Bank, design: Design, positions: list[int]) -> dict[str, list[int]]:
     """The positions of the items that each section may give."""

@@ -46,11 +46,13 @@ class Ranking:
             self.bound.T[rows, :kept] = np.take_along_axis(most, ranks, axis=1) * (1 + 1e-9)
 
     def best(self, step: Step, count: int) -> Ints:
-        near = min(self.depth, int(step.count.max()) + count + 8 + step.crowding)
-        best, sure = self._search(step, count, near, count)
+        tries = count + count // 4
+        near = int(step.count.max()) * 3 // 4 + 2 * tries + 2 + step.crowding
+        best, sure = self._search(step, count, min(near, self.depth), tries)
         rows = np.flatnonzero(~sure)
         if len(rows):
-            best[rows], sure = self._search(step.subset(rows), count, self.depth, count + 3)
+            far = min(2 * near + 12, self.depth)
+            best[rows], sure = self._search(step.subset(rows), count, far, tries + 3)
             rows = rows[~sure]
         if len(rows):
             best[rows] = top(information, step.subset(rows), count)
@@ -63,8 +65,8 @@ class Ranking:
         """
         theta = step.theta
         bins = ((theta + _REACH) * (self.bins / (2 * _REACH))).astype(np.intp)
-        np.clip(bins, 0, self.bins - 1, out=bins)
-        free = step.free(self.order[:width].take(bins, axis=1).T).T
+        bins = np.minimum(np.maximum(bins, 0), self.bins - 1)
+        free = step.free(self.order[:width].take(bins, axis=1, mode="wrap").T).T
         # Counting the ranks down makes the first free one a maximum, and "none" a zero.
         countdown = free * np.arange(width, 0, -1, dtype=np.min_scalar_type(width))[:, None]
         left = np.empty((tries + 1, len(step)), countdown.dtype)

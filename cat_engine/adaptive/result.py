@@ -84,16 +84,16 @@ def result_of(one: Cohort, norms: dict[str, Distribution]) -> Result | None:
             finished=track.reason[0] not in UNFINISHED,
             at_bound=bool(scores.at_bound[0, column]),
         )
-    groups = {section.reference_group for section in sections.values()}
+    group = table.reference_group if table else plan.shared_reference_group
     rank: Callable[[Floats], Floats] | None = None
     if norms:
         rank = scale.percentile if (scale := composite_scale(norms, list(sections))) else None
-    elif len(groups) == 1:
+    elif group is not None:
         rank = partial(percentile, sd=plan.composite_sd)
     score = _score(scores.composite[0], scores.composite_se[0], rank)
     composite = CompositeScore(
         *score,
-        reference_group=groups.pop() if rank else "",
+        reference_group=group if rank and group else "",
         category=None if score[3] is None else str(category(score[3])),
         cut_chances=dict(zip(plan.design.composite.cuts, scores.chances[0].tolist(), strict=True)),
     )

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from cat_engine.adaptive.step import Step
 
 _CHUNK_CELLS = 32_000  # examinees × items that stay in a core's cache
+_WORST = np.array(-np.inf)
 NONE = -1
 """In place of an item, for an examinee who has no eligible one left."""
 
@@ -82,16 +83,18 @@ def top(merit: Callable[["Step"], Floats], step: "Step", count: int) -> Ints:
         _ = step.theta  # Once for all the chunks.
         chunks = (step.subset(slice(start, start + size)) for start in range(0, len(step), size))
         return np.concatenate([top(merit, chunk, count) for chunk in chunks])
-    values = np.where(step.eligible, merit(step), -np.inf)
-    starts, best = np.arange(0, values.size, len(step.ids)), np.empty((count, len(step)), np.intp)
+    values = np.where(step.eligible, merit(step), _WORST)
+    people, items = values.shape
+    starts, best = np.arange(0, values.size, items), np.empty((count, people), np.intp)
     for rank in range(count):
         cells = starts + values.argmax(axis=1, out=best[rank])
         found = values.take(cells)
-        if np.count_nonzero(np.isfinite(found)) < len(found):
+        if np.count_nonzero(np.isfinite(found)) < people:
             if np.isnan(found).any():
                 raise InputError("a selection rule gave NaN as an item's merit")
             best[rank, found == -np.inf] = NONE
-        values.put(cells, -np.inf)
+        if rank + 1 < count:
+            values.put(cells, -np.inf)
     return best.T
 
 

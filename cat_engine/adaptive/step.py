@@ -174,7 +174,7 @@ class Step:
     def free(self, items: Ints) -> Bools:
         """`eligible` for just these items, (examinees, k), at a cost that follows k."""
         starts = self.cohort.starts[self.section][self.view]
-        return self._allowed(self.cohort.barred.take(items.T + starts).T, items)
+        return self._allowed(self.cohort.barred.take(items.T + starts, mode="wrap").T, items)
 
     @property
     def crowding(self) -> int:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from cat_engine.adaptive.pool import Pool
 
 # NumPy is quicker with these than with Python's floats.
-_FAINT = np.array(1e-100)
+_ONE, _FAINT = np.array(1), np.array(1e-100)
 _SHIFT = np.array(1.5 * 2**22)  # Floats of this size are 2**-30 apart.
 
 
@@ -51,7 +51,7 @@ class Track:
         cells = self._starts[view] + count
         self.given.put(cells, items)
         self.right.put(cells, right)
-        count += 1
+        count += _ONE
         weights = self.weights[view]
         weights *= self.pool.likelihood.take(items + items + right, axis=0)
         if not isinstance(view, slice):

@@ -12,13 +12,10 @@ from cat_engine.simulation.arms import Arm
 from cat_engine.simulation.people import Block, People, Stray
 from cat_engine.simulation.performance import Performance, performance
 from cat_engine.simulation.tally import Columns, Tally, added, columns_of, tally_of
-from cat_engine.simulation.workers import cores, in_order
+from cat_engine.simulation.workers import cores, on_cluster, on_cores
 
 Keep = Literal["summary", "scores", "answers"]
 _INFORMATION_SAMPLE = 5000
-_SOLVER_COST = 2000
-_PROCESSES_PAY = 2_000_000
-"""In plain examinees: work enough that a second to start processes beats sharing Python's lock."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +63,11 @@ class Runner(NamedTuple):
         ]
         tasks = ((job, block) for job in jobs for block in trials[job.trial].blocks())
         done, total = 0, sum(map(len, trials))
-        cost = sum(len(trial) * (_SOLVER_COST if trial.arm.solves else 1) for trial in trials)
-        results = in_order(_sit, tasks, cores(self.workers), self.cluster, cost >= _PROCESSES_PAY)
+        if self.cluster:
+            results = on_cluster(_sit, tasks, self.cluster)
+        else:
+            blocks = sum(t.replications * -(-len(t.people) // t.arm.block_size) for t in trials)
+            results = on_cores(_sit, tasks, blocks, cores(self.workers))
         with closing(results):
             for index, size, tally, columns in results:
                 tallies[index] = added(tallies[index], tally)

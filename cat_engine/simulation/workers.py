@@ -1,71 +1,94 @@
-"""Where blocks run: here, on threads, in processes, or on a Dask cluster."""
+"""Where blocks run: here, in other processes too, or on a Dask cluster.
+
+Threads would not do: a step is many short NumPy calls, which spend their time passing Python's
+lock to and fro.
+"""
 
 import os
 import pickle
 import signal
+import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import lru_cache
+from concurrent.futures import Executor, Future
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache, partial
+from importlib import import_module
 from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
+import cloudpickle  # Unlike pickle, it carries a rule that was defined in a notebook.
 
 from cat_engine.errors import InputError
+from cat_engine.threads import one_blas_thread
 
 J = TypeVar("J")
 B = TypeVar("B")
 R = TypeVar("R")
 MAX_WORKERS = 1024
 CONNECT_SECONDS = 10
+_START_SECONDS = 0.5  # About what a new process needs before it can help.
+_QUEUED = 3  # Blocks for each process, so that none waits while this one is busy.
 
 
 def cores(workers: int | None) -> int:
     if workers is None:
-        return (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
-        )
+        allowed = getattr(os, "sched_getaffinity", None)
+        return len(allowed(0)) if allowed else os.cpu_count() or 1
     if not isinstance(workers, int) or not 1 <= workers <= MAX_WORKERS:
         raise InputError(f"workers must be a whole number from 1 to {MAX_WORKERS}, not {workers!r}")
     return workers
 
 
-def in_order(
-    work: Callable[[J, B], R],
-    tasks: Iterable[tuple[J, B]],
-    workers: int,
-    cluster: str | None = None,
-    processes: bool = False,
+def on_cores(
+    work: Callable[[J, B], R], tasks: Iterable[tuple[J, B]], count: int, workers: int
 ) -> Generator[R, None, None]:
-    """`work(job, block)` for each task. Only a few results are ever waiting, and other processes
-    unpack each job once."""
-    with threadpool_limits(1):  # The blocks are what runs side by side.
-        if workers == 1 and not cluster:
-            yield from (work(job, block) for job, block in tasks)
-        elif cluster or processes:
-            import cloudpickle  # It also carries a rule that was defined in a notebook.
+    """`work(job, block)` for each of `count` tasks, in order.
 
-            packed = lru_cache(maxsize=1)(cloudpickle.dumps)
-            calls = ((_unpacked_work, work, packed(job), block) for job, block in tasks)
-            with _dask(cluster) if cluster else _processes(workers) as (executor, slots):
-                yield from _results(executor, calls, slots)
-        else:
-            with _threads(workers) as executor:
-                yield from _results(executor, ((work, *task) for task in tasks), workers)
+    This process sets to work at once. If the rest looks long enough it starts others, and gives
+    them blocks once they are ready, so a short job never waits for them.
+    """
+    waiting: deque[tuple[Future[R], Callable[[], R]]] = deque()
+    started, packed = time.perf_counter(), lru_cache(maxsize=1)(cloudpickle.dumps)
+    executor, ready = None, list[Future[None]]()
+    with one_blas_thread(), ExitStack() as stack:
+        for done, (job, block) in enumerate(tasks):
+            if executor is None and done:
+                left = (time.perf_counter() - started) * (count - done) / done
+                if others := min(workers - 1, int(left / _START_SECONDS)):
+                    executor = stack.enter_context(_processes(others))
+                    ready = [executor.submit(_load, work.__module__) for _ in range(others)]
+            here, future = partial(work, job, block), None
+            room = _QUEUED * sum(f.done() for f in ready) - sum(not f.done() for f, _ in waiting)
+            if executor and room > 0 and count - done > 1:
+                with suppress(Exception):  # What cannot travel is done here.
+                    future = executor.submit(_unpacked_work, work, packed(job), block)
+            if future is None:
+                future = Future()
+                future.set_result(here())
+            waiting.append((future, here))
+            while waiting and (waiting[0][0].done() or len(waiting) > 8 * _QUEUED * workers):
+                yield _result(*waiting.popleft())
+        yield from (_result(*entry) for entry in waiting)
 
 
-def _results(executor: Executor, calls: Iterable[tuple[Any, ...]], slots: int) -> Iterator[Any]:
-    waiting: deque[Future[Any]] = deque()
-    for call in calls:
-        waiting.append(executor.submit(*call))
-        if len(waiting) >= 4 * slots:
-            yield waiting.popleft().result()
-    while waiting:
-        yield waiting.popleft().result()
+def on_cluster(
+    work: Callable[[J, B], R], tasks: Iterable[tuple[J, B]], address: str
+) -> Generator[R, None, None]:
+    """`work(job, block)` for each task, in order. Only a few results are ever waiting."""
+    waiting: deque[Future[R]] = deque()
+    packed = lru_cache(maxsize=1)(cloudpickle.dumps)
+    with _dask(address) as (executor, slots):
+        for job, block in tasks:
+            waiting.append(executor.submit(_unpacked_work, work, packed(job), block))
+            if len(waiting) >= 4 * slots:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
+
+
+def _result(future: Future[R], here: Callable[[], R]) -> R:
+    """A block that failed elsewhere runs again here, where a rule's own error is easier read."""
+    return here() if future.exception() else future.result()
 
 
 _unpacked = lru_cache(maxsize=4)(pickle.loads)
@@ -75,31 +98,24 @@ def _unpacked_work(work: Callable[[Any, B], R], job: bytes, block: B) -> R:
     return work(_unpacked(job), block)
 
 
-@contextmanager
-def _threads(workers: int) -> Iterator[Executor]:
-    executor = ThreadPoolExecutor(workers)
-    try:
-        yield executor
-    finally:
-        executor.shutdown(cancel_futures=True)
+def _load(module: str) -> None:
+    import_module(module)
+    import_module("scipy.special")
 
 
 @contextmanager
-def _processes(workers: int) -> Iterator[tuple[Executor, int]]:
+def _processes(count: int) -> Iterator[Executor]:
     """Unlike `multiprocessing`, loky neither forks nor runs the user's script again."""
     from loky import ProcessPoolExecutor
 
     single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    executor = ProcessPoolExecutor(workers, initializer=_ignore_interrupts, env=single)
+    # Ctrl-C is for the parent, which then ends its workers.
+    deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
+    executor = ProcessPoolExecutor(count, env=single, **deaf)
     try:
-        yield executor, workers
+        yield executor
     finally:
         executor.shutdown(kill_workers=True)
-
-
-def _ignore_interrupts() -> None:
-    """Ctrl-C is for the parent, which then ends its workers."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @contextmanager

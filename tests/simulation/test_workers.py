@@ -1,14 +1,18 @@
-"""Output is identical on one core, on threads, in processes, and on a cluster."""
+"""Output is identical on one core, in several processes, and on a cluster."""
 
 import json
 import os
 import socket
 import subprocess
 import sys
+import threading
+import time
 
 import pytest
 
 import cat_engine as cat
+from cat_engine.simulation.people import Block
+from cat_engine.simulation.workers import on_cores
 from tests.adaptive.kit import make_bank
 
 SCRIPT = """
@@ -39,9 +43,31 @@ def study(**more):
     return cat.load_study(bank=bank, designs=[design], forms=[form], **more)
 
 
-def test_threads_change_nothing():
-    settings = study(examinees=5000, replications=2, truth={"stray": {"b": 0.2}})
-    assert len({everything(cat.compare(settings, workers=n)) for n in (1, 2, 5)}) == 1
+def test_other_processes_change_nothing(monkeypatch):
+    settings = study(examinees=20_000, replications=2, truth={"stray": {"b": 0.2}})
+    alone, here, sit = everything(cat.compare(settings, workers=1)), [], Block.__init__
+
+    def slowly(block, *arguments):  # Only in this process, so that the others get their share.
+        here.append(time.sleep(0.5))
+        sit(block, *arguments)
+
+    monkeypatch.setattr(Block, "__init__", slowly)
+    blocks = []
+    assert (
+        everything(cat.compare(settings, workers=3, progress=lambda *_: blocks.append(1))) == alone
+    )
+    assert 0 < len(here) < len(blocks)
+
+
+def where(job, block):
+    time.sleep(0.05)
+    return block, os.getpid()
+
+
+def test_a_job_that_cannot_travel_is_done_here():
+    lock = threading.Lock()
+    found = list(on_cores(where, ((lock, n) for n in range(30)), 30, 2))
+    assert found == [(n, os.getpid()) for n in range(30)]
 
 
 def test_hash_seeds_change_nothing():
