@@ -45,7 +45,7 @@ class SectionScore(Score):
 class CompositeScore(Score):
     category: str | None
     cut_chances: dict[float, float]
-    """By cut, the probability that the true composite reaches it."""
+    """By cut, the probability that the true composite reaches it. Empty without a percentile."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,11 +91,12 @@ def result_of(one: Cohort, norms: dict[str, Distribution]) -> Result | None:
     elif group is not None:
         rank = partial(percentile, sd=plan.composite_sd)
     score = _score(scores.composite[0], scores.composite_se[0], rank)
+    chances = zip(plan.design.composite.cuts, scores.chances[0].tolist(), strict=True)
     composite = CompositeScore(
         *score,
         reference_group=group if rank and group else "",
         category=None if score[3] is None else str(category(score[3])),
-        cut_chances=dict(zip(plan.design.composite.cuts, scores.chances[0].tolist(), strict=True)),
+        cut_chances=dict(chances) if rank else {},
     )
     finished = all(section.finished for section in sections.values())
     return Result(sections, composite, finished, plan.predicted)

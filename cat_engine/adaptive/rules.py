@@ -128,7 +128,8 @@ def named(role: type[R]) -> Callable[[Any], R]:
         if not isinstance(name, str):
             raise InputError(f"give a rule's name, such as rule = {next(iter(choices))!r}")
         if name not in choices:
-            raise unknown("rule", name, choices)
+            hint = "(a rule of your own must be registered first: see --rules)"
+            raise InputError(f"{unknown('rule', name, choices)} {hint}")
         return choices[name].model_validate(settings)
 
     return parse

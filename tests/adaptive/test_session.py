@@ -112,7 +112,8 @@ def test_the_result_and_its_percentiles():
 
 def test_sections_of_different_reference_groups_have_no_composite_percentile():
     bank = Bank([replace(item, reference_group=f"{item.section} takers") for item in TWO])
-    result = make_test(bank).start().result()
+    result = make_test(bank, composite={"cuts": [50]}).start().result()
+    assert result.composite.cut_chances == {}
     assert (result.composite.percentile, result.composite.category) == (None, None)
     assert result.sections["math"].reference_group == "math takers"
 
