@@ -1,0 +1,29 @@
+"""How soon a new process answers, with bytecode compiled."""
+
+import compileall
+import subprocess
+import sys
+from pathlib import Path
+
+import cat_engine
+from simulations.benchmarks.harness import Row, timed
+
+FIRST_ITEM = "import cat_engine as cat; cat.AdaptiveTest(cat.load_bank({!r})).start().next_item()"
+
+
+def seconds(*arguments):
+    command = [sys.executable, *arguments]
+    return timed(lambda: subprocess.run(command, check=True, capture_output=True), 7)[0]
+
+
+def rows():
+    compileall.compile_dir(Path(cat_engine.__file__).parent, quiet=1)
+    floor = seconds("-c", "import typer.rich_utils")
+    yield Row(
+        "`cat-engine --help`", seconds("-m", "cat_engine", "--help"), "importing Typer", floor
+    )
+    floor = seconds("-c", "import numpy, polars; from pydantic import BaseModel")
+    for bank in ("asvab-like", "practice"):
+        ours = seconds("-c", FIRST_ITEM.format(bank))
+        job = f"`import cat_engine` to the first item of {bank}"
+        yield Row(job, ours, "importing NumPy, Polars and pydantic", floor)
