@@ -86,7 +86,9 @@ def simulate(
         with explained("population"):
             chosen = Population.model_validate(population or {})
         people = people_of(bank, within(chosen, composite), examinees, seed, theta)
-        people = replace(people, parameters=truth_of(bank, true_bank))
+        if true_bank is not None:
+            truth = true_bank if isinstance(true_bank, Parameters) else load_bank(true_bank)
+            people = replace(people, parameters=true_parameters(bank, truth))
     else:
         from cat_engine.api.responses import load_responses
 
@@ -112,11 +114,6 @@ def within(population: Population, composite: Composite) -> Population:
     if population.correlation is None and population.kind in ("normal", "uniform"):
         return population.but(correlation=composite.correlation)
     return population
-
-
-def truth_of(bank: Bank, source: BankSource | Parameters | None) -> Parameters:
-    given = source if source is None or isinstance(source, Parameters) else load_bank(source)
-    return true_parameters(bank, given)
 
 
 def people_of(

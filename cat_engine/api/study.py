@@ -1,5 +1,6 @@
 """A study file: which tests to compare, on which banks and people."""
 
+import runpy
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -96,6 +97,17 @@ class Study(Spec):
             if not isinstance(form, str):
                 table["kind"] = form.kind
         return tomli_w.dumps({"version": self.version, **named, **settings})
+
+
+def load_rules(path: Path) -> None:
+    """Run a Python file, so that designs can name the rules that it registers.
+
+    No study or design file can ask for this: they stay data, safe to take from anyone.
+    """
+    if path.suffix != ".py" or not path.is_file():
+        raise InputError(f"{path} is not a Python file of rules")
+    # Under a name that cannot be imported, its classes travel whole to other processes.
+    runpy.run_path(str(path), run_name="<rules>")
 
 
 def study_from(settings: dict[str, Any], source: str) -> Study:

@@ -12,6 +12,13 @@ app = options.subcommand()
 ClusterOption = Annotated[
     str | None, Option("--cluster", metavar="ADDRESS", help="A Dask scheduler to do the work.")
 ]
+ExamineesOption = Annotated[
+    int | None, Option(min=1, help="How many people to simulate.", show_default="10000")
+]
+RulesOption = Annotated[
+    Path | None,
+    Option("--rules", metavar="FILE.py", help="Run this first, to register rules of your own."),
+]
 
 
 @app.command()
@@ -29,9 +36,8 @@ def compare(
             help="A design's name or file; repeat for more.", show_default="standard, screening"
         ),
     ] = None,
-    examinees: Annotated[
-        int | None, Option(min=1, help="How many people to simulate.", show_default="10000")
-    ] = None,
+    rules: RulesOption = None,
+    examinees: ExamineesOption = None,
     seed: Annotated[
         int | None, Option(min=0, help="The same seed gives the same output.", show_default="0")
     ] = None,
@@ -43,14 +49,16 @@ def compare(
 ) -> None:
     """Compare fixed forms and adaptive tests on the same simulated people."""
     import cat_engine as cat
+    from cat_engine.api.study import load_rules
     from cat_engine.cli.results import Results
     from cat_engine.formats.writing import write_table
-    from cat_engine.simulation.comparison import LEGEND
 
+    if rules:
+        load_rules(rules)
     settings = cat.load_study(
         study, bank=bank, scaling=scaling, designs=design or None, examinees=examinees, seed=seed
     )
-    results = Results([study, *settings.inputs], [out], report, json)
+    results = Results([study, rules, *settings.inputs], [out], report, json)
     with output.progress("Simulating") as progress:
         comparison = cat.compare(settings, workers=workers, cluster=cluster, progress=progress)
 
@@ -68,4 +76,4 @@ def compare(
         for condition in comparison.conditions:
             output.print_table(*condition.table(), title=condition.title)
             output.print_text(f"\n{condition.verdict}\n")
-        output.print_text(LEGEND)
+        output.print_text(comparison.conditions[0].legend)

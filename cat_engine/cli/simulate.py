@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from cat_engine.cli import options, output
-from cat_engine.cli.compare import ClusterOption
+from cat_engine.cli.compare import ClusterOption, ExamineesOption, RulesOption
 from cat_engine.cli.response_options import Reading, with_response_options
 from cat_engine.errors import InputError
 
@@ -27,9 +27,8 @@ def simulate(
     form: Annotated[
         str | None, Option(help="In place of a design: fixed, est-a, est-b or a form's file.")
     ] = None,
-    examinees: Annotated[
-        int | None, Option(min=1, help="How many people to simulate.", show_default="10000")
-    ] = None,
+    rules: RulesOption = None,
+    examinees: ExamineesOption = None,
     seed: options.SeedOption = 0,
     thetas: Annotated[
         Path | None, Option(help="True abilities: a column `theta`, or `SECTION_theta` for each.")
@@ -55,6 +54,7 @@ def simulate(
     """Give one test to simulated people, or replay real answers through it."""
     import cat_engine as cat
     from cat_engine.api.assembly import form_path, load_form
+    from cat_engine.api.study import load_rules
     from cat_engine.cli.results import Results
     from cat_engine.formats.writing import write_table
 
@@ -63,8 +63,10 @@ def simulate(
     if not responses and reading.keys() - {"encoding"}:
         raise InputError("the options for a response file need --responses")
     form_file = form and form_path(form)[0]
-    inputs = [bank, design, form_file, thetas, true_bank, responses, reading.get("key")]
+    inputs = [bank, design, form_file, rules, thetas, true_bank, responses, reading.get("key")]
     results = Results(inputs, [out, answers], None, json)
+    if rules:
+        load_rules(rules)
     items = cat.load_bank(bank, scaling)
     with output.progress("Simulating") as progress:
         simulation = cat.simulate(

@@ -136,7 +136,7 @@ class Forms:
 
     def ranks_composite(self, form: Form) -> bool:
         """Whether the sections share a reference group, without which a composite has no rank."""
-        return len(set(map(self.bank.reference_group, self._sections(form)))) == 1
+        return self.bank.shared_reference_group(self._sections(form)) is not None
 
     @cached_property
     def _tables(self) -> list[tuple[Form, str, Conversion, bool]]:

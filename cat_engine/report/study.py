@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cat_engine.report import plots
 from cat_engine.report.page import Block, Code, Heading, Plot, Table, Verdict, page
 from cat_engine.scales.percentiles import CATEGORIES
-from cat_engine.simulation.comparison import LEGEND, Comparison, Condition, ordinal
+from cat_engine.simulation.comparison import Comparison, Condition, ordinal
 from cat_engine.simulation.performance import Performance, cell
 
 _MOST_PLOTTED = 12
@@ -18,7 +18,7 @@ def study_page(comparison: Comparison) -> str:
     blocks: list[Block] = []
     for condition in conditions:
         blocks += [Heading(condition.title)] * several
-        blocks += [Verdict(condition.verdict), Table(*condition.table(), LEGEND)]
+        blocks += [Verdict(condition.verdict), Table(*condition.table(), condition.legend)]
     for condition in conditions[:_MOST_PLOTTED]:
         where = f": {condition.bank} ({condition.population})" * several
         details = _details(condition)
@@ -28,7 +28,8 @@ def study_page(comparison: Comparison) -> str:
     blocks += [
         Heading("Settings"),
         "Save this as study.toml in the folder where the study was run. Then "
-        "“cat-engine compare study.toml” gives these figures again.",
+        "“cat-engine compare study.toml” gives these figures again. "
+        "Add “--rules FILE.py” if a design has a rule of your own.",
         Code(comparison.settings),
     ]
     return page(comparison.name, blocks, "" if several else conditions[0].title)

@@ -85,8 +85,8 @@ class AdaptiveArm:
         self._own_cuts = np.array([score(cut) for cut in design.composite.cuts])
         self.target = Target(sections, tuple(plan.shares), cuts, tuple(map(score, cuts)))
         self.reasons = plan.reasons
-        self.solves = any(content.solves for content in plan.content)
-        self.block_size = _SOLVER_BLOCK if self.solves else block_size(plan)
+        solves = any(content.solves for content in plan.content)
+        self.block_size = _SOLVER_BLOCK if solves else block_size(plan)
         self._in_bank = [bank.sections.index(name) for name in plan.sections]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -145,7 +145,7 @@ def _ranks(
 
 
 class FormArm:
-    adaptive = solves = False
+    adaptive = False
     reasons = ("max_items",)
 
     def __init__(self, bank: Bank, form: Form, scoring: FormScoring, composite: Composite) -> None:

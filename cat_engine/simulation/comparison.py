@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cat_engine.errors import unknown
+from cat_engine.errors import listing, unknown
 from cat_engine.simulation.performance import Performance, cell
 from cat_engine.simulation.sweep import Variant
 from cat_engine.simulation.verdict import verdict
@@ -37,6 +37,24 @@ class Condition:
     def verdict(self) -> str:
         return verdict(self.tests)
 
+    @property
+    def legend(self) -> str:
+        """What the short table's words mean, a line for each."""
+        forms = dict.fromkeys(test.name for test in self.tests if not test.adaptive)
+        designs = listing((test.name for test in self.tests if test.adaptive), 4)
+        cuts = self.tests[0].target.cuts
+        lines = [
+            forms and f"Forms, with the same items for everyone: {listing(forms, 4)}.",
+            any(name.startswith("EST ") for name in forms)
+            and "An EST is a short form, made to screen people at a pass mark.",
+            forms and designs and f"Adaptive designs: {designs}.",
+            forms and "Scored by: EAP weighs which items were right, not only how many.",
+            "Reliability: how closely scores follow true ability (r²); 1 is perfect.",
+            cuts and "Wrong: people wrongly passed or failed by a pass mark at that percentile.",
+            "Top item: the share who are given the most used item; lower is more secure.",
+        ]
+        return "\n".join(line for line in lines if isinstance(line, str) and line)
+
     def test(self, name: str, scoring: str | None = None) -> Performance:
         """By name. A form is taken as scored by EAP, unless `scoring` says "number right"."""
         found = [t for t in self.tests if t.name == name and scoring in (None, t.scoring)]
@@ -64,13 +82,6 @@ class Condition:
             for t in self.tests
         ]
         return ["Test", "Scored by", *(title for title, _ in shown.values())], rows
-
-
-LEGEND = (
-    "Reliability is the squared correlation of the score with true ability; 1 is perfect. "
-    "Wrong is the share put on the wrong side of a pass mark at that percentile. "
-    "EAP scores from which items were right, not only how many."
-)
 
 
 @dataclass(frozen=True, eq=False)

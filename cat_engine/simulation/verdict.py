@@ -37,15 +37,14 @@ def verdict(tests: Sequence[Performance]) -> str:
         paper = min(forms, key=_as_screener)
         sound = [test for test in designs if 1 not in _decisions(test, paper)]
         sentences.append(_on_decisions(min(sound or [best], key=_burden), paper))
-    return " ".join(sentences)
+    return "\n".join(sentences)
 
 
 def _on_precision(test: Performance, standard: Performance) -> str:
     words = {1: "more reliable than", 0: "about as reliable as", -1: "less reliable than"}
     return (
-        f"{_named(test)} is {words[_precision(test, standard)]} {_named(standard)}, "
-        f"{_reliability(test):.3f} against {_reliability(standard):.3f}, and takes "
-        f"{_cost(test)} against {_cost(standard)}."
+        f"For scores, {_named(test)} is {words[_precision(test, standard)]} {_named(standard)} "
+        f"({_reliability(test):.3f} against {_reliability(standard):.3f}). {_costs(test, standard)}"
     )
 
 
@@ -58,7 +57,7 @@ def _on_decisions(test: Performance, form: Performance) -> str:
         words = f"fewer wrong decisions{where} than"
     else:
         words = "about as many wrong decisions as"
-    return f"{_named(test)} makes {words} {_named(form)}, with {_cost(test)} against {_cost(form)}."
+    return f"For pass or fail, {_named(test)} makes {words} {_named(form)}. {_costs(test, form)}"
 
 
 def _sign(gap: float, error: float, least: float = 0.0) -> int:
@@ -89,6 +88,12 @@ def _as_screener(form: Performance) -> tuple[float, bool, float]:
 
 def _named(test: Performance) -> str:
     return f'"{test.name}"' + ("" if test.adaptive else f" by {test.scored_by}")
+
+
+def _costs(test: Performance, other: Performance) -> str:
+    if _cost(test) == _cost(other):
+        return f"Both take {_cost(test)}."
+    return f"It takes {_cost(test)}, against {_cost(other)}."
 
 
 def _cost(test: Performance) -> str:

@@ -2,8 +2,11 @@ import json
 import subprocess
 import sys
 
+import cloudpickle
 import polars as pl
 import pytest
+
+import cat_engine as cat
 
 
 def test_the_main_job_fits_80_columns_and_loads_nothing_heavy():
@@ -20,6 +23,8 @@ def test_the_main_job_fits_80_columns_and_loads_nothing_heavy():
     assert [row[:9].strip() for row in table[4:]] == [
         *("Fixed", "Fixed", "EST A", "EST A", "EST B", "EST B", "standard", "screening")
     ]
+    assert "Forms, with the same items for everyone: Fixed, EST A, EST B." in lines
+    assert "Adaptive designs: standard, screening." in lines
     assert lines[-1] == "[]"
 
 
@@ -56,3 +61,41 @@ def test_it_runs_on_the_naep_bank(cli, data):
     assert ran.code == 0
     assert "screening" in ran.out
     assert "Minutes" not in ran.out
+
+
+RULES = """
+import cat_engine as cat
+
+@cat.register("hardest_first")
+class HardestFirst(cat.Selector):
+    def merit(self, step):
+        return step.items.b
+
+if __name__ == "__main__":
+    raise SystemExit("not when it is loaded for its rules")
+"""
+
+
+def test_a_study_and_a_design_can_name_a_rule_from_a_rules_file(cli, tmp_path):
+    (tmp_path / "rules.py").write_text(RULES)
+    (tmp_path / "mine.toml").write_text("selection = 'hardest_first'\nstopping.max_items = 1")
+    (tmp_path / "study.toml").write_text("designs = ['mine.toml']\nforms = []")
+    options = ["--rules", tmp_path / "rules.py", "--examinees", 50, "--json"]
+    compared = json.loads(cli("compare", tmp_path / "study.toml", *options).out)
+    simulated = json.loads(cli("simulate", "--design", tmp_path / "mine.toml", *options).out)
+    bank = cat.load_bank("asvab-like")
+    hardest = {max((i.b, i.id) for i in bank if i.section == s)[1]: 1 for s in bank.sections}
+    assert compared["conditions"][0]["tests"][0]["exposure"] == simulated["exposure"] == hardest
+    assert "is an input" in cli("compare", *options, "--report", tmp_path / "rules.py").err
+
+    design = cloudpickle.dumps(cat.load_design(tmp_path / "mine.toml"))
+    elsewhere = "import pickle, sys; pickle.load(sys.stdin.buffer).selection.merit"
+    subprocess.run([sys.executable, "-c", elsewhere], input=design, check=True)
+
+
+@pytest.mark.parametrize("name", ["missing.py", "rules.toml"])
+def test_rules_come_only_from_a_python_file(cli, tmp_path, name):
+    (tmp_path / "rules.toml").write_text("a = 1")
+    ran = cli("compare", "--rules", tmp_path / name)
+    assert ran.code == 1
+    assert f"{name} is not a Python file" in ran.err
