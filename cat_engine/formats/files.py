@@ -19,6 +19,7 @@ MAX_TEXT_BYTES = 2**29
 """For a file that is held in memory whole."""
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # The first that fits is taken.
+_BLOCK = 2**20
 
 
 def open_binary(path: PathLike, limit: int = MAX_BYTES) -> BinaryIO:
@@ -58,12 +59,14 @@ def decoded(stream: BinaryIO, name: str, encoding: str | None = None) -> Iterato
 
 
 def _encoding(stream: BinaryIO) -> str:
-    if all(block.isascii() for block in iter(lambda: stream.read(2**20), b"")):
-        return "UTF-8"  # So a huge file of digits is never held whole.
+    """The first lines that are not ASCII decide, so a huge file is never held whole."""
+    blocks = iter(lambda: stream.read(_BLOCK) + stream.readline(), b"")
+    if (sample := next((block for block in blocks if not block.isascii()), None)) is None:
+        return "UTF-8"
     from charset_normalizer import from_bytes
 
-    stream.seek(0)
-    fitting = from_bytes(stream.read(), cp_isolation=_ENCODINGS, threshold=float("inf"))
+    sample += b"\0" * (len(sample) % 2)  # In UTF-16 a line's end has a second byte.
+    fitting = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=float("inf"))
     return min((match.encoding for match in fitting), key=_ENCODINGS.index, default="UTF-8")
 
 

@@ -1,16 +1,20 @@
-"""Where a table starts in a grid of cells: below any title, and with a header or without."""
+"""What is around a table's rows in a grid of cells: a title, a header, a row of totals."""
 
 import re
 from collections.abc import Sequence
 
+import polars as pl
+
 from cat_engine.formats.spellings import BLANKS
+from cat_engine.formats.table import Table
 
 Row = Sequence[str]
 
 HEAD_ROWS = 100
 """How many rows are looked at."""
 
-_TITLE_ROWS = 10
+_TITLE_ROWS, _SUMMARY_ROWS = 10, 5
+_SUMMARY = r"(?i)^\s*(grand |class )?(total|sum|mean|average|avg)s?:?\s*$"
 _NUMBER = re.compile(r"[+\-−]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _ID_NAME = re.compile(
     r"(?i)(person|student|examinee|candidate|subject|respondent|name)?[ _.]?(id)?"
@@ -32,6 +36,30 @@ def find_header(head: Sequence[Row]) -> tuple[int, bool]:
         return places[first], True
     # With no header below it, a short first row is not a title: no row is dropped on a guess.
     return places[0], not _is_data(grid[0], grid[1:])
+
+
+def refuse_summary(table: Table) -> None:
+    """A row of totals or means at the foot would pass for one more person or item.
+
+    Its only word is such a label, as its id or in a first cell that is like no other row's.
+    """
+    ids = table.find("id")
+    texts = [
+        table[c] for c in {*table.columns[:3], ids} if c is not None and table[c].dtype == pl.String
+    ]
+    if not any(cells.str.contains(_SUMMARY).any() for cells in texts):
+        return
+    table = table.without_empty_rows()
+    for position in range(max(len(table) - _SUMMARY_ROWS, 0), len(table)):
+        row = zip(table.columns, table.frame.row(position), strict=True)
+        cells = {c: text for c, cell in row if cell is not None and (text := str(cell).strip())}
+        words = [c for c, text in cells.items() if text[0].isalpha() and text.upper() not in BLANKS]
+        if len(words) != 1 or len(cells) == 1 or not re.match(_SUMMARY, label := cells[words[0]]):
+            continue
+        heads_its_row = words[0] == next(iter(cells)) and (table.text(words[0]) == label).sum() == 1
+        if heads_its_row or words[0] == ids:
+            message = f"{label!r} seems to sum up the others; delete that row, or rename it if not"
+            raise table.error(position, words[0], message)
 
 
 def _is_comment(row: Row, widest: int) -> bool:

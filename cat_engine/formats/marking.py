@@ -51,9 +51,10 @@ class Marker:
             cells = cells.fill_nan(None)
         if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
             small = cells.cast(pl.Int8, strict=False)
-            if (cells.dtype == pl.Int8 or small.eq_missing(cells).all()) and small.min() != _NULL:
-                translated = small.fill_null(_NULL).to_numpy().tobytes().translate(self._by_byte)
-                return np.frombuffer(translated, np.int8)
+            if cells.dtype == pl.Int8 or small.eq_missing(cells).all():
+                data = (small.fill_null(_NULL) if small.has_nulls() else small).to_numpy()
+                if np.count_nonzero(data == _NULL) == small.null_count():
+                    return np.frombuffer(data.tobytes().translate(self._by_byte), np.int8)
         if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
             return np.full(len(cells), UNEXPLAINED, np.int8)
         text = cells.cast(pl.String).fill_null("")
@@ -103,8 +104,10 @@ class Marker:
 
 def signs(codes: Codes, right: Codes) -> Codes:
     """+1 right, -1 wrong or omitted, and 0 not presented."""
-    twice_right: Codes = (codes == right).view(np.int8) * np.int8(2)
-    return np.subtract(twice_right, codes != NOT_PRESENTED, dtype=np.int8)
+    marked: Codes = (codes == right).view(np.int8)
+    marked += marked
+    marked -= (codes != NOT_PRESENTED).view(np.int8)
+    return marked
 
 
 def _codes(given: Any) -> set[str]:

@@ -11,10 +11,10 @@ from cat_engine.analysis.norming.procedures import Conversions, Linear, Lookup
 from cat_engine.arrays import Floats, Ints
 from cat_engine.errors import InputError, listing, unknown
 from cat_engine.formats.norms import theta_scale
+from cat_engine.formats.response_columns import BIRTH_DATES
 from cat_engine.formats.spellings import DateOrder
 from cat_engine.formats.table import Table
 
-_BIRTH_DATE = ("birth_date", "date_of_birth", "dob", "born", "birthday")
 _WEIGHT = ("weight", "weights", "sampling_weight")
 _LARGEST_THETA, _LARGEST_SCORE = 50, 1e9
 
@@ -65,10 +65,7 @@ class People:
 
     def ids(self) -> pl.Series:
         if column := self.scores.id_column():
-            ids = self.scores.text(column)
-            sums = ids.str.contains(r"(?i)^(grand )?(total|sum|mean|average):?$").to_numpy()
-            self.scores.refuse(sums, column, "{} sums up the other rows; delete that row")
-            return ids
+            return self.scores.text(column)
         return pl.int_range(1, len(self.scores) + 1, eager=True).cast(pl.String)
 
     def weights(self, name: str | None) -> Floats:
@@ -83,7 +80,7 @@ class People:
 
     def born(self, name: str | None, order: DateOrder | None) -> Dates | None:
         """`name` is a column of dates, or two columns as `YEAR,MONTH`."""
-        names = [name] if name else _BIRTH_DATE
+        names = [name] if name else BIRTH_DATES
         if name and "," in name and not self._find(names, required=False):
             year, month = name.split(",", 1)
             months = (self._whole(year, 1800, 2200) - 1970) * 12 + self._whole(month, 1, 12) - 1

@@ -3,17 +3,22 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any, BinaryIO, TypeVar
 
+import numpy as np
 import polars as pl
 
 from cat_engine.errors import InputError
 from cat_engine.formats.delimited import Codes, read_delimited
-from cat_engine.formats.files import MAX_TEXT_BYTES, decoded, open_binary, split_sheet
+from cat_engine.formats.files import MAX_TEXT_BYTES, PathLike, decoded, open_binary, split_sheet
+from cat_engine.formats.header import HEAD_ROWS, refuse_summary
 from cat_engine.formats.records import from_python, read_json
 from cat_engine.formats.table import MAX_CELLS, MAX_ROWS, Table
 
 Progress = Callable[[float, float], None]
+T = TypeVar("T")
 
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old Excel file, or one with a password",
@@ -47,18 +52,43 @@ def read_batches(
     progress: Progress | None = None,
 ) -> Iterator[Table]:
     """A file, a data frame or an array as one or more tables with the same columns."""
-    if isinstance(source, Table) or not is_path(source):
-        yield source if isinstance(source, Table) else from_python(source, "the table")
-        return
+    batches: Iterator[tuple[Table, int, int]]
+    if is_path(source):
+        batches = _one_ahead(_read_file(source, encoding, codes))
+    else:
+        table = source if isinstance(source, Table) else from_python(source, "the table")
+        batches = iter([(table, 1, 1)])
+    batch, done, size = next(batches)
+    for following, done, size in batches:
+        yield batch
+        batch = following
+        if progress:
+            progress(done, size)
+    refuse_summary(batch)
+    yield batch
+
+
+def _one_ahead(batches: Iterator[T]) -> Iterator[T]:
+    """Parse each batch but the first while the caller works on the one before."""
+    yield next(batches)
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = thread.submit(next, batches, None)
+            yield batch
+
+
+def _read_file(
+    source: PathLike, encoding: str | None, codes: Codes | None
+) -> Iterator[tuple[Table, int, int]]:
+    """Each batch, the bytes read so far, and the file's size."""
     path, sheet = split_sheet(source)
     with open_binary(path) as stream:
         size, rows = stream.seek(0, os.SEEK_END), 0
         for batch in _parse(stream, str(source), sheet, encoding, codes):
             rows += len(batch)
-            _check_size(batch.name, rows, len(batch.columns))
-            if progress:
-                progress(stream.tell(), size)
-            yield batch
+            _check_size(batch.name, max(rows, batch.at_least), len(batch.columns))
+            yield batch, stream.tell(), size
 
 
 def _parse(
@@ -78,16 +108,27 @@ def _parse(
     elif magic == b"PAR1" and stream.seek(-4, os.SEEK_END) and stream.read() == magic:
         yield _read_parquet(stream, name)
     else:
-        stream.seek(0)
+        at_least = _lines(stream) - HEAD_ROWS
         with decoded(stream, name, encoding) as text:
             start_of_text = text.tell()
             is_json = _JSON.match(text.read(1000)) or name.lower().endswith((".json", ".jsonl"))
             text.seek(start_of_text)
-            if is_json and size > MAX_TEXT_BYTES:
+            if not is_json:
+                yield from (
+                    replace(b, at_least=at_least) for b in read_delimited(text, name, codes)
+                )
+            elif size > MAX_TEXT_BYTES:
                 raise InputError(f"{name} is past the limit of {MAX_TEXT_BYTES >> 20} MB for JSON")
-            yield from (
-                [read_json(text.read(), name)] if is_json else read_delimited(text, name, codes)
-            )
+            else:
+                yield read_json(text.read(), name)
+
+
+def _lines(stream: BinaryIO) -> int:
+    stream.seek(0)
+    blocks = (np.frombuffer(block, np.uint8) for block in iter(lambda: stream.read(2**18), b""))
+    count = sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
+    stream.seek(0)
+    return count
 
 
 def _read_parquet(stream: BinaryIO, name: str) -> Table:

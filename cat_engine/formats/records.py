@@ -98,8 +98,8 @@ def _from_pandas(frame: Any, name: str) -> Table:
     if list(frame.columns) != list(range(frame.shape[1])):  # The labels that pandas gives an array.
         return table
     numbers = [str(n) for n in range(1, frame.shape[1] + 1)]
-    named = ("id", *numbers) if len(columns) > len(numbers) else tuple(numbers)
-    return replace(table, columns=named, has_header=False)
+    names = ("id", *numbers) if len(columns) > len(numbers) else tuple(numbers)
+    return replace(table, columns=names, has_header=False)
 
 
 def _from_mapping(source: Mapping[Any, Any], name: str) -> Table:

@@ -10,7 +10,11 @@ from cat_engine.formats.marking import BLANK, UNEXPLAINED, Marker
 from cat_engine.formats.table import UNNAMED, Table, brief, plain
 
 _PEOPLE = ("person", "examinee", "student", "candidate", "respondent", "subject", "session")
-_IDS = (*(f"{word} id" for word in _PEOPLE), *_PEOPLE, "name")
+_IDS = (
+    *(f"{word} {end}" for end in ("id", "number", "no", "") for word in _PEOPLE),
+    *("name", "student name", "full name", "email", "email address", "username"),
+)
+_TOTALS = {"total", "totalscore", "score", "rawscore", "sum"}
 BIRTH_DATES = ("birth_date", "date_of_birth", "dob", "born", "birthday")
 _USUAL = {
     "frequencies": ("freq", "frequency", "frequencies"),
@@ -81,7 +85,11 @@ def _loosely(name: str) -> str:
 
 
 def without_remarks(
-    table: Table, columns: Sequence[str], matched: Mapping[str, str] | None, marker: Marker
+    table: Table,
+    columns: Sequence[str],
+    matched: Mapping[str, str] | None,
+    marker: Marker,
+    has_ids: bool,
 ) -> list[str]:
     """The columns of items. One that holds answers to no known item is refused, since a
     misspelled id would otherwise shorten the test unseen."""
@@ -94,7 +102,9 @@ def without_remarks(
         odd, fitting = (codes == UNEXPLAINED).sum(), (codes > BLANK).sum()
         if odd and plain(column) in _NEVER_ITEMS:
             continue
-        if matched is not None:
+        if plain(column) in _TOTALS and (odd or matched):
+            skipped.append(column)
+        elif matched is not None:
             (strangers if fitting > odd else skipped).append(column)
         else:
             words = odd and not fitting and table.text(column).str.contains(r"\p{L}{2}").any()
@@ -107,5 +117,6 @@ def without_remarks(
             else f"{table.name} has no columns of answers"
         )
     if skipped:
-        warnings.warn(f"{table.name}: ignoring the column {listing(skipped)}", stacklevel=2)
+        advice = "" if has_ids else "; --id COLUMN names the people by one"
+        warnings.warn(f"{table.name}: ignoring the column {listing(skipped)}{advice}", stacklevel=2)
     return kept

@@ -105,11 +105,15 @@ def read_responses(batches: Iterator[Table], rules: Rules, from_file: bool) -> S
 
 
 def _wide(tables: Iterable[Table], first: Table, rules: Rules, from_file: bool) -> Sheet:
+    _check_people(first.name, first.at_least)
     roles = columns.person_columns(first, rules.named, rules.known)
+    if "id" in roles:
+        is_key = first.text(roles["id"])[:1].str.contains(r"(?i)^(answer ?)?key$").to_numpy()
+        first.doubt(is_key, roles["id"], "{} counts as a person; a key goes in --key")
     candidates = columns.other_columns(first, roles, rules.ignore)
     matched = rules.matches(candidates) if first.has_header else _by_place(first, candidates, rules)
     marker = rules.marker(first, list(matched or candidates))
-    kept = columns.without_remarks(first, candidates, matched, marker)
+    kept = columns.without_remarks(first, candidates, matched, marker, "id" in roles)
     items = [(matched or {}).get(column, column) for column in kept]
     if twice := [item for item, count in Counter(items).items() if count > 1]:
         raise InputError(f"{first.name} has two columns for the item {listing(twice)}")

@@ -49,6 +49,8 @@ class Table:
     """Without one, the columns are named 1, 2, 3 and so on."""
     separator: str = ""
     """Between the cells of a text file. Semicolons come from places with decimal commas."""
+    at_least: int = 0
+    """Of a batch: the rows in its whole file, as far as a count of the lines shows them."""
 
     @classmethod
     def of(

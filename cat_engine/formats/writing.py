@@ -38,13 +38,16 @@ def write_table(frame: pl.DataFrame, path: PathLike, inputs: Iterable[object] = 
 
 
 def _inert(frame: pl.DataFrame) -> pl.DataFrame:
-    def quoted(text: pl.Expr) -> pl.Expr:
-        runs = text.str.contains(f"^{FORMULA}") & ~text.str.contains(_PLAIN_NUMBER)
-        return pl.when(runs).then("'" + text).otherwise(text).name.keep()
-
-    names = pl.DataFrame({"name": frame.columns}).select(quoted(pl.col("name")))["name"]
-    frame = frame.with_columns(quoted((cs.string() | cs.categorical() | cs.enum()).cast(pl.String)))
+    texts = frame.select(cs.string() | cs.categorical() | cs.enum())
+    frame = frame.with_columns(_quoted(text.cast(pl.String)) for text in texts)
+    names = _quoted(pl.Series(frame.columns, dtype=pl.String))
     return frame.rename(dict(zip(frame.columns, names, strict=True)))
+
+
+def _quoted(text: pl.Series) -> pl.Series:
+    if not (runs := text.str.contains(f"^{FORMULA}")).any():
+        return text
+    return text.zip_with(~runs | text.str.contains(_PLAIN_NUMBER), "'" + text)
 
 
 class _Exact(float):

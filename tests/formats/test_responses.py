@@ -200,3 +200,28 @@ def test_wide_and_long_agree_in_batches_of_any_size(tmp_path_factory, seed, size
             read = cat.load_responses(path, blank="not-presented").columns(BANK.ids)
             assert sorted(read.ids) == [f"{n:03}" for n in range(120)]
             assert (read.dense()[read.ids.argsort()] == signs).all()
+
+
+def test_a_gradebook_keeps_its_ids_and_loses_its_totals(load):
+    with pytest.warns(UserWarning, match="ignoring the column Total$"):
+        responses = load("Student Number,p,q,r,Total\n10023,1,0,0,1\n10045,0,0,0,0\n", BANK)
+    assert (responses.items, responses.ids.tolist()) == (BANK.ids, ["10023", "10045"])
+    with pytest.warns(UserWarning, match="Surname; --id COLUMN"):
+        load("Surname,p,q,r\nLee,1,0,0\n", BANK)
+    with pytest.warns(UserWarning, match="row 2, column id: 'KEY' counts as a person"):
+        load("id,p,q,r\nKEY,A,B,D\nann,A,A,A\n", BANK)
+    with pytest.raises(cat.InputError, match=r"row 4, column id: 'Total' seems to sum up"):
+        load("id,p,q,r\nann,1,0,0\nbo,0,0,1\nTotal,1,0,1\n", BANK)
+
+
+def test_too_many_people_are_refused_before_their_answers_are_read(load, monkeypatch):
+    monkeypatch.setattr("cat_engine.formats.responses.MAX_PEOPLE", 1000)
+    assert len(load("p,q\n" + "1,0\n" * 1000)) == 1000
+    with pytest.raises(cat.InputError, match="limit of 1,000 people"):
+        load("p,q\n1,0\n1,?\n" + "1,0\n" * 2000)
+
+
+def test_the_lowest_byte_is_no_blank():
+    frame = pl.DataFrame({"p": [1, None, -128]}, {"p": pl.Int8})
+    with pytest.raises(cat.InputError, match="'-128' is not 0 or 1"):
+        cat.load_responses(frame, blank="wrong")

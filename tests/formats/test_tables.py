@@ -216,3 +216,34 @@ def test_batches_of_any_size_read_what_python_wrote(rows, quoting, size):
     assert table.rows.tolist() == list(range(2, len(rows) + 2))
     read = zip(*(table.text(column) for column in table.columns), strict=True)
     assert list(map(list, read)) == [[cell.strip() for cell in row] for row in rows]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "theta\tid\n0.5\tann\n0.5\tTotal\n",
+        "who;a;b\nann;1;0,5\n mean: ;1;#DIV/0!\nSD;0;0\n;;\n",
+        ",id,theta\n0,ann,0.5\n1,Grand total,0.5\n",
+    ],
+)
+def test_a_row_of_totals_is_no_person(saved, text):
+    with pytest.raises(InputError, match=r"row 3, column .*delete that row"):
+        load_table(saved(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,stem,b\nmode,What is the mode?,0\nmean,What is the mean?,1\n",
+        "scale,score,percentile\ntotal,1,25\ntotal,2,75\n",
+        "id,level,b\n1,easy,-1\n2,average,0\n",
+    ],
+)
+def test_a_row_may_be_about_a_total(saved, text):
+    assert len(load_table(saved(text))) == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_the_first_accent_may_come_late(saved, encoding):
+    text = "id,b\n" + "someone,0.25\n" * 100_000 + "José,1\n"
+    assert load_table(saved(text.encode(encoding))).text("id")[-1] == "José"
