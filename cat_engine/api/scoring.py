@@ -1,7 +1,6 @@
 """Scores for people whose answers are in a file, a data frame or an array."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -164,13 +163,9 @@ def _percentiles(
         return norms.percentiles(name, theta, born) if norms else percentile(theta)
     if norms and name in norms.cohorts[0].scales:
         return norms.percentiles(name, theta, born)
-    if not norms and _one_population(scoring.bank, sections):
+    if not norms and scoring.bank.shared_reference_group(sections) is not None:
         return percentile(theta, scoring.composite.population_sd(sections))
     return np.full(len(theta), np.nan)
-
-
-def _one_population(bank: Bank, sections: Sequence[str]) -> bool:
-    return len({bank.reference_group(section) for section in sections}) == 1
 
 
 def _add_number_right(columns: Columns, scoring: Scoring, form: "Form", answers: Responses) -> None:
@@ -183,7 +178,7 @@ def _add_number_right(columns: Columns, scoring: Scoring, form: "Form", answers:
     paper = scorer.number_right(answers.columns(items).signs)
     whole = columns["composite" if len(columns) > 1 else scoring.sections[0]]
     whole["theta_by_right"] = paper.composite
-    if _one_population(bank, scorer.sections):
+    if bank.shared_reference_group(scorer.sections) is not None:
         whole["percentile_by_right"] = paper.percentile
 
 

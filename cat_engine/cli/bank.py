@@ -35,14 +35,14 @@ def show(
     """What a bank holds, and how precisely it measures along θ."""
     from cat_engine.analysis.bank_review import precision, strands
     from cat_engine.api.banks import load_bank
-    from cat_engine.formats.files import replacing
+    from cat_engine.cli.results import Results
 
+    results = Results([bank], [], report, as_json)
     loaded = load_bank(bank, scaling, encoding=encoding)
     if report:
         from cat_engine.report.bank import bank_page
 
-        with replacing(report, [bank]) as temporary:
-            temporary.write_text(bank_page(loaded), "utf-8")
+        results.write_report(lambda: bank_page(loaded))
     if as_json:
         curves = {name: curve._asdict() for name, curve in precision(loaded).items()}
         summary = {"strands": [strand._asdict() for strand in strands(loaded)], "precision": curves}
@@ -58,19 +58,10 @@ def show(
 def _summarise(bank: "Bank") -> None:
     from cat_engine.analysis.bank_review import TEST_LENGTH, precision, strands
 
-    header = [
-        "section",
-        "content",
-        "items",
-        "tryouts",
-        "mean a",
-        "b from",
-        "to",
-        "mean c",
-        "source",
-    ]
+    header = ["section", "content", "items", "tryouts", "mean a", "b from", "to", "mean c"]
     rows = ((*s[:5], s.lowest_b, s.highest_b, s.mean_c, s.source) for s in strands(bank))
-    print_table(header, rows, f"{bank.name}: {len(bank):,} items, with slopes on scaling 1")
+    title = f"{bank.name}: {len(bank):,} items, with slopes on scaling 1"
+    print_table([*header, "source"], rows, title)
     if curves := precision(bank):
         print()
         print_table(

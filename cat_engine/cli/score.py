@@ -53,11 +53,11 @@ def score(
 ) -> None:
     """Score a file of answers: θ, its standard error and a percentile for each person."""
     import cat_engine as cat
-    from cat_engine.api.assembly import form_path
-    from cat_engine.formats.writing import check_table_output, write_table
+    from cat_engine.cli.results import Results
+    from cat_engine.formats.writing import write_table
 
-    inputs = (responses, bank, form and form_path(form)[0], design, norms, reading.get("key"))
-    check_table_output(out, inputs)
+    inputs = (responses, bank, form and _form_file(form), design, norms, reading.get("key"))
+    Results(inputs, [out], None, as_json)
     with progress("Scoring") as report:
         scores = cat.score(
             responses,
@@ -74,12 +74,18 @@ def score(
         )
         if out:
             write_table(scores, out)
-    if as_json and str(out) != "-":
+    if as_json:
         print(scores.write_json())
     elif out:
         say(f"Scored {len(scores):,} people" + ("." if str(out) == "-" else f" into {out}."))
     else:
         _print(scores)
+
+
+def _form_file(form: str) -> Path:
+    from cat_engine.api.assembly import form_path  # Slow to load, and seldom needed.
+
+    return form_path(form)[0]
 
 
 def _number_or_name(text: str) -> float | str:

@@ -4,11 +4,10 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from cat_engine.arrays import Bools, Floats, Ints, Signs
 from cat_engine.bank import Bank
@@ -16,11 +15,11 @@ from cat_engine.irt import Estimate, Estimator, Parameters, Prior, Scorer
 from cat_engine.irt.estimators import answered
 from cat_engine.responses import Responses
 from cat_engine.scales.composite import Composite, Joint, Moments, independent
+from cat_engine.threads import one_blas_thread
 
 _BLOCK = 512  # People whose posteriors stay in a core's cache.
 _STRIDE = 2**13  # People that a thread takes at a time.
 _SHORTEST = 64
-_blas = cache(ThreadpoolController)
 
 
 class Scores(NamedTuple):
@@ -141,5 +140,5 @@ def _by_length(parts: Sequence[Signs]) -> Iterator[tuple[int | None, list[Any]]]
 
 def _side_by_side(job: Callable[[Any], int], blocks: list[Any]) -> Iterator[int]:
     """Blocks share the cores far better than products of such small matrices do."""
-    with _blas().limit(limits=1), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
+    with one_blas_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
         yield from (threads.map if len(blocks) > 1 else map)(job, blocks)

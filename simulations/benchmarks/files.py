@@ -22,6 +22,12 @@ except SystemExit as stop:
     assert not stop.code
 print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])
 """
+_BY_HAND = """
+import sys, numpy as np, polars as pl
+from cat_engine.irt import Parameters, Scorer
+answers = pl.read_csv(sys.argv[1]).drop("id").cast(pl.Int8).to_numpy(order="c")
+Scorer(Parameters.of(*np.load(sys.argv[2]))).estimate(2 * answers - 1)
+"""
 
 
 def command(*arguments):
@@ -48,6 +54,8 @@ def scoring_arrays():
 def scoring_files(folder):
     bank, file, out = random_bank(55), folder / "wide.csv", folder / "scores.csv"
     cat.save_bank(bank, folder / "bank.csv")
+    np.save(folder / "abc.npy", [bank.parameters.a, bank.parameters.b, bank.parameters.c])
+    by_hand = [sys.executable, "-c", _BY_HAND, file, folder / "abc.npy"]
     for people in (10_000, 1_000_000):
         answers = np.vstack([random_answers(bank, 10_000, n)[1] for n in range(people // 10_000)])
         frame = pl.DataFrame(answers, list(bank.ids))
@@ -61,10 +69,16 @@ def scoring_files(folder):
         yield Row(f"`cat.score`, CSV of {people:,} × 55", ours, *floor, note)
         ours, peak = command("score", file, "--bank", folder / "bank.csv", "--out", out)
         note = f"with start-up and writing the scores; {peak:.0f} MB"
-        yield Row(f"`score --out`, CSV of {people:,} × 55", ours, *floor, note)
+        job = f"`score --out`, CSV of {people:,} × 55"
+        if people == 1_000_000:  # On a small file this would only compare start-up with none.
+            yield Row(job, ours, *floor, note)
+        process = timed(lambda: subprocess.run(by_hand, check=True))[0]
+        yield Row(
+            job, ours, "a Python process that reads and scores, and writes nothing", process, note
+        )
 
 
-def long_table(folder, people=200_000, length=30, items=2_000):
+def long_table(folder, people=100_000, length=30, items=2_000):
     bank, file, rng = random_bank(items), folder / "long.csv", np.random.default_rng(2)
     cat.save_bank(bank, folder / "pool.csv")
     given = (rng.integers(items, size=(people, 1)) + 61 * np.arange(length)) % items + 1
@@ -79,15 +93,16 @@ def long_table(folder, people=200_000, length=30, items=2_000):
 
 
 def banks(folder):
-    for items in (500, 100_000):
-        building, bank = timed(lambda count=items: random_bank(count))
+    for items, kinds in ((500, ("csv", "xlsx")), (100_000, ("csv", "parquet", "xlsx"))):
+        repeats = 5 if items < 1000 else 1
+        building, bank = timed(lambda count=items: random_bank(count), repeats)
         floor = "building the bank from arrays", building
-        for file in (folder / f"bank.{kind}" for kind in ("csv", "parquet", "json", "xlsx")):
+        for file in (folder / f"bank.{kind}" for kind in kinds):
             cat.save_bank(bank, file)
-            ours, loaded = timed(lambda path=file: cat.load_bank(path), 2)
+            ours, loaded = timed(lambda path=file: cat.load_bank(path), repeats)
             job = f"`cat.load_bank`, {items:,} items, {file.suffix}"
             yield Row(job, ours, *floor, "the same bank" if loaded == bank else "ANOTHER BANK")
-        ours, findings = timed(lambda: cat.check_bank(folder / "bank.csv"), 2)
+        ours, findings = timed(lambda: cat.check_bank(folder / "bank.csv"), repeats)
         yield Row(f"`cat.check_bank`, {items:,} items", ours, *floor, f"{len(findings)} findings")
 
 

@@ -46,3 +46,8 @@ def test_an_unexplained_code_writes_nothing(cli, files, tmp_path):
     ran = cli("score", *files[:-2], "--out", "scores.csv")
     assert ran.code == 1 and "answers.csv, row 3, column q: 'X'" in ran.err
     assert not (tmp_path / "scores.csv").exists()
+
+
+def test_two_results_cannot_share_stdout(cli, files):
+    ran = cli("score", *files, "--out", "-", "--json")
+    assert (ran.code, ran.out) == (1, "") and "the same place" in ran.err
