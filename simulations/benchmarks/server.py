@@ -6,7 +6,6 @@ answers include last ones, which issue a result.
 """
 
 import asyncio
-import itertools
 import json
 import sys
 import tempfile
@@ -24,13 +23,23 @@ from pydantic import BaseModel
 import cat_engine as cat
 from cat_engine.server import run
 from cat_engine.store import schema
-from cat_engine.store.tokens import Grant, new_secret
+from cat_engine.store.tokens import digest, new_secret
 from simulations import services
-from simulations.benchmarks.harness import Row, timed
+from simulations.benchmarks.harness import Row
 
-SESSIONS, CONNECTIONS, STORED = 5_250, 16, 100_000
+ORIGINALS, COPIES = 104, 51
 """Enough sessions that 5,000 are still open after a round of answers."""
-SLICES = 5
+CONNECTIONS, SLICES, STORED = 16, 5, 100_000
+
+_COPY_SESSIONS = sql.text(
+    "INSERT INTO cat_sessions (serial, id, plan, candidate, start, started) "
+    "SELECT serial + :shift, substr(id, 1, 8) || :ending, plan, candidate, start, started "
+    "FROM cat_sessions WHERE serial <= :originals"
+)
+_COPY_STEPS = sql.text(
+    "INSERT INTO cat_steps SELECT session + :shift, position, at, answered, ended, events "
+    "FROM cat_steps WHERE session <= :originals"
+)
 
 BARE = sql.Table(
     "bare",
@@ -74,20 +83,41 @@ class Seat(NamedTuple):
         ).encode()
 
 
-def seats(store, test, count):
-    """Open sessions, each a copy of the beginning of one of a hundred tests."""
-    wholes, luck = [test.start(seed) for seed in range(100)], np.random.default_rng(0)
-    for whole in wholes:
-        while item := whole.next_item():
-            whole.answer(item.id, correct=luck.random() < 0.65)
-    for whole in itertools.islice(itertools.cycle(wholes), count):
-        shown = [place for place, event in enumerate(whole.events) if event.kind == "shown"]
-        number = int(luck.integers(len(shown))) + 1
-        session_id = store.add(cat.Session(test.plan, whole.candidate))
-        with store.change(session_id) as session:
-            session.follow(whole.events[: shown[number - 1] + 1])
-        store.tokens.add(token := new_secret(), Grant("candidate", session_id))
-        yield Seat(session_id, token, number, len(shown))
+def copy_sessions(store, originals, copy):
+    """Store the first sessions again with their logs, under ids that end in the copy's number."""
+    values = {"originals": originals, "shift": originals * copy, "ending": f"{copy:04}"}
+    for statement in (_COPY_SESSIONS, _COPY_STEPS):
+        store.database.write(statement, **values)
+
+
+def seats(store, test):
+    """Open sessions, as many at each stage of the test. Most are copies, which is far quicker."""
+    luck, originals = np.random.default_rng(0), []
+    length = sum(test.start().lengths.values())
+    for seed in range(ORIGINALS):
+        session_id, number = store.add(test.start(seed)), seed % length + 1
+        for _ in range(number):
+            store.apply(session_id, partial(step, right=luck.random() < 0.65))
+        originals.append(Seat(session_id, new_secret(), number, length))
+    for copy in range(COPIES):
+        group = originals
+        if copy:
+            copy_sessions(store, ORIGINALS, copy)
+            group = [
+                s._replace(session=f"{s.session[:8]}{copy:04}", token=new_secret()) for s in group
+            ]
+        tokens = [
+            {"digest": digest(s.token), "scope": "candidate", "session": s.session} for s in group
+        ]
+        store.database.write(schema.tokens.insert().values(tokens))
+        yield from group
+
+
+def step(session, right=True):
+    """Answer the pending item, if there is one, and show the next."""
+    if session.pending:
+        session.answer(session.pending.id, correct=right)
+    return session.next_item()
 
 
 async def post_all(address, requests):
@@ -135,7 +165,7 @@ def round_of_answers(job, service, bare, everyone):
 
 def load_rows(name, db, test):
     with cat.open_store(db) as store:
-        everyone = list(seats(store, test, SESSIONS))
+        everyone = list(seats(store, test))
     with services.serving("--db", db) as service, services.running(__name__, db) as bare:
         for state in ("replayed first, as after a restart", "in memory"):
             job = f"serve: an answer on {name}, session {state}"
@@ -143,52 +173,33 @@ def load_rows(name, db, test):
             everyone = [s._replace(number=s.number + 1) for s in everyone if s.number < s.length]
 
 
-def whole_tests(store, test, count=20):
+def whole_tests(store, test):
     """Seconds for an answer, over whole tests."""
-
-    def answer(session):
-        if session.pending:
-            session.answer(session.pending.id, choice="A")
-        return session.next_item()
-
-    def sit():
-        ids = [store.add(test.start(seed)) for seed in range(count)]
-        return sum(1 for i in ids for _ in iter(partial(store.apply, i, answer), None))
-
-    seconds, answers = timed(sit)
-    return seconds / answers
+    ids = [store.add(test.start(seed)) for seed in range(4)]
+    start = time.perf_counter()
+    answers = sum(1 for i in ids for _ in iter(partial(store.apply, i, step), None))
+    return (time.perf_counter() - start) / answers
 
 
-def multiply(store):
-    """Copy the stored sessions and their logs until there are enough."""
-    copy_sessions = sql.text(
-        "INSERT INTO cat_sessions (serial, id, plan, candidate, start, started) "
-        "SELECT serial + :n, id || '-' || :n, plan, candidate, start, started FROM cat_sessions"
-    )
-    copy_steps = sql.text(
-        "INSERT INTO cat_steps SELECT session + :n, position, at, answered, ended, events "
-        "FROM cat_steps WHERE position < 4"
-    )
-    last = sql.select(sql.func.max(schema.sessions.c.serial))
-    while (count := store.database.rows(last)[0][0]) < STORED:
-        for statement in (copy_sessions, copy_steps):
-            store.database.write(statement, n=count)
-    return count
-
-
-def growth_row(db, test):
-    with cat.open_store(db) as store:
-        few = whole_tests(store, test)
-        count = multiply(store)
-        job = f"store: an answer on SQLite, among {count:,} sessions"
-        return Row(job, whole_tests(store, test), "the same in a new store", few)
+def growth_row(folder, test):
+    with cat.open_store(f"{folder}/new.db") as new, cat.open_store(f"{folder}/full.db") as full:
+        for seed in range(100):
+            session_id = full.add(test.start(seed))
+            for _ in range(3):
+                full.apply(session_id, step)
+        for copy in range(1, STORED // 100):
+            copy_sessions(full, 100, copy)
+        turns = [[whole_tests(store, test) for store in (full, new)] for _ in range(9)]
+    many, few = np.median(turns, axis=0)
+    job = f"store: an answer on SQLite, among {STORED:,} sessions"
+    return Row(job, many, "the same in a new store", few)
 
 
 def rows():
     test = cat.AdaptiveTest("practice", "standard")
     with tempfile.TemporaryDirectory() as folder:
         yield from load_rows("SQLite", f"{folder}/load.db", test)
-        yield growth_row(f"{folder}/growth.db", test)
+        yield growth_row(folder, test)
     if services.POSTGRES_PROGRAMS:
         with services.postgres() as cluster:
             yield from load_rows("PostgreSQL", cluster.new_database(), test)

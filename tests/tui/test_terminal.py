@@ -8,7 +8,8 @@ import pytest
 import cat_engine as cat
 
 pytest.importorskip("termios")
-from simulations.benchmarks.terminal import Terminal, signs_of, survive_kills, whole_test
+from simulations.kill_drill import survive_kills
+from simulations.terminal import Terminal, signs_of, whole_test
 
 
 def only_session(db):
@@ -30,8 +31,7 @@ def test_a_whole_test_without_colour(tmp_path):
 
 
 def test_every_confirmed_answer_survives_sigkill(tmp_path):
-    kept, _ = survive_kills(tmp_path, 4)  # It checks the store after each kill.
-    assert kept >= 4
+    assert survive_kills(tmp_path, 4) >= 4  # It checks the store after each kill.
 
 
 def test_closing_the_terminal_pauses_the_test(tmp_path):
