@@ -4,25 +4,21 @@ Each call takes a store from `open_store`. `candidate`, `bank` (a name or a fing
 choose sessions, as in `Store.sessions`.
 """
 
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from difflib import SequenceMatcher
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, TypedDict, Unpack
 
 import polars as pl
 
+from cat_engine.adaptive.fitting import Progress
 from cat_engine.adaptive.log import Event, answers
 from cat_engine.adaptive.result import Result, Score
-from cat_engine.adaptive.session import Session
 from cat_engine.api.banks import BankSource, load_bank
-from cat_engine.bank import Bank, Item
-from cat_engine.errors import InputError, SessionError, listing
+from cat_engine.bank import Bank
+from cat_engine.errors import InputError
 from cat_engine.store import Store, Summary
-
-Progress = Callable[[float, float], None]
-_SAME_QUESTION = 0.8
-"""How alike, by `difflib`, a corrected item's text must be to the one that was given."""
+from cat_engine.store.rescoring import rescore, sessions_on, wording
+from cat_engine.store.standing import current_result, is_over, rescored_by, status_of, up_to_date
 
 
 class Choice(TypedDict, total=False):
@@ -34,7 +30,7 @@ class Choice(TypedDict, total=False):
 def list_sessions(store: Store, **choice: Unpack[Choice]) -> pl.DataFrame:
     """A row per session, oldest first."""
     logs = store.logs(**choice)
-    return _frame(_about(summary, _up_to_date(store, summary, events)) for summary, events in logs)
+    return _frame(_about(summary, up_to_date(store, summary, events)) for summary, events in logs)
 
 
 def export_scores(
@@ -44,7 +40,7 @@ def export_scores(
     is scored as guessed."""
     rows = []
     for summary, events in _logs(store, choice, progress):
-        if _is_over(events):
+        if is_over(events):
             result = events[-1].result
         else:
             session = store.load(summary.id)
@@ -67,12 +63,12 @@ def export_responses(
     first: dict[str, tuple[tuple[str, str], Summary]] = {}
     ids, items, marks = [], [], []
     for summary, events in _logs(store, choice, progress):
-        fingerprint = _rescored_by(events) or summary.fingerprint
-        for item_id, answer in answers(_up_to_date(store, summary, events)).items():
-            item = identity(item_id, fingerprint)
-            known, earlier = first.setdefault(item_id, (item, summary))
+        marked = summary._replace(fingerprint=rescored_by(events) or summary.fingerprint)
+        for item_id, answer in answers(up_to_date(store, summary, events)).items():
+            item = identity(item_id, marked.fingerprint)
+            known, earlier = first.setdefault(item_id, (item, marked))
             if item != known:
-                raise _mixed(item_id, earlier, summary)
+                raise _mixed(item_id, earlier, marked)
             ids.append(summary.id)
             items.append(item_id)
             marks.append(int(bool(answer.correct)))
@@ -95,55 +91,7 @@ def rescore_sessions(
     """
     bank = load_bank(bank)
     ids = list(dict.fromkeys(ids)) if ids is not None else sessions_on(store, bank.name)
-    rows, waiting = [], []
-    for done, session_id in enumerate(ids):
-        session = store.load(session_id)
-        session.status()  # Time may have run out since it was stored.
-        if not session.over:
-            waiting.append(session_id)
-        elif (_rescored_by(session.events) or session.plan.bank.fingerprint) != bank.fingerprint:
-            rows.append(_try_rescoring(session_id, session, bank))
-        if progress:
-            progress(done, len(ids) * (1 + save))
-    for done, row in enumerate(rows if save else ()):
-        store.rescore(row["id"], bank)
-        if progress:
-            progress(len(rows) + done, 2 * len(rows))
-    if waiting:
-        warnings.warn(f"not rescored, being still in progress: {listing(waiting)}", stacklevel=2)
-    return _frame(rows)
-
-
-def sessions_on(store: Store, bank: str) -> list[str]:
-    """The ids of the sessions that began on a bank, given by name or fingerprint."""
-    if ids := [summary.id for summary in store.sessions(bank=bank)]:
-        return ids
-    known = listing(dict.fromkeys(summary.bank for summary in store.sessions())) or "none"
-    raise InputError(
-        f"no session was taken on a bank named {bank!r}; name the sessions, or their bank with "
-        f"--taken-on (stored: {known})"
-    )
-
-
-def current_result(session: Session) -> Result | None:
-    """`Session.result`, or None for a test that has only a number right."""
-    try:
-        return session.result()
-    except SessionError:
-        return None
-
-
-def scoring_bank(store: Store, session: Session) -> Bank:
-    """The bank whose keys last marked a session."""
-    fingerprint = _rescored_by(session.events)
-    return store.plans.bank(fingerprint) if fingerprint else session.plan.bank
-
-
-def status_of(events: Sequence[Event]) -> str:
-    if not _is_over(events):
-        return "in progress"
-    cut = [event.reason for event in events if event.kind == "not_reached"]
-    return "quit" if "quit" in cut else "out of time" if cut else "finished"
+    return _frame(rescore(store, bank, ids, save, progress))
 
 
 def _logs(
@@ -154,23 +102,6 @@ def _logs(
         if progress:
             progress(done, total)
         yield log
-
-
-def _up_to_date(store: Store, summary: Summary, events: list[Event]) -> list[Event]:
-    """A log with the deadlines that have passed since it was stored, which takes a replay."""
-    if _is_over(events) or not any(event.deadline for event in events):
-        return events
-    session = store.load(summary.id)
-    session.status()
-    return session.events
-
-
-def _is_over(events: Sequence[Event]) -> bool:
-    return bool(events) and events[-1].kind in ("finished", "rescored")
-
-
-def _rescored_by(events: Sequence[Event]) -> str | None:
-    return events[-1].bank if events else None
 
 
 def _about(summary: Summary, events: list[Event]) -> dict[str, Any]:
@@ -184,7 +115,7 @@ def _about(summary: Summary, events: list[Event]) -> dict[str, Any]:
         "status": status_of(events),
         "answered": len(marks),
         "right": sum(marks),
-        "rescored": bool(_rescored_by(events)),
+        "rescored": bool(rescored_by(events)),
     }
 
 
@@ -204,38 +135,9 @@ def _scores(result: Result | None) -> dict[str, Any]:
     return {**columns, "category": result.composite.category, "predicted": result.predicted}
 
 
-def _try_rescoring(session_id: str, copy: Session, bank: Bank) -> dict[str, Any]:
-    marks, before = copy.answers(), current_result(copy)
-    try:
-        for item_id in marks:
-            if item_id in bank and not _alike(copy.plan.bank[item_id], bank[item_id]):
-                raise InputError(f"item {item_id!r} is another question in this bank")
-        copy.rescore(bank)
-    except InputError as error:
-        raise InputError(f"nothing was rescored, because in session {session_id} {error}") from None
-    new_marks, after = copy.answers(), current_result(copy)
-    return {
-        "id": session_id,
-        "marks_changed": sum(marks[i].correct != new_marks[i].correct for i in marks),
-        "right_before": sum(bool(answer.correct) for answer in marks.values()),
-        "right_after": sum(bool(answer.correct) for answer in new_marks.values()),
-        "theta_before": before and before.composite.theta,
-        "theta_after": after and after.composite.theta,
-    }
-
-
-def _text(item: Item) -> str:
-    return "\n".join((item.passage, item.stem, *item.options)).strip()
-
-
-def _alike(given: Item, corrected: Item) -> bool:
-    old, new = _text(given), _text(corrected)
-    return old == new or SequenceMatcher(None, old, new, autojunk=False).ratio() >= _SAME_QUESTION
-
-
 def _identity(item_id: str, bank: Bank) -> tuple[str, str]:
     """An item is its text and key or, lacking text, belongs to its bank's name."""
-    return _text(bank[item_id]) or bank.name, bank[item_id].key
+    return wording(bank[item_id]) or bank.name, bank[item_id].key
 
 
 def _mixed(item_id: str, *sessions: Summary) -> InputError:

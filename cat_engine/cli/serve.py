@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from cat_engine.cli.options import DbOption, ScalingOption, subcommand
+from cat_engine.cli.options import DbOption, EncodingOption, ScalingOption, subcommand
 from cat_engine.cli.output import progress, say
 from cat_engine.errors import InputError
 
@@ -21,9 +21,10 @@ def serve(
     ] = None,
     design: Annotated[
         list[str] | None,
-        Option(help="One design for every bank, or one for each.", show_default="standard"),
+        Option(help="One design for every bank, or one for each.", show_default="to suit the bank"),
     ] = None,
     scaling: ScalingOption = None,
+    encoding: EncodingOption = None,
     db: DbOption = None,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
@@ -39,6 +40,7 @@ def serve(
     """Serve adaptive tests over HTTP, to delivery software in any language."""
     from cat_engine.api.banks import load_bank
     from cat_engine.api.designs import AdaptiveTest
+    from cat_engine.api.sessions import default_design
     from cat_engine.store.database import INSTALL_SERVER
 
     try:
@@ -47,9 +49,10 @@ def serve(
         raise InputError(f"{error.name} is missing: {INSTALL_SERVER}") from None
 
     tests = []
-    for bank_source, design_source in _pairs(bank or ["practice"], design or ["standard"]):
+    for bank_source, design_source in _pairs(bank or ["practice"], design or [""]):
+        items = load_bank(bank_source, scaling, encoding=encoding)
         with progress("Fitting exposure control") as report:
-            tests.append(AdaptiveTest(load_bank(bank_source, scaling), design_source, report))
+            tests.append(AdaptiveTest(items, design_source or default_design(items), report))
     server.serve(
         tests, server.Options(db, host, port, workers, new_credential, restore_time), _ready
     )

@@ -69,7 +69,7 @@ def show(
     db: DbOption = None,
 ) -> None:
     """A session's scores and its audit trail."""
-    from cat_engine.api.records import current_result, status_of
+    from cat_engine.store.standing import current_result, status_of
 
     with _open(db) as store:
         summary, session = store.summary(session_id), store.load(session_id)
@@ -148,7 +148,8 @@ def rescore(
 ) -> None:
     """Issue new results after a corrected key or new parameters. The originals are kept."""
     from cat_engine.api.banks import load_bank
-    from cat_engine.api.records import rescore_sessions, sessions_on
+    from cat_engine.api.records import rescore_sessions
+    from cat_engine.store.rescoring import sessions_on
 
     if ids and taken_on:
         raise InputError("give either session ids or --taken-on")

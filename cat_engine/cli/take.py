@@ -85,7 +85,7 @@ def take(
         farewell = sit(proctor, front)
     if farewell and desk.id:
         with suppress(OSError):  # The terminal may be gone.
-            say(f"{farewell}\n  {_command(desk.id, db)}")
+            say(f"{farewell}\n  {_command(desk.id, db)}{' --review' * review}{' --plain' * plain}")
 
 
 @contextmanager
@@ -113,10 +113,10 @@ def _bank(source: str, scaling: float | None, encoding: str | None, desk: "Desk"
 
 def _design(source: str | None, bank: "Bank", norms: Path | None, bundled: bool) -> "Design":
     from cat_engine.api.designs import load_design
+    from cat_engine.api.sessions import default_design
     from cat_engine.tui.desk import require_text
 
-    default = "practice" if bundled else "standard" if len(bank.scored()) else "whole-bank"
-    design = load_design(source or default)
+    design = load_design(source or ("practice" if bundled else default_design(bank)))
     require_text(bank, design)
     if norms:
         from cat_engine.api.norms import load_norms

@@ -93,7 +93,7 @@ def _naming(session: Session, target: _ToItem, is_candidate: bool) -> Iterator[s
         return
     ids = shown(session)
     if target.number > len(ids):
-        raise SessionError(f"item {target.number} has not been shown")
+        raise SessionError(f"item {target.number} has not been shown; get the pending item first")
     try:
         yield ids[target.number - 1]
     except InputError as error:

@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 import sqlalchemy as sql
 from fastapi import FastAPI, Request
+from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 
 from cat_engine.adaptive.administrator import Administrator
@@ -36,6 +37,7 @@ def app_for(service: Service) -> FastAPI:
     for router in (routes.router, ims.router, oauth.router):
         app.include_router(router)
     app.get("/health", tags=["Operations"])(health)
+    app.get("/", include_in_schema=False)(lambda: RedirectResponse("docs"))
     handle_failures(app)
     app.add_middleware(RequestLog)
     return app

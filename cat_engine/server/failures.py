@@ -31,8 +31,7 @@ async def _handle(request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, HTTPException):
         return _reply(request, error.status_code, error.detail, error.headers)
     if isinstance(error, RequestValidationError):
-        problems = (f"{'.'.join(map(str, e['loc']))[:200]}: {e['msg']}" for e in error.errors())
-        return _reply(request, 422, listing(problems))
+        return _reply(request, 422, listing(_problem(e["loc"], e["msg"]) for e in error.errors()))
     if isinstance(error, StoreError) and type(error) not in _STATUSES:
         # The cause names the database, which is for the operator's log alone.
         logger.error("%s", error)
@@ -42,6 +41,10 @@ async def _handle(request: Request, error: Exception) -> JSONResponse:
         if isinstance(error, kind):
             return _reply(request, status, str(error)[:2000])
     return _reply(request, 500, "the server failed, and its log says why")
+
+
+def _problem(place: tuple[str | int, ...], message: str) -> str:
+    return f"{'.'.join(map(str, place))[:200]}: {message.removeprefix('Value error, ')}"
 
 
 def _reply(

@@ -18,6 +18,7 @@ from cat_engine.server.failures import Failure
 from cat_engine.server.logs import logger
 from cat_engine.server.service import Entrant
 from cat_engine.server.views import State, state_of
+from cat_engine.store import Store
 from cat_engine.store.outages import restore_all, restore_once
 
 Operator = Annotated[Caller, Depends(requiring())]
@@ -66,8 +67,8 @@ def tests(caller: Operator) -> list[OnOffer]:
 @router.post("/sessions", status_code=201, tags=[platform])
 def start(
     caller: Operator,
-    body: Start,
     idempotency_key: Annotated[str, Header(min_length=1, max_length=200)],
+    body: Start = Start(),  # noqa: B008 (it is frozen)
 ) -> Admission:
     """Start a session. No clock runs until its first item is asked for.
 
@@ -161,9 +162,13 @@ def restore_time(caller: Operator, session: str, body: LostTime) -> State:
 @router.post("/time", tags=[platform])
 def restore_time_to_all(caller: Operator, body: LostTime) -> Restored:
     """Give back time to every open session whose clock is running."""
-    count = restore_all(caller.service.store, body.seconds, body.reason)
-    logger.info("time restored", extra={"fields": {"sessions": count, **dict(body)}})
-    return Restored(sessions=count)
+    return Restored(sessions=restore_everyone(caller.service.store, body))
+
+
+def restore_everyone(store: Store, lost: LostTime) -> int:
+    count = restore_all(store, lost.seconds, lost.reason)
+    logger.info("time restored", extra={"fields": {"sessions": count, **dict(lost)}})
+    return count
 
 
 def _after(caller: Caller, session_id: str, action: Callable[[Session, datetime], object]) -> State:

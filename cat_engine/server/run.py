@@ -22,11 +22,10 @@ from cat_engine.api.sessions import open_store
 from cat_engine.errors import InputError
 from cat_engine.server import logs
 from cat_engine.server.app import app_for
-from cat_engine.server.routes import LostTime
+from cat_engine.server.routes import LostTime, restore_everyone
 from cat_engine.server.service import Offer, Service, offered
 from cat_engine.spec import explained
 from cat_engine.store import Store
-from cat_engine.store.outages import restore_all
 from cat_engine.store.tokens import new_secret
 
 CREDENTIAL_VARIABLE = "CAT_ENGINE_CREDENTIAL"
@@ -101,8 +100,7 @@ def _worker(db: str | None, offers: tuple[Offer, ...]) -> FastAPI:
 def _restore(store: Store, seconds: float, reason: str) -> None:
     with explained("--restore-time"):
         lost = LostTime(seconds=seconds, reason=reason)
-    count = restore_all(store, lost.seconds, lost.reason)
-    logs.logger.info("time restored", extra={"fields": {"sessions": count, **dict(lost)}})
+    restore_everyone(store, lost)
 
 
 def _credential(store: Store, renew: bool) -> str | None:

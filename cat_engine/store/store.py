@@ -9,16 +9,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import sqlalchemy as sql
 
 from cat_engine.adaptive.administrator import replay
 from cat_engine.adaptive.log import OUTCOMES, Candidate, Event, dump_events
-from cat_engine.adaptive.result import Result
 from cat_engine.adaptive.session import Session
-from cat_engine.bank import Bank
 from cat_engine.errors import InputError
 from cat_engine.spec import explained
 from cat_engine.store import records
@@ -49,14 +46,37 @@ _STEPS = (
 )
 
 
+class Step(NamedTuple):
+    """A change that is ready to commit."""
+
+    session_id: str
+    row: dict[str, Any]
+
+
 @dataclass(slots=True)
-class _Live:
+class Draft:
+    """A session in memory, and how much of it is in the database."""
+
+    id: str
     serial: int
     session: Session
     stored: int
-    """How many of its events are in the database."""
+    """How many of its events."""
     last: tuple[int, str] | None
     """The position and text of the last step."""
+
+    def step(self) -> Step:
+        """What the session has logged since it was read."""
+        events = self.session.events
+        row = {
+            "session": self.serial,
+            "position": self.stored,
+            "at": events[-1].at.timestamp(),
+            "answered": sum(event.kind in OUTCOMES for event in events),
+            "ended": self.session.over,
+            "events": dump_events(events[self.stored :]),
+        }
+        return Step(self.id, row)
 
 
 class Store:
@@ -67,7 +87,7 @@ class Store:
         self.plans = Plans(database)
         self.tokens = Tokens(database)
         self.sections = Sections(database)
-        self._live: Recent[_Live] = Recent(CACHE_BYTES)
+        self._live: Recent[Draft] = Recent(CACHE_BYTES)
 
     def __enter__(self) -> Self:
         return self
@@ -114,9 +134,9 @@ class Store:
         try:
             yield live.session
         except InputError:
-            self._commit(session_id, live)
+            self._save(live)
             raise
-        self._commit(session_id, live)
+        self._save(live)
         if live.last and not live.session.over:
             self._live.put(session_id, live, _bytes(live.session))
 
@@ -129,7 +149,7 @@ class Store:
 
     def load(self, session_id: str) -> Session:
         """A copy of the session, on the bank and design that it began with. Nothing is saved."""
-        return self._replay(session_id).session
+        return self.draft(session_id).session
 
     def summary(self, session_id: str) -> Summary:
         query = records.SUMMARIES.where(sessions.c.id == session_id)
@@ -151,13 +171,12 @@ class Store:
         for page in records.pages(self.database, records.matching(candidate, bank, over)):
             yield from records.logs(self.database, page)
 
-    def rescore(self, session_id: str, bank: Bank, now: datetime | None = None) -> Result | None:
-        """`Session.rescore`, keeping the bank that it used."""
-        with self.change(session_id) as session:
-            self.plans.save_bank(bank)
-            return session.rescore(bank, now)
+    def commit(self, step: Step) -> None:
+        if not self.database.add(steps, **step.row):
+            raise _overtaken(step.session_id)
 
-    def _replay(self, session_id: str) -> _Live:
+    def draft(self, session_id: str) -> Draft:
+        """`load`, for a change to be committed later or not at all."""
         rows = self.database.rows(_WHOLE, id=session_id) if records.is_id(session_id) else ()
         if not rows:
             raise _unknown(session_id)
@@ -167,9 +186,9 @@ class Store:
             candidate = Candidate.model_validate_json(head.start)
         session = replay(self.plans[head.plan], candidate, records.events_of(rows))
         last = (rows[-1].position, rows[-1].events) if rows else None
-        return _Live(head.serial, session, len(session.events), last)
+        return Draft(session_id, head.serial, session, len(session.events), last)
 
-    def _current(self, session_id: str) -> _Live:
+    def _current(self, session_id: str) -> Draft:
         live = self._live.take(session_id)
         if live and live.last and live.stored == len(live.session.events):
             # Reading the last known step again also notices a database put back from a backup.
@@ -179,24 +198,12 @@ class Store:
                 live.stored = len(live.session.events)
                 live.last = rows[-1].position, rows[-1].events
                 return live
-        return self._replay(session_id)
+        return self.draft(session_id)
 
-    def _commit(self, session_id: str, live: _Live) -> None:
-        events = live.session.events
-        if len(events) == live.stored:
-            return
-        text = dump_events(events[live.stored :])
-        if not self.database.add(
-            steps,
-            session=live.serial,
-            position=live.stored,
-            at=events[-1].at.timestamp(),
-            answered=sum(event.kind in OUTCOMES for event in events),
-            ended=live.session.over,
-            events=text,
-        ):
-            raise _overtaken(session_id)
-        live.stored, live.last = len(events), (live.stored, text)
+    def _save(self, live: Draft) -> None:
+        if (logged := len(live.session.events)) > live.stored:
+            self.commit(step := live.step())
+            live.stored, live.last = logged, (live.stored, step.row["events"])
 
     def _same_start(self, session_id: str, session: Session, candidate: str) -> str:
         """A retry draws another seed, and may come after the bank's file has been corrected."""

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.session import Session
 from cat_engine.api import folders
+from cat_engine.api.sessions import givable
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError, SessionError, listing
 from cat_engine.store import Store, Summary
@@ -50,20 +52,15 @@ class Desk:
         self._seen = len(session.events)
 
     def close(self) -> None:
-        if self._lock:
+        if self._lock and self._lock.is_locked:
+            with suppress(OSError):  # While it is still held, so that it is nobody else's.
+                Path(self._lock.lock_file).unlink()
             self._lock.release()
 
 
 def require_text(bank: Bank, design: Design) -> None:
     """Refuse a test that could come to an item with nothing to show."""
-    listed = set(design.items) or bank
-    given = [
-        item
-        for item in bank
-        if item.id in listed
-        and item.section in (design.sections or bank.sections)
-        and (item.scored or design.tryout)
-    ]
+    given = givable(bank, design)
     if bare := [i.id for i in given if not (i.options and (i.stem or i.passage))]:
         which = "its items have" if len(bare) == len(given) else f"{listing(bare)}:"
         raise InputError(

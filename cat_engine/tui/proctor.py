@@ -10,8 +10,8 @@ from functools import partial
 from typing import NamedTuple
 
 from cat_engine.adaptive.session import MAX_RESTORED_SECONDS, Session
-from cat_engine.api.records import scoring_bank
 from cat_engine.store import StoreError, Summary, Unavailable
+from cat_engine.store.standing import scoring_bank
 from cat_engine.tui import results, wording
 from cat_engine.tui.desk import Desk
 from cat_engine.tui.page import Page
@@ -38,12 +38,8 @@ class Proctor:
         review: bool = False,
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
-        self.desk, self._how_to_answer, self._review, self._clock = (
-            desk,
-            how_to_answer,
-            review,
-            clock,
-        )
+        self.desk, self._clock = desk, clock
+        self._how_to_answer, self._review = how_to_answer, review
         self.title = "cat-engine"
         self.chosen: str | None = None
         self.closed = False

@@ -4,9 +4,9 @@ import math
 
 from cat_engine.adaptive.result import CompositeScore, Result, Score, SectionScore
 from cat_engine.adaptive.session import Session
-from cat_engine.api.records import current_result
 from cat_engine.bank import Bank
 from cat_engine.errors import SessionError
+from cat_engine.store.standing import current_result
 from cat_engine.tui.page import Card, Page, Place, count, heading
 
 PRACTICE = "A practice estimate, not an official score: difficulties are predicted."

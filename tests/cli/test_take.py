@@ -125,3 +125,9 @@ def test_a_bank_with_parameters_gets_the_standard_design_and_its_norms(take, tmp
 def test_refusals_name_the_cause_and_store_nothing(take, arguments, cause):
     ran = take("A", *arguments)
     assert ran.code == 1 and cause in ran.err and not sessions()
+
+
+def test_leaving_keeps_the_options_and_leaves_no_lock_file(take, tmp_path):
+    ran = take("A", "--bank", "quiz.csv", "--review", "--plain")
+    assert f"--resume {next(iter(sessions()))} --review --plain" in ran.err
+    assert list((tmp_path / "locks").iterdir()) == []

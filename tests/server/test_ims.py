@@ -252,3 +252,14 @@ def test_a_configuration_names_no_file_and_sets_off_no_long_work(client, tmp_pat
         reply = client.post(IMS, json={"sectionConfiguration": encoded(configuration)})
         assert reply.status_code == 400 and message in reply.json()["imsx_description"], message
     assert "not base64" in client.post(IMS, json={"sectionConfiguration": "{é}"}).text
+
+
+@pytest.mark.parametrize(
+    ("item_id", "status"),
+    [("17", 400), ("a b", 400), ("ns:a", 400), ("-a", 400), ("a²", 400), ("_1.é-漢", 201)],
+)
+def test_a_section_s_item_ids_must_be_xml_names(client, item_id, status):
+    bank = {"scaling": 1, "items": [*OWN_ITEMS, {"id": item_id, "b": 0, "a": 1, "c": 0.2}]}
+    reply = client.post(IMS, json={"sectionConfiguration": encoded({**OWN, "bank": bank})})
+    assert reply.status_code == status
+    assert status == 201 or f"{item_id!r} are not XML names" in reply.json()["imsx_description"]

@@ -184,3 +184,12 @@ def test_a_fault_shows_the_caller_nothing(client, monkeypatch):
     quiet = TestClient(client.app, raise_server_exceptions=False, headers=client.headers)
     reply = quiet.get(url)
     assert reply.status_code == 500 and "key" not in reply.text
+
+
+def test_a_newcomer_s_first_requests_lead_somewhere(client):
+    assert client.get("/").url.path == "/docs"
+    session = client.post("/v1/sessions", headers={"Idempotency-Key": "no body"}).json()["session"]
+    url = f"/v1/sessions/{session}"
+    assert "get the pending item" in answer(client, url, 1, choice="A").json()["message"]
+    unnamed = client.post(f"{url}/answers", json={"choice": "A"})
+    assert unnamed.json()["message"] == "body: give either `number` or `item`"

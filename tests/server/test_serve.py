@@ -12,6 +12,7 @@ import pytest
 
 import cat_engine as cat
 from cat_engine.server import run
+from cat_engine.store import schema
 from simulations import failure_drill, services
 from tests.databases import small_bank, small_test
 from tests.server.support import SECRET, bearer, start
@@ -107,3 +108,13 @@ def test_nothing_is_lost_or_doubled_when_things_break(db, small, request):
     assert [counts[fault] for fault in failure_drill.FAULTS] == [0, 0, 0, 0]
     assert (counts["sessions"], counts["answers"], counts["database restarts"]) == (30, 210, 1)
     assert all(counts[what] for what in ("workers killed", "retries", "races", "duplicates"))
+
+
+def test_questions_without_parameters_are_served_whole(cli, launch, tmp_path):
+    (quiz := tmp_path / "quiz.csv").write_text("id,stem,option_a,option_b,key\nq,é,a,b,A", "cp1252")
+    ran = cli("serve", "--port", 0, "--db", tmp_path / "a.db", "--bank", quiz, "--encoding=cp1252")
+    assert ran.code == 0, ran.err
+    with cat.open_store(tmp_path / "a.db") as store:
+        [(key,)] = store.database.rows(schema.plans.select().with_only_columns(schema.plans.c.id))
+        plan = store.plans[key]
+    assert (plan.design.name, plan.bank["q"].stem) == ("whole-bank", "é")

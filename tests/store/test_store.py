@@ -152,10 +152,23 @@ def test_sessions_are_listed_and_filtered_across_pages(store, monkeypatch):
 
 def test_a_rescore_keeps_its_bank_and_the_first_result(store):
     session_id, corrected = sit(store, small_test(), 7), small_bank(key="B")
-    result = store.rescore(session_id, corrected)
+    result = store.load(session_id).rescore(corrected)
+    cat.rescore_sessions(store, corrected)
     *_, finished, rescored = store.load(session_id).events
     assert rescored.result == result and result.composite.theta < finished.result.composite.theta
     assert store.plans.bank(rescored.bank) == corrected
+
+
+def test_a_draft_changes_nothing_until_committed_and_loses_to_an_earlier_writer(store):
+    session_id = sit(store, small_test(), 2)
+    before, drafts = store.load(session_id).events, [store.draft(session_id) for _ in range(2)]
+    for draft in drafts:
+        draft.session.finish()
+    assert store.load(session_id).events == before
+    store.commit(drafts[0].step())
+    with pytest.raises(Conflict):
+        store.commit(drafts[1].step())
+    assert store.load(session_id).events == drafts[0].session.events
 
 
 @pytest.mark.parametrize("session_id", ["bbbbbbbbbbbb", "", "a\0b", "\udc80", "' OR 1=1 --"])

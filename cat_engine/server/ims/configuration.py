@@ -6,12 +6,12 @@ What a platform sends is never a path, and is bounded so that no request on it r
 from collections import defaultdict
 from typing import Any, Literal
 
-import numpy as np
 from pydantic import Field
 
 from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.pool import section_lengths
+from cat_engine.api.sessions import givable
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError
 from cat_engine.irt import Grid, Prior
@@ -100,16 +100,16 @@ def _bounded_plan(bank: Bank, design: Design) -> Plan:
 
 def _check_size(bank: Bank, design: Design) -> None:
     """Before any table is built."""
-    listed, pools = set(design.items or bank.ids), defaultdict[str, list[int]](list)
-    for position, item in enumerate(bank):
-        if item.scored and item.id in listed and item.section in (design.sections or bank.sections):
-            pools[item.section].append(position)
+    pools = defaultdict[str, list[str]](list)
+    for item in givable(bank, design):
+        if item.scored:
+            pools[item.section].append(item.id)
     lengths = section_lengths(design, {section: len(pool) for section, pool in pools.items()})
     _require(sum(lengths.values()) <= MAX_LENGTH, f"a length of at most {MAX_LENGTH}")
     prior = Prior(design.scoring.prior_mean, design.scoring.prior_sd)
     finest = design.composite.finest(design.scoring.prior_sd) if len(bank.sections) > 1 else 1
     for section, pool in pools.items():
-        grid = Grid.covering(bank.parameters[np.array(pool)], lengths[section], prior, finest)
+        grid = Grid.covering(bank.parameters[bank.positions(pool)], lengths[section], prior, finest)
         _require(len(grid.nodes) <= MAX_NODES, "flatter items, fewer, or a narrower prior")
 
 

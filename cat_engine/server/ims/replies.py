@@ -1,11 +1,11 @@
 """What the engine sends back, in the standard's forms."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from cat_engine.adaptive.result import Score
 from cat_engine.adaptive.session import Session
+from cat_engine.server.ims.identifiers import outcome_identifier
 
 PREFIX = "/ims/cat/v1p0"
 Json = dict[str, Any]
@@ -70,7 +70,7 @@ def _variables(session: Session) -> Iterator[tuple[str, float | bool | None]]:
 def _outcome(name: str, value: float | bool) -> Json:
     kind = "boolean" if isinstance(value, bool) else "float"
     return {
-        "identifier": re.sub(r"[^\w.-]", "_", name),
+        "identifier": outcome_identifier(name),
         "cardinality": "single",
         "baseType": kind,
         "value": [{"baseType": kind, "value": str(value).lower()}],

@@ -11,6 +11,7 @@ from cat_engine.server.access import Caller, requiring
 from cat_engine.server.bodies import LargeRoute
 from cat_engine.server.ims.configuration import plan_of
 from cat_engine.server.ims.entrants import entrant_of
+from cat_engine.server.ims.identifiers import item_identifiers, require_xml_names
 from cat_engine.server.ims.replies import PREFIX, Json, assessment_result, stage
 from cat_engine.server.ims.requests import ResultsRequest, SectionRequest, SessionRequest
 from cat_engine.server.ims.results import take_results
@@ -31,19 +32,18 @@ router = APIRouter(
 @router.post("", status_code=201)
 def create_section(caller: Configurer, body: SectionRequest) -> Json:
     store = caller.service.store
-    plan = store.plans.save(plan_of(body, caller.service))
+    plan = plan_of(body, caller.service)
+    require_xml_names(item_identifiers(plan))
     # The metadata is not used, and clients send it in forms that a reply may not take.
     sent = body.model_dump(by_alias=True, exclude={"qti_metadata"}, exclude_defaults=True)
-    return {"sectionIdentifier": store.sections.add(plan, json.dumps(sent))}
+    return {"sectionIdentifier": store.sections.add(store.plans.save(plan), json.dumps(sent))}
 
 
 @router.get("/{section}")
 def get_section(caller: Configurer, section: str) -> Json:
     found = _open_section(caller.service.store, section)
     plan = caller.service.store.plans[found.plan]
-    listed = set(plan.design.items or plan.bank.ids)
-    givable = (i for i in plan.bank if i.scored or plan.design.tryout)
-    ids = [i.id for i in givable if i.id in listed and i.section in plan.sections]
+    ids = item_identifiers(plan)
     return {"section": json.loads(found.configuration), "items": {"itemIdentifiers": ids}}
 
 
