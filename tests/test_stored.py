@@ -1,0 +1,161 @@
+"""What earlier releases saved still opens. Never change a sample: add one for each new version."""
+
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+import cat_engine as cat
+from cat_engine.store.tokens import Grant
+from tests.support import exact_eap
+
+STORED = Path(__file__).with_name("stored")
+FINGERPRINT = "4219fba134d63e87fdf1cecf2b2b2745"
+ANSWERS = [
+    ("v3", "B", False),
+    ("v2", "C", True),
+    ("v0", "A", True),
+    ("pilot", "B", False),
+    ("m3", None, False),
+    ("m2", "C", True),
+    ("m0", "B", False),
+]
+
+
+@pytest.fixture
+def test():
+    """Its design is not the samples', so a session has to bring its own."""
+    return cat.AdaptiveTest(STORED / "bank.json", cat.Design(stopping={"max_items": 1}))
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "sessions.db")) as connection:
+        connection.executescript((STORED / "sessions.sql").read_text("utf-8"))
+    with cat.open_store(tmp_path / "sessions.db") as opened:
+        yield opened
+
+
+def answers(session):
+    return [(item, answer.choice, answer.correct) for item, answer in session.answers().items()]
+
+
+def check_finished(session):
+    result = session.result()
+    verbal, math, composite = *result.sections.values(), result.composite
+    assert session.over and result.finished and answers(session) == ANSWERS
+    assert (verbal.theta, verbal.se, math.theta, math.se) == pytest.approx(
+        (-0.005353, 0.875496, -0.719478, 0.954023), abs=1e-6
+    )
+    assert (composite.theta, composite.percentile, composite.cut_chances[31]) == pytest.approx(
+        (-0.423497, 32.765224, 0.558477), abs=1e-6
+    )
+    assert composite.category == "IIIB"
+
+
+def check_mid_test(session):
+    """It is paused on a marked choice, and can be taken to its end."""
+    assert answers(session) == ANSWERS[:2] and (session.pending.id, session.marked) == ("v0", "A")
+    assert session.status() == ("verbal", 2, 4, {"section": 10 * 60 * 1.5 - 45}, True)
+    session.unpause()
+    while item := session.next_item():
+        session.answer(item.id, choice=item.key)
+    verbal = session.result().sections["verbal"]
+    assert len(session.answers()) == 7
+    assert (verbal.theta, verbal.se) == pytest.approx((-0.0054, 0.8755), abs=0.001)
+
+
+@pytest.mark.parametrize("name", ["bank.json", "bank.csv"])
+def test_a_bank(name):
+    bank = cat.load_bank(STORED / name)
+    assert (len(bank), bank.fingerprint) == (11, FINGERPRINT)
+    parameters = {"a": 1.25, "b": -0.5, "c": 0.2, "d": 0.98}
+    text = {
+        "stem": "Question 1, “verbal”?",
+        "passage": "Two\nlines.",
+        "options": ("yes", "no", "é"),
+    }
+    assert bank["v1"] == cat.Item(
+        "v1", "verbal", content="PC", key="B", seconds=30, **parameters, **text
+    )
+    assert (bank["m4"].enemy_group, bank["pilot"].scored) == ("pair", False)
+
+
+def test_a_design(test):
+    design = cat.load_design(STORED / "design.toml")
+    assert design == cat.Design(
+        name="design",
+        stopping={"max_items": 3},
+        exposure={"rule": "randomesque", "best": 2},
+        content={"proportions": {"WK": 0.67, "PC": 0.33, "AR": 0.5, "MK": 0.5}},
+        tryout={"count": 1},
+        scoring={"prior_sd": 1.25},
+        composite={"cuts": [31, 50]},
+        timing={
+            "section_minutes": {"verbal": 10, "math": 20},
+            "allow_pause": True,
+            "allow_skip": True,
+        },
+    )
+    assert test.resume((STORED / "session-finished.json").read_bytes()).plan.design == design
+
+
+def test_a_finished_session(test):
+    check_finished(test.resume((STORED / "session-finished.json").read_bytes()))
+
+
+def test_a_session_in_mid_test(test):
+    check_mid_test(test.resume((STORED / "session-mid-test.json").read_bytes()))
+
+
+def test_norms():
+    norms = cat.load_norms(STORED / "norms.json")
+    older, younger = (norms.scales(date(2004, month, 9))["theta"] for month in (4, 5))
+    assert (norms.kind, norms.reference_group) == ("theta", "a sample")
+    assert older.percentile([-1.75, 0.5, 1.75]) == pytest.approx([6.6667, 63.33335, 96.6667])
+    assert younger.percentile([-2, 0.5, 1.5]) == pytest.approx([3.125, 68.75, 90.625])
+
+
+def test_a_database_s_sessions(store):
+    finished, _, mid_test = store.sessions()
+    assert (finished.fingerprint, str(finished.started)) == (
+        FINGERPRINT,
+        "2026-05-04 12:00:00+00:00",
+    )
+    check_finished(store.load(finished.id))
+    with store.change(mid_test.id) as session:
+        check_mid_test(session)
+    assert cat.export_scores(store).select("candidate", "status", "right", "rescored").rows() == [
+        ("Finished", "finished", 3, False),
+        ("Rescored", "finished", 4, True),
+        ("Mid-test", "finished", 6, False),
+    ]
+
+
+def test_a_database_s_rescore(store, test):
+    [summary] = store.sessions(candidate="Rescored")
+    *_, issued, rescored = store.load(summary.id).events
+    corrected = store.plans.bank(rescored.bank)
+    assert corrected["v3"] == replace(test.bank["v3"], key="B")
+    items = corrected.parameters[corrected.positions(["v3", "v2", "v0"])]
+    thetas = [event.result.sections["verbal"].theta for event in (issued, rescored)]
+    assert thetas == pytest.approx([-0.0054, exact_eap(items, [1, 1, 1], sd=1.25)[0]], abs=0.001)
+    with pytest.raises(cat.InputError, match=f"{FINGERPRINT}.*{rescored.bank}"):
+        cat.export_responses(store)  # It names both keys' banks.
+
+
+def test_a_database_s_tokens_sections_and_idempotency_keys(store, test):
+    [summary] = store.sessions(over=False)
+    assert store.tokens.grant("a sample credential") == Grant("credential")
+    assert store.tokens.grant("a sample token") == Grant("candidate", summary.id)
+    assert store.sections.get("bnbdkzj2nmhp") == (
+        summary.plan,
+        '{"sectionConfiguration": "e30="}',
+        False,
+    )
+    assert store.sections.sessions("bnbdkzj2nmhp") == [summary.id]
+    again = cat.AdaptiveTest(test.bank, STORED / "design.toml").start(extended_time=1.5)
+    assert store.add(again, "Mid-test", request="Mid-test") == summary.id
