@@ -1,6 +1,7 @@
 """A cohort of one, addressed by item and section name, with its tryout items woven in."""
 
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -35,6 +36,7 @@ class Sitting:
             (seeding.section, int(after), plan.bank.items[position])
             for seeding in plan.tryouts.seedings(self.cohort.keys)
             for after, position in zip(seeding.after[0], seeding.positions[0], strict=True)
+            if position != NONE
         ]
         self.lengths = {pool.name: pool.length for pool in plan.pools}
         """The most items that each section shows, tryouts included."""
@@ -60,6 +62,10 @@ class Sitting:
     def show(self, item: Item) -> None:
         if item.scored:
             self.cohort.current[0] = self._index[item.section]
+            if self._tryouts and (enemies := self.plan.tryouts.enemies):
+                places = self.plan.bank.positions([item.id, *(t.id for *_, t in self._tryouts)])
+                cued = enemies.among(places[1:], places[None, :1])
+                self._tryouts = list(compress(self._tryouts, ~cued))
 
     def observe(self, item: Item, correct: bool) -> tuple[float, float] | tuple[None, None]:
         """Take in an answer, and return the section's estimate and its SD."""
@@ -106,7 +112,10 @@ class Sitting:
         for section, after, item in self._tryouts:
             track, current = self.cohort.tracks[section], self.cohort.current[0]
             passed = track.reason[0] != OPEN and (current == DONE or section < current)
-            if after <= track.count[0] and (section == current or passed):
+            due = section == current or passed
+            if item.id in self.plan.tryouts.waiting:
+                due = current == DONE if self.plan.design.interleave else passed
+            if due and after <= track.count[0]:
                 return None if current != DONE and self._within_set(current) else item
         return None
 

@@ -1,14 +1,17 @@
 """Where the unscored items go. They never enter the cohort, so they cannot touch a score."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
 
 from cat_engine import draws
+from cat_engine.adaptive.content.tryouts import Enemies
 from cat_engine.adaptive.design import Design
+from cat_engine.adaptive.rules import NONE
 from cat_engine.arrays import Ints, Keys
 from cat_engine.bank import Bank
-from cat_engine.errors import InputError
+from cat_engine.errors import InputError, listing
 
 
 class Seeding(NamedTuple):
@@ -18,19 +21,32 @@ class Seeding(NamedTuple):
     after: Ints
     """How many scored items come first. A section that stops sooner leaves the item out."""
     positions: Ints
-    """The items' positions in the bank."""
+    """The items' positions in the bank. NONE where an enemy tryout was drawn first."""
 
 
 class Tryouts:
     def __init__(
         self, bank: Bank, design: Design, members: dict[str, list[int]], lengths: dict[str, int]
     ) -> None:
+        self.enemies: Enemies | None = None
+        self.waiting: set[str] = set()
+        """The tryouts that have a scored enemy, and so come after their section's scored items."""
         self._in_order = design.selection.name == "in_order"
         self._sections: list[tuple[int, Ints, Ints, int]] = []
-        if design.tryout is None:
+        if design.tryout is None or all(item.scored for item in bank):
             return
+        self.enemies = Enemies(bank, design.content, list(members.values()))
+        self.waiting = {bank.ids[p] for p in np.flatnonzero(self.enemies.last_section >= 0)}
         for section, (name, positions) in enumerate(members.items()):
             places = np.flatnonzero([not bank.items[p].scored for p in positions])
+            if not design.interleave:
+                late = self.enemies.last_section[positions][places] > section
+                if ids := listing(bank.ids[positions[place]] for place in places[late]):
+                    warnings.warn(
+                        f"a tryout with a scored enemy in a later section is never given: {ids}",
+                        stacklevel=2,
+                    )
+                places = places[~late]
             if not len(places):
                 continue
             items = np.array(positions)[places]
@@ -52,11 +68,18 @@ class Tryouts:
     def seedings(self, keys: Keys) -> list[Seeding]:
         """Each examinee's items and places, every one as likely as any other."""
         seedings = []
+        drawn = np.empty((len(keys), 0), np.intp)
         for section, items, places, count in self._sections:
             chosen = _sample(keys, items, count, 2 * section)
             at = np.sort(_sample(keys, places, count, 2 * section + 1), axis=1)
-            given = np.sort(chosen, axis=1) if self._in_order else chosen
-            seedings.append(Seeding(section, places[at] - np.arange(count), items[given]))
+            given = items[chosen]
+            if self.enemies:
+                for column in given.T:
+                    column[self.enemies.among(column, drawn)] = NONE
+                    drawn = np.column_stack([drawn, column])
+            if self._in_order:
+                given = np.take_along_axis(given, chosen.argsort(axis=1), axis=1)
+            seedings.append(Seeding(section, places[at] - np.arange(count), given))
         return seedings
 
 

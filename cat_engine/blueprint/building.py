@@ -65,6 +65,20 @@ def named_items(items: Items, columns: Columns) -> Bools:
     return mask
 
 
+def enemy_groups(blueprint: Blueprint, columns: Columns, positions: Ints) -> list[tuple[str, Ints]]:
+    """The bank's groups and the blueprint's: each one's name, and its places in `positions`."""
+    members: dict[str, list[int]] = {}
+    for place, position in enumerate(positions.tolist()):
+        if group := columns.bank.items[position].enemy_group:
+            members.setdefault(group, []).append(place)
+    groups = [(BANK_ENEMIES, np.array(places)) for places in members.values()]
+    groups += [
+        (f"enemies {_words(items)}", np.flatnonzero(named_items(items, columns)[positions]))
+        for items in blueprint.enemies
+    ]
+    return [(name, places) for name, places in groups if len(places) > 1]
+
+
 class _Builder:
     def __init__(self, bank: Bank, pools: Mapping[str, Ints]) -> None:
         self.bank, self.columns, self.names = bank, Columns(bank), list(pools)
@@ -85,16 +99,8 @@ class _Builder:
         return max(1, groups + int(left.sum()))
 
     def enemies(self, blueprint: Blueprint) -> Iterator[Constraint]:
-        groups: dict[str, list[int]] = {}
-        for column, position in enumerate(self.positions.tolist()):
-            if group := self.bank.items[position].enemy_group:
-                groups.setdefault(group, []).append(column)
-        for members in groups.values():
-            if len(members) > 1:
-                yield Constraint(BANK_ENEMIES, "enemies", np.array(members), 0, 1)
-        for items in blueprint.enemies:
-            if len(columns := self._named(items)) > 1:
-                yield Constraint(f"enemies {_words(items)}", "enemies", columns, 0, 1)
+        for name, columns in enemy_groups(blueprint, self.columns, self.positions):
+            yield Constraint(name, "enemies", columns, 0, 1)
 
     def excluded(self, items: Items) -> Iterator[Constraint]:
         if items:

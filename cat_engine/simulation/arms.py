@@ -107,7 +107,7 @@ class AdaptiveArm:
         tracks = [cohort.tracks[section] for section in plan.scored]
         given = [np.append(track.pool.positions, NONE).take(track.given) for track in tracks]
         signs = [2 * track.right.view(np.int8) - (track.given != NONE) for track in tracks]
-        tryouts, answers = self._tryouts(cohort, block)
+        tryouts, answers = self._tryouts(cohort, block, given)
         return Sat(
             scores.theta,
             scores.se,
@@ -121,11 +121,14 @@ class AdaptiveArm:
             [*signs, answers],
         )
 
-    def _tryouts(self, cohort: Cohort, block: Block) -> tuple[Ints, Ints]:
+    def _tryouts(self, cohort: Cohort, block: Block, scored: list[Ints]) -> tuple[Ints, Ints]:
         given: list[Ints] = [np.empty((cohort.size, 0), np.intp)]
         signs: list[Ints] = [np.empty((cohort.size, 0), np.int8)]
         for section, after, positions in self.plan.tryouts.seedings(block.keys):
-            reached = after <= cohort.tracks[section].count[:, None]
+            reached = (after <= cohort.tracks[section].count[:, None]) & (positions != NONE)
+            if enemies := self.plan.tryouts.enemies:
+                shown = np.hstack(scored)
+                reached &= ~np.column_stack([enemies.among(item, shown) for item in positions.T])
             given.append(np.where(reached, positions, NONE))
             signs.append(block.answers(positions, self._in_bank[section]) * reached)
         return np.hstack(given), np.hstack(signs)
