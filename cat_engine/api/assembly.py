@@ -15,14 +15,13 @@ from cat_engine.formats.files import PathLike, check_output, replacing, split_sh
 from cat_engine.formats.forms import read_forms
 from cat_engine.formats.writing import check_table_output, write_table
 from cat_engine.forms import NAMED, EstRecipe, FixedRecipe, Form, ListRecipe, ParallelRecipe
-from cat_engine.forms.est import target_thetas
+from cat_engine.forms.est import CUTS, target_thetas
 from cat_engine.forms.tables import Forms, pick
 from cat_engine.scales.composite import Composite
 from cat_engine.spec import explained
 
 FormSource: TypeAlias = Form | FixedRecipe | EstRecipe | ListRecipe | PathLike | Iterable[str]
 
-_CUTS = (31.0, 50.0)
 _METHODS: dict[str, type[EstRecipe | FixedRecipe | ParallelRecipe]] = {
     "est": EstRecipe,
     "fixed": FixedRecipe,
@@ -92,7 +91,7 @@ def assemble(
         settings, composite = _from_design(bank, design, settings)
     with explained("assemble"):
         composite = composite.but(
-            cuts=tuple(percentiles or composite.cuts or _CUTS),
+            cuts=tuple(percentiles or composite.cuts or CUTS),
             correlation=composite.correlation if correlation is None else correlation,
         )
     labels, thetas = [f"{cut:g}" for cut in composite.cuts], target_thetas(composite.cuts).tolist()

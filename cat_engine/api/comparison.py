@@ -10,12 +10,13 @@ from cat_engine.adaptive.fitting import Progress
 from cat_engine.api.assembly import load_form
 from cat_engine.api.banks import BankSource, load_bank
 from cat_engine.api.designs import read_toml
-from cat_engine.api.simulation import CUTS, people_of, resolved, within
+from cat_engine.api.simulation import people_of, resolved, within
 from cat_engine.api.study import Study, beside, study_from
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError, listing
 from cat_engine.formats.reading import is_path
 from cat_engine.forms import NAMED, Form, ListRecipe
+from cat_engine.forms.est import CUTS
 from cat_engine.scales.composite import Composite
 from cat_engine.simulation.arms import AdaptiveArm, Arm, FormArm
 from cat_engine.simulation.comparison import Comparison, Condition, distinct

@@ -17,6 +17,7 @@ from cat_engine.arrays import Floats
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError
 from cat_engine.forms import Form
+from cat_engine.forms.est import CUTS
 from cat_engine.irt import Parameters, Prior
 from cat_engine.scales.composite import Composite
 from cat_engine.simulation.arms import AdaptiveArm, Arm, FormArm
@@ -36,8 +37,6 @@ if TYPE_CHECKING:
     from cat_engine.api.responses import ResponseSource
 
 EXAMINEES = 10_000
-CUTS = (31.0, 50.0)
-"""The percentiles at which forms are judged, unless a design or a study names others."""
 
 
 def simulate(

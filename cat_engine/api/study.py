@@ -112,6 +112,8 @@ def load_rules(path: Path) -> None:
 
 def study_from(settings: dict[str, Any], source: str) -> Study:
     """`designs` may hold names, files and tables. A table with a `base` changes that design."""
+    if "rules" in settings:
+        raise InputError(f"{source}: a study never runs code; give your file with --rules")
     entries = settings.get("designs", DESIGNS)
     if not isinstance(entries, list | tuple):
         raise InputError(f"{source}: designs must be a list")

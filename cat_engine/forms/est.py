@@ -25,6 +25,9 @@ from cat_engine.scales.composite import Percentile
 from cat_engine.scales.percentiles import score_at
 from cat_engine.spec import Spec
 
+CUTS = (31.0, 50.0)
+"""The percentiles at which forms are aimed and judged, unless others are named."""
+
 Pair = tuple[int, int]
 """The positions of an item of form A and of its partner on form B."""
 
@@ -47,7 +50,7 @@ class EstRecipe(Spec):
     """In place of `counts`: shared among the sections as the default is."""
     strands: tuple[str, ...] = ()
     """Those that may be used. By default all, but for PC in a section that has WK."""
-    percentiles: tuple[Percentile, ...] = Field(default=(31, 50), min_length=1, max_length=20)
+    percentiles: tuple[Percentile, ...] = Field(default=CUTS, min_length=1, max_length=20)
     overlength: bool = False
     """About half as long again as the final forms, which they contain."""
     seed: int = Field(default=0, ge=0, lt=2**64)

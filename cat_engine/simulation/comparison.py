@@ -49,7 +49,9 @@ class Condition:
             and "An EST is a short form, made to screen people at a pass mark.",
             forms and designs and f"Adaptive designs: {designs}.",
             forms and "Scored by: EAP weighs which items were right, not only how many.",
-            "Reliability: how closely scores follow true ability (r²); 1 is perfect.",
+            "RMSE: the typical distance of a score from true ability; 0 is perfect."
+            if "RMSE" in self.table()[0]
+            else "Reliability: how closely scores follow true ability (r²); 1 is perfect.",
             cuts and "Wrong: people wrongly passed or failed by a pass mark at that percentile.",
             "Top item: the share who are given the most used item; lower is more secure.",
         ]

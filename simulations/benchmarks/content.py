@@ -51,7 +51,7 @@ def accuracy(bank, content, given, estimates):
 def ours(bank, content, length, examinees):
     """Seconds an examinee, with the design's set-up, and the accuracy."""
     design = cat.Design(content=content, stopping={"max_items": length})
-    seconds, result = timed(lambda: run(Plan(bank, design), examinees))
+    seconds, result = timed(lambda: run(Plan(bank, design), examinees), 1)
     return seconds / examinees, accuracy(bank, content, *result)
 
 
@@ -66,19 +66,19 @@ def mirt_shadow(bank, length, examinees, **constraints):
         max_items=length,
         n_quadpts=61,
     )
-    return timed(lambda: engine.run_batch_simulation(abilities(examinees)))[0] / examinees
+    return timed(lambda: engine.run_batch_simulation(abilities(examinees)), 1)[0] / examinees
 
 
 def shadow_rows():
     from mirt.cat import ContentArea, ContentBlueprint
 
-    for size, examinees in ((300, 5), (3000, 1)):
+    for size, examinees in ((300, 4), (3000, 1)):
         bank = with_strands(random_bank(size), 10)
         areas = [ContentArea(f"s{k}", set(range(k, size, 10)), 2, 4) for k in range(10)]
         peer = mirt_shadow(bank, 30, examinees, blueprint=ContentBlueprint(areas))
         counts = [{"where": {"content": f"s{k}"}, "min": 2, "max": 4} for k in range(10)]
         job = f"30 of {size:,} items, ten strands"
-        seconds, notes = ours(bank, {"counts": counts, "method": "shadow"}, 30, 200)
+        seconds, notes = ours(bank, {"counts": counts, "method": "shadow"}, 30, 100)
         yield Row(f"Shadow test on HiGHS, {job}", seconds, "mirt", peer, notes)
         seconds, notes = ours(bank, {"counts": counts}, 30, 20_000)
         yield Row(f"The same by counting, as by default, {job}", seconds, "mirt", peer, notes)
@@ -96,7 +96,7 @@ def time_row():
     return Row("Shadow test, 20 of 300 items, a tight time budget", seconds, "mirt", peer, notes)
 
 
-def operational_row(size, examinees=40_000):
+def operational_row(size, examinees=20_000):
     bank = with_strands(random_bank(size), 4, enemies=True)
     shares = {"s0": 0.4, "s1": 0.3, "s2": 0.2, "s3": 0.1}
     content = {"proportions": [{"section": "main", "shares": shares}]}

@@ -51,7 +51,8 @@ def command(*arguments):
 
 def on_two_cores(job, bank, design, people):
     (one, first), (two, second) = (
-        timed(lambda n=n: cat.simulate(bank, design, examinees=people, workers=n)) for n in (1, 2)
+        timed(lambda n=n: cat.simulate(bank, design, examinees=people, workers=n), 1)
+        for n in (1, 2)
     )
     same = "identical" if first.frame().equals(second.frame()) else "DIFFERENT"
     return Row(f"{job}, two workers", two, "one worker", one, f"{people / two:,.0f}/s; {same}")
@@ -64,7 +65,6 @@ def rows():
         floor, _ = timed(lambda n=people: bare_engine(bank, plain, n))
         note = f"RMSE {run.metrics['rmse']:.3f}"
         yield Row(f"simulate {people:,}, one worker", ours, "the engine alone", floor, note)
-    yield on_two_cores("simulate 200,000", bank, plain, 200_000)
     shadow = cat.Design(sections=["math"], **PLAIN, content={"test_seconds": 1100})
     yield on_two_cores("2,000 shadow tests", "asvab-like", shadow, 2000)
 
@@ -75,12 +75,12 @@ def rows():
         job = f"`compare` on {Path(name).stem}, first run"
         yield Row(job, seconds, "importing its libraries", floor, f"{memory} MB")
 
-    small, _ = command("simulate", "--examinees", 100_000)
     with tempfile.TemporaryDirectory() as folder:
-        for name, out in (("", ()), (" with --out", ("--out", Path(folder) / "out.csv"))):
-            seconds, memory = command("simulate", "--examinees", 1_000_000, *out)
-            job = f"`simulate` a million{name}"
-            yield Row(job, seconds, "ten runs of 100,000", 10 * small, f"{memory} MB")
+        run = "simulate", "--out", Path(folder) / "out.csv", "--examinees"
+        (small, _), (seconds, memory) = command(*run, 100_000), command(*run, 1_000_000)
+    yield Row(
+        "`simulate --out`, a million", seconds, "ten runs of 100,000", 10 * small, f"{memory} MB"
+    )
 
     running, comparison = timed(cat.compare, 1)
     drawing, html = timed(lambda: study_page(comparison), 1)
