@@ -51,6 +51,9 @@ def load_responses(
     """
     sheet = load_sheet(source, None if bank is None else load_bank(bank), reading)
     found: dict[str, Any] = {}
+    for name in ("signs", "choices"):  # Analyses go through them person by person.
+        if isinstance(cells := getattr(sheet.responses, name), np.ndarray) and np.isfortran(cells):
+            found[name] = np.ascontiguousarray(cells)
     if (ids := person_ids(sheet)) is not None:
         found["ids"] = ids.to_numpy()
     if groups := person_column(sheet, "groups", reading.get("groups")):

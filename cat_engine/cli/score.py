@@ -31,7 +31,7 @@ def score(
     scaling: ScalingOption = None,
     estimator: Annotated[
         Literal["eap", "map", "ml", "wle"] | None,
-        Option(help="How θ is estimated.", show_default="eap"),
+        Option(help="How θ is estimated.", show_default="eap", case_sensitive=False),
     ] = None,
     prior: Annotated[
         tuple[str, str] | None,

@@ -121,12 +121,15 @@ class _Reader:
 
     def frame(self, block: str, small: set[str]) -> pl.DataFrame:
         """The rows that start in this block. The columns in `small` may come as integers."""
-        block = block if self.text_follows() else block.rstrip("\n")
+        if not self.text_follows():  # A table copied from Markdown ends with a fence.
+            block = block.rstrip("\n").removesuffix("\n```")
         if self.separator == _SPACE:
             block = _single_spaced(block)
-        if block.count("\n") * self.width > max(_BATCH_CELLS, 8 * len(block)):
+        # The first line fixes the width, and keeps Polars from taking the text for an archive.
+        data = (self.separator * (self.width - 1) + "\n" + block).encode()
+        if count_lines(data) * self.width > max(_BATCH_CELLS, 8 * len(block)):
             raise InputError(f"{self.name}: most rows from {self.row} on lack most of their cells")
-        frame = self._quickly(block, small)
+        frame = self._quickly(data, small)
         frame = self._slowly(block) if frame is None else frame
         if self.separator == _SPACE:  # Nothing shows which cell such a row lacks.
             first, last = (frame[:, n].cast(pl.String).fill_null("") != "" for n in (0, -1))
@@ -141,10 +144,8 @@ class _Reader:
         self.text.seek(place)
         return follows
 
-    def _quickly(self, block: str, small: set[str]) -> pl.DataFrame | None:
-        # The first line fixes the width, and keeps Polars from taking the text for an archive.
-        data = (self.separator * (self.width - 1) + "\n" + block).encode()
-        if '"' in block and not _tidy_quotes(data, self.separator):
+    def _quickly(self, data: bytes, small: set[str]) -> pl.DataFrame | None:
+        if b'"' in data and not _tidy_quotes(data, self.separator):
             return None
         for integers in (small, set()) if small else (small,):
             names = (str(n) for n in range(1, self.width + 1))
@@ -178,6 +179,11 @@ class _Reader:
                 f"a cell with {self.separator!r} in it needs quotes"
             )
         return cells[: self.width] + [""] * (self.width - len(cells))
+
+
+def count_lines(data: bytes) -> int:
+    """Several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
 def _single_spaced(block: str) -> str:

@@ -7,11 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, BinaryIO, TypeVar
 
-import numpy as np
 import polars as pl
 
 from cat_engine.errors import InputError
-from cat_engine.formats.delimited import Codes, read_delimited
+from cat_engine.formats.delimited import Codes, count_lines, read_delimited
 from cat_engine.formats.files import MAX_TEXT_BYTES, PathLike, decoded, open_binary, split_sheet
 from cat_engine.formats.header import HEAD_ROWS, refuse_summary
 from cat_engine.formats.records import from_python, read_json
@@ -108,7 +107,9 @@ def _parse(
     elif magic == b"PAR1" and stream.seek(-4, os.SEEK_END) and stream.read() == magic:
         yield _read_parquet(stream, name)
     else:
-        at_least = _lines(stream) - HEAD_ROWS
+        stream.seek(0)
+        at_least = sum(map(count_lines, iter(lambda: stream.read(2**18), b""))) - HEAD_ROWS
+        stream.seek(0)
         with decoded(stream, name, encoding) as text:
             start_of_text = text.tell()
             is_json = _JSON.match(text.read(1000)) or name.lower().endswith((".json", ".jsonl"))
@@ -121,14 +122,6 @@ def _parse(
                 raise InputError(f"{name} is past the limit of {MAX_TEXT_BYTES >> 20} MB for JSON")
             else:
                 yield read_json(text.read(), name)
-
-
-def _lines(stream: BinaryIO) -> int:
-    stream.seek(0)
-    blocks = (np.frombuffer(block, np.uint8) for block in iter(lambda: stream.read(2**18), b""))
-    count = sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
-    stream.seek(0)
-    return count
 
 
 def _read_parquet(stream: BinaryIO, name: str) -> Table:

@@ -82,7 +82,7 @@ class Rules:
 
 class Sheet(NamedTuple):
     responses: Responses
-    """Only the items and the answers."""
+    """Only the items and the answers, which lie column by column as they were read."""
     people: Table
     """A row for each person, with the columns that describe them."""
     roles: dict[str, str]
@@ -124,7 +124,7 @@ def _wide(tables: Iterable[Table], first: Table, rules: Rules, from_file: bool) 
         filled = table if keep_empty else table.without_empty_rows()
         if len(filled) < len(table) and "id" not in roles and rules.blank:
             warnings.warn(f"{table.name} has empty rows, which count as nobody", stacklevel=2)
-        codes = np.ascontiguousarray(marker.codes(filled, kept))
+        codes = marker.codes(filled, kept)
         marked.append(signs(codes, right))
         if rules.blank == "wrong" and "id" in roles:  # It may be a note under the table.
             message = "{} answered nothing, so every item counts as wrong"

@@ -95,7 +95,7 @@ class Scoring:
         columns = np.flatnonzero(np.isin(positions, held))
         signs: Any = responses.signs
         if len(columns) < len(positions):
-            signs = signs.take(columns, 1) if isinstance(signs, np.ndarray) else signs[:, columns]
+            signs = signs[:, columns]
         if isinstance(signs, np.ndarray):
             return self.bank.parameters[positions[columns]], signs
         # Which items a long table names depends on who is in it, and the grid must not.

@@ -28,7 +28,7 @@ def test_a_short_table_json_and_a_file_agree(cli, files):
 
 
 def test_a_prior_may_have_a_negative_mean(cli, files):
-    printed = json.loads(cli("score", *files, "--prior", -1, 2, "--estimator", "map", "--json").out)
+    printed = json.loads(cli("score", *files, "--prior", -1, 2, "--estimator", "MAP", "--json").out)
     bank, options = cat.load_bank("bank.csv", 1), {"key": "key.csv", "omitted": "X"}
     scores = cat.score("answers.csv", bank, prior=cat.Prior(-1, 2), estimator="map", **options)
     assert printed == scores.to_dicts()

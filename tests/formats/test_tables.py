@@ -41,6 +41,7 @@ def assert_clean(table):
 
 VARIANTS = {
     "semicolons": SEMICOLONS,
+    "fenced": f"```csv\n{CLEAN}```\n",
     "sep line": "sep=;\n" + SEMICOLONS,
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
