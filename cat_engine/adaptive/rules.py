@@ -42,7 +42,7 @@ class Selector(Rule):
     """Ranks a section's items for each examinee."""
 
     def merit(self, step: "Step") -> Floats:
-        """(examinees, items), or anything that broadcasts to it. Higher is better."""
+        """(examinees, items), or (items,) if it is the same for all. Higher is better."""
         raise NotImplementedError(f"{self.name} needs a merit method")
 
     def best(self, step: "Step", count: int = 1) -> Ints:
@@ -83,7 +83,13 @@ def top(merit: Callable[["Step"], Floats], step: "Step", count: int) -> Ints:
         _ = step.theta  # Once for all the chunks.
         chunks = (step.subset(slice(start, start + size)) for start in range(0, len(step), size))
         return np.concatenate([top(merit, chunk, count) for chunk in chunks])
-    values = np.where(step.eligible, merit(step), _WORST)
+    eligible, merits = step.eligible, merit(step)
+    if np.shape(merits) not in (eligible.shape, eligible.shape[1:], (1, len(step.ids))):
+        raise InputError(
+            f"a selection rule must give a merit for each examinee and item, in the shape "
+            f"{eligible.shape}, not {np.shape(merits)}; `step.theta[:, None]` is a column"
+        )
+    values = np.where(eligible, merits, _WORST)
     people, items = values.shape
     starts, best = np.arange(0, values.size, items), np.empty((count, people), np.intp)
     for rank in range(count):

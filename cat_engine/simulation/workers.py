@@ -27,7 +27,8 @@ B = TypeVar("B")
 R = TypeVar("R")
 MAX_WORKERS = 1024
 CONNECT_SECONDS = 10
-_START_SECONDS = 0.5  # About what a new process needs before it can help.
+_SAMPLE_SECONDS = 0.05
+_START_SECONDS = 0.7  # The work left that repays starting a process.
 _QUEUED = 3  # Blocks for each process, so that none waits while this one is busy.
 
 
@@ -49,12 +50,14 @@ def on_cores(
     them blocks once they are ready, so a short job never waits for them.
     """
     waiting: deque[tuple[Future[R], Callable[[], R]]] = deque()
-    started, packed = time.perf_counter(), lru_cache(maxsize=1)(cloudpickle.dumps)
+    packed = lru_cache(maxsize=1)(cloudpickle.dumps)
     executor, ready = None, list[Future[None]]()
     with one_blas_thread(), ExitStack() as stack:
         for done, (job, block) in enumerate(tasks):
-            if executor is None and done:
-                left = (time.perf_counter() - started) * (count - done) / done
+            if done <= 1:
+                started = time.perf_counter()  # The first block also builds tables.
+            elif executor is None and (spent := time.perf_counter() - started) > _SAMPLE_SECONDS:
+                left = spent * (count - done) / (done - 1)
                 if others := min(workers - 1, int(left / _START_SECONDS)):
                     executor = stack.enter_context(_processes(others))
                     ready = [executor.submit(_load, work.__module__) for _ in range(others)]

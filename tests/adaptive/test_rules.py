@@ -261,3 +261,12 @@ def test_a_rule_that_gives_nan_is_an_error_not_a_choice():
 
     with pytest.raises(InputError, match="NaN"):
         make_test(selection=Broken()).start().next_item()
+
+
+def test_a_merit_of_the_wrong_shape_is_explained():
+    class PerPerson(cat.Selector):
+        def merit(self, step):
+            return step.theta
+
+    with pytest.raises(InputError, match=r"shape \(1, 120\), not \(1,\)"):
+        make_test(selection=PerPerson()).start().next_item()
