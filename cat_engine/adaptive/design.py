@@ -59,7 +59,7 @@ class Stopping(Spec):
 
 
 class Scoring(Spec):
-    estimator: Estimator = "eap"
+    estimator: Annotated[Estimator, BeforeValidator(lambda name: str(name).lower())] = "eap"
     """For the final score. Between items it is always EAP."""
     prior_mean: float = Field(default=0.0, ge=-10, le=10)
     prior_sd: float = Field(default=1.0, ge=0.01, le=1000)

@@ -14,9 +14,8 @@ from cat_engine.blueprint.building import named_items
 from cat_engine.blueprint.conditions import Columns
 from cat_engine.errors import InputError, listing, unknown
 from cat_engine.irt import Prior
-from cat_engine.scales.composite import Joint
+from cat_engine.scales.composite import MAX_SECTIONS, Joint
 
-MAX_SECTIONS = 100
 OPEN, LENGTH, EXHAUSTED, TIME, QUIT = range(5)
 _REASONS = ("", "max_items", "exhausted", "time", "quit")
 

@@ -17,15 +17,13 @@ from cat_engine.formats.responses import Sheet
 from cat_engine.formats.spellings import DateOrder
 from cat_engine.irt import Estimator, Prior
 from cat_engine.responses import Responses
-from cat_engine.scales.composite import Composite
+from cat_engine.scales.composite import MAX_SECTIONS, Composite
 from cat_engine.scales.norms import Norms
 from cat_engine.scales.percentiles import percentile
 from cat_engine.scales.scoring import Scores, Scoring
 
 if TYPE_CHECKING:
     from cat_engine.forms import Form
-
-MAX_SECTIONS = 100
 
 Columns = dict[str, dict[str, Any]]
 """What is reported, by section and `composite`."""

@@ -1,5 +1,7 @@
 """The entry point. It loads only the subcommand that was asked for."""
 
+import atexit
+import gc
 import sys
 import warnings
 from importlib import import_module
@@ -55,6 +57,9 @@ def _root(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Imports make many objects and no garbage, and the system frees them faster at the end.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):  # A Windows pipe could not otherwise carry θ.
             stream.reconfigure(encoding="utf-8", errors="replace")

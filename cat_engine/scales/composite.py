@@ -17,6 +17,8 @@ from cat_engine.errors import InputError, listing
 from cat_engine.scales.percentiles import normal_cdf, score_at
 from cat_engine.spec import Spec
 
+MAX_SECTIONS = 100
+
 _BLOCK = 256  # people whose sums over g stay in a core's cache
 _MAX_PLANE = 250_000
 

@@ -1,5 +1,6 @@
 """Percentiles in a normal population, and the categories that they fall in."""
 
+import math
 from statistics import NormalDist
 
 import numpy as np
@@ -22,7 +23,9 @@ def normal_cdf(z: ArrayLike) -> Floats:
 
 def percentile(score: ArrayLike, sd: float = 1.0) -> Floats:
     """The percent of a normal population, with mean 0, that lies below a score."""
-    return 100 * normal_cdf(np.asarray(score) / sd)
+    z = np.asarray(score, float) / (-sd * math.sqrt(2))
+    # For up to millions of scores, this is quicker than loading SciPy for `normal_cdf`.
+    return 50 * np.fromiter(map(math.erfc, z.ravel().tolist()), float, z.size).reshape(z.shape)
 
 
 def score_at(percent: float, sd: float = 1.0) -> float:

@@ -142,3 +142,8 @@ def test_norms_by_age():
 def test_tryout_items_alone_cannot_be_scored():
     with pytest.raises(cat.InputError, match="none of the answers is to a scored item"):
         cat.score({"t0": [1]}, TWO)
+
+
+def test_a_design_may_name_its_estimator_in_capitals(tmp_path):
+    (tmp_path / "d.toml").write_text('[stopping]\nmax_items = 2\n[scoring]\nestimator = "WLE"\n')
+    assert cat.load_design(tmp_path / "d.toml").scoring.estimator == "wle"
