@@ -140,6 +140,6 @@ def new(
     say(
         f"Wrote {file}. Type over its examples, a row for each question. Then:\n"
         f"  cat-engine bank check {name}\n"
-        f"  cat-engine take --bank {name} --design whole-bank\n"
+        f"  cat-engine take --bank {name}\n"
         "Once enough people have answered, `cat-engine calibrate` makes it an adaptive bank."
     )
