@@ -44,7 +44,7 @@ def against_mirt(bank, people):
     )
     job = f"3PL calibration, {people:,} × {len(bank)}"
     yield Row(job, ours, "mirt, 61 nodes", theirs, note)
-    everything, result = timed(lambda: cat.calibrate(right).summary())
+    everything, result = timed(lambda: cat.calibrate(right).summary(), 1)
     errors = np.array([[item[f"se_{k}"] for k in "abc"] for item in result["items"]])
     note = "RMS standard errors: " + ", ".join(f"{rmse(se, 0):.3f}" for se in errors.T)
     yield Row(
@@ -105,7 +105,7 @@ def command(bank, people):
         def run(*arguments):
             return subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
-        ours, _ = timed(lambda: run("-m", "cat_engine", "calibrate", path))
+        ours, _ = timed(lambda: run("-m", "cat_engine", "calibrate", path), 1)
         floor, _ = timed(lambda: run("-c", f"import numpy, polars; polars.read_csv({str(path)!r})"))
     return Row(f"`calibrate`, {people:,} × {len(bank)}", ours, "Python reads the file", floor)
 

@@ -19,7 +19,7 @@ from simulations.benchmarks.harness import Row, mirt_model, random_bank, timed
 
 def rows():
     yield _tetrachorics()
-    for people in (1_000, 11_000, 44_000):
+    for people in (1_000, 11_000):
         yield _dimensions(people)
     for items in (36, 3_000):
         yield _link(items)

@@ -94,13 +94,7 @@ def _row_by_row(likelihood: Likelihood, point: Point, free: Bools) -> Floats:
     """For many items, which hang together almost only through the scale: each row's own
     information, as the cross-product of people's scores, and then the scale's uncertainty."""
     sample = likelihood.sample
-    logs, scores = likelihood.tables(point.rows, point.nodes)
-    products = np.zeros((len(logs), 3, 3))
-    for people, posterior in _posteriors(likelihood, logs):
-        for event, members in _members(sample.responses.signs[people]):
-            own = posterior[members] @ scores[event]
-            products[event] += (own.T * sample.mass[people][members]) @ own
-    own = likelihood.by_row(products)
+    own = likelihood.by_row(sample.score_products(*likelihood.tables(point.rows, point.nodes)))
     own[sample.items :] = point.information[sample.items :]
     alone = free & likelihood.free
     blocks = np.linalg.pinv(masked(own + likelihood.belief.precision, alone), hermitian=True)
@@ -116,23 +110,3 @@ def _scale_uncertainty(likelihood: Likelihood, point: Point, step: float = 0.1) 
     observed = np.tensordot(moves, point.gradient - after, ([1, 2], [1, 2])) / step
     sizes, axes = np.linalg.eigh((observed + observed.T) / 2)
     return np.tensordot((axes / np.sqrt(sizes.clip(0.01))).T, moves, 1)
-
-
-def _posteriors(likelihood: Likelihood, logs: Floats) -> Iterator[tuple[slice, Floats]]:
-    """Posteriors in batches large enough to give each item many people."""
-    people = len(likelihood.sample.mass)
-    waiting: list[Floats] = []
-    start = 0
-    for (rows, _), posterior, _ in likelihood.sample.posteriors(logs):
-        waiting.append(np.ascontiguousarray(posterior))
-        if (rows.stop - start) * logs.shape[1] > 4e6 or rows.stop == people:
-            yield slice(start, rows.stop), np.vstack(waiting)
-            waiting, start = [], rows.stop
-
-
-def _members(signs: Any) -> Iterator[tuple[int, Any]]:
-    """Each answer's event, with the people who gave it."""
-    from scipy.sparse import csc_array, hstack
-
-    events: Any = hstack([csc_array(signs > 0), csc_array(signs < 0)], format="csc")
-    return enumerate(np.split(events.indices, events.indptr[1:-1]))

@@ -45,7 +45,7 @@ class Section:
         """None if nothing could be fitted."""
         from cat_engine.analysis.diagnostics import Diagnostics
 
-        return self.fit.solution and Diagnostics(self.fit)
+        return Diagnostics(self.fit) if self.fit.solution else None
 
     @cached_property
     def flags(self) -> "list[Flag]":
@@ -129,7 +129,8 @@ def calibrate_bank(responses: Responses, bank: Bank | None, settings: Settings) 
     fits = fit_together(
         list(parts.values()), partial(fit_section, bank, settings), settings.progress
     )
-    sections, changed = {}, {}
+    sections = {}
+    changed: dict[str, Item] = {}
     for name, found in zip(parts, fits, strict=True):
         sections[name] = section = Section(name, found, describe_scale(found, bank))
         changed |= calibrated_items(found, bank, settings.standard_errors)

@@ -8,6 +8,7 @@ its normal curve into each person's own.
 """
 
 from collections.abc import Iterator
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from cat_engine.responses import Responses
 MAX_GROUPS = 200
 _SPARSE_BELOW = 0.1  # the share of cells answered at which sparse products overtake dense ones
 _DENSE_CELLS = 40_000  # of a block that stays in a core's cache
-_SPARSE_ROWS = 4096
+_SPARSE_ROWS = 2048
 
 
 class Context(NamedTuple):
@@ -58,9 +59,9 @@ class Sample:
             right, wrong, groups = np.split(logs, [self.items, 2 * self.items])
             logs = np.vstack([right - wrong, groups + wrong.sum(axis=0)])
         for rows, stored in self._blocks:
-            events = stored.astype(np.float64)
-            # NumPy reduces across the nodes fastest when each node's people lie together.
-            table = np.asfortranarray(events @ logs) if self.sparse else (logs.T @ events.T).T
+            events = stored.astype(np.float64, copy=False)
+            # Each product leaves the posteriors in the order that suits the next one.
+            table = events @ logs if self.sparse else (logs.T @ events.T).T
             peak = table.max(axis=1, keepdims=True)
             table -= peak
             np.exp(np.maximum(table, -300.0, out=table), out=table)  # subnormals are slow
@@ -78,9 +79,47 @@ class Sample:
             total += float(self.mass[rows] @ log_likelihood)
         return self.every_event(counts), total
 
+    def who_saw(self, items: Ints) -> "Sample":
+        """For E-steps alone: the part of a sparse sample that answered any of these items."""
+        from scipy.sparse import vstack
+
+        asked = np.zeros(self._blocks[0].events.shape[1])
+        asked[items] = asked[items + self.items] = 1
+        saw = np.concatenate([events @ asked > 0 for _, events in self._blocks])
+        events = vstack([events[saw[rows]] for rows, events in self._blocks], "csr")
+        part = copy(self)
+        part.mass, part._constant = self.mass[saw], self._constant[saw]
+        part._blocks = [Block(rows, events[rows]) for rows in slices(saw.sum(), _SPARSE_ROWS)]
+        return part
+
+    def score_products(self, logs: Floats, scores: Floats) -> Floats:
+        """Over the people who gave each answer, the sum of the outer products of their expected
+        scores, (events, 3, 3). `scores` is (events, nodes, 3)."""
+        from scipy.sparse import csc_array, hstack
+
+        products = np.zeros((len(logs), 3, 3))
+        for rows, posterior in self._batches(logs):
+            signs: Any = self.responses.signs[rows]
+            answers: Any = hstack([csc_array(signs > 0), csc_array(signs < 0)], format="csc")
+            posterior *= np.sqrt(self.mass[rows, None])
+            for event, people in enumerate(np.split(answers.indices, answers.indptr[1:-1])):
+                own = posterior.take(people, axis=0) @ scores[event]
+                products[event] += own.T @ own
+        return products
+
+    def _batches(self, logs: Floats) -> Iterator[tuple[slice, Floats]]:
+        """Posteriors in batches large enough to give each item many people."""
+        waiting: list[Floats] = []
+        start = 0
+        for (rows, _), posterior, _ in self.posteriors(logs):
+            waiting.append(np.ascontiguousarray(posterior))
+            if (rows.stop - start) * logs.shape[1] > 4e6 or rows.stop == len(self.mass):
+                yield slice(start, rows.stop), np.vstack(waiting)
+                waiting, start = [], rows.stop
+
     def totals(self, values: Floats) -> Floats:
         """Columns of `values`, (people, k), summed over the people of each event: (events, k)."""
-        sums: Any = sum(events.T.astype(np.float64) @ values[rows] for rows, events in self._blocks)
+        sums: Any = sum(events.T @ values[rows] for rows, events in self._blocks)
         return self.every_event(sums)
 
     def every_event(self, sums: Floats) -> Floats:
@@ -102,7 +141,7 @@ class Sample:
         for rows in slices(len(self.mass), _SPARSE_ROWS):
             signs: Any = csr_array(self.responses.signs[rows])
             member = csr_array(self._group_events(rows))
-            yield Block(rows, hstack([signs > 0, signs < 0, member], format="csr"))
+            yield Block(rows, hstack([signs > 0, signs < 0, member], "csr", np.float64))
 
     def _group_events(self, rows: slice) -> Any:
         member = self.group[rows, None] == np.arange(len(self.groups))

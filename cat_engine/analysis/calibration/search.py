@@ -7,6 +7,8 @@ that the maximum is within a small fraction of a standard error, on a grid that 
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +23,8 @@ TOLERANCE = 1e-5
 _EM_STEPS = 2
 _MEMORY = 20
 _LONGEST_STEP = 4.0
+_PATIENCE = 4  # steps of the whole search between climbs of the stragglers
+_STRAGGLERS_STEPS = 30
 
 
 class Climb(NamedTuple):
@@ -38,7 +42,7 @@ def climb(
     """`interrupt` sees each point with its gradient × step, and may end the search there."""
     point = likelihood.at(start, likelihood.nodes_for(start))
     history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
-    iteration = 0
+    iteration = helped = 0
     for iteration in range(1, MAX_ITERATIONS + 1):
         step = _direction(likelihood, point, history)
         remaining = float(np.vdot(point.gradient, step))
@@ -46,6 +50,10 @@ def climb(
             return Climb(point, iteration, True)
         if interrupt(point, remaining):
             break
+        if iteration > helped + _PATIENCE and (ahead := _stragglers(likelihood, point)):
+            point, helped = ahead, iteration
+            history.clear()
+            continue
         by_em = iteration <= _EM_STEPS
         better = _advance(likelihood, point, likelihood.em_step(point) if by_em else step)
         if better is None:
@@ -59,6 +67,25 @@ def climb(
         nodes = likelihood.nodes_for(better.rows, better.nodes)
         point = better if nodes is better.nodes else likelihood.at(better.rows, nodes)
     return Climb(point, iteration, False)
+
+
+def _stragglers(likelihood: Likelihood, point: Point) -> Point | None:
+    """A large bank has a few flat items that crawl along a ridge long after the rest are done. If
+    they are most of what remains, they climb alone, on the tenth of the people who saw them."""
+    sample = likelihood.sample
+    most = int(sample.items / (10 * sample.lengths.mean()))
+    if not sample.sparse or likelihood.common_slope or not 0 < most < likelihood.free.any(1).sum():
+        return None
+    remaining = (point.gradient * likelihood.covariance_times(point, point.gradient)).sum(axis=1)
+    slow = np.argsort(remaining[: sample.items])[-most:]
+    if remaining[slow].sum() < remaining.sum() / 2:
+        return None
+    free = np.zeros_like(likelihood.free)
+    free[slow] = likelihood.free[slow]
+    alone, steps = replace(likelihood, sample=sample.who_saw(slow), free=free), count(1)
+    rows = climb(alone, point.rows, lambda *_: next(steps) > _STRAGGLERS_STEPS).point.rows
+    ahead = likelihood.at(rows, likelihood.nodes_for(rows, point.nodes))
+    return ahead if ahead.value > point.value else None
 
 
 def _remaining_by_em(likelihood: Likelihood, point: Point) -> float:

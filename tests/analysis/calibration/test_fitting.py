@@ -146,6 +146,24 @@ def test_every_layout_gives_the_same_fit(shown, monkeypatch):
         assert other.standard_errors == pytest.approx(dense.standard_errors, abs=1e-6)
 
 
+def test_stragglers_climbing_alone_reach_the_same_maximum(monkeypatch):
+    items = random_parameters(200)
+    flat = replace(items, a=np.where(np.arange(200) % 100, items.a, 0.25))
+    signs = csr_array(answers(flat, 8000, shown=0.045))
+    responses = as_responses(signs, weights=1.0 + np.arange(8000) % 3)
+    fixed = np.arange(200) % 50 > 0
+    known = Known(replace(flat, b=np.where(fixed, flat.b, np.nan)), fixed)
+    parts, who_saw = [], layout.Sample.who_saw
+    monkeypatch.setattr(layout.Sample, "who_saw", lambda *a: parts.append(who_saw(*a)) or parts[-1])
+    helped = fit(responses, known=known)
+    assert parts and all(len(part.mass) < 1000 for part in parts)
+    monkeypatch.setattr(search, "_PATIENCE", search.MAX_ITERATIONS)
+    plain = fit(responses, known=known)
+    assert helped.converged and plain.converged
+    gaps = (table(helped) - table(plain)) / plain.standard_errors
+    assert np.nanmax(abs(gaps)) < 0.01
+
+
 def test_frequencies_repeat_rows_and_weights_widen_errors():
     signs, times = answers(PLAIN, 500), np.arange(500) % 4
     repeated = fit(as_responses(np.repeat(signs, times, axis=0)), "2pl")
