@@ -1,5 +1,6 @@
 """Link separately calibrated banks, and pool them."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -51,10 +52,10 @@ def link(
 ) -> Linking:
     """Put the forms on the scale of the bank `to`, each section apart, and pool their items.
 
-    `common` says which items are shared: `"id"`, a column, a dict from new to base ids, or a table
-    of them. `drop` keeps some of those out of the constants. `quadrature` is a table of θ and
-    weights for Haebara and Stocking-Lord, the default method. With `equating`, a table with the
-    fields of `Equating`, the method is Divgi's, which needs no common items.
+    `common` says which items are shared: `"id"`, `"q3,q6"`, a column, a dict from new to base ids,
+    or a table of them. `drop` keeps some of those out of the constants. `quadrature` is a table of
+    θ and weights for Haebara and Stocking-Lord, the default method. With `equating`, a table with
+    the fields of `Equating`, the method is Divgi's, which needs no common items.
     """
     method = method or (DIVGI if equating is not None else "stocking-lord")
     chosen = next((name for name in METHODS if plain(name) == plain(method)), None)
@@ -90,8 +91,8 @@ def _distinct(banks: list[Bank]) -> list[Bank]:
 def _common(source: Any, encoding: str | None) -> Common:
     if source is None or (isinstance(source, Mapping) and not source.keys() >= {"new", "base"}):
         return source
-    if isinstance(source, str) and not split_sheet(source)[0].is_file():
-        return source
+    if isinstance(source, str) and not os.path.isfile(split_sheet(source)[0]):  # noqa: PTH113
+        return source  # Path.is_file would raise on a list of ids too long to be a file's name.
     table = load_table(source, encoding)
     own, other = table.require("new"), table.require("base")
     ids = table.text(own, blank=False)

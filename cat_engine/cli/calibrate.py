@@ -55,6 +55,7 @@ def calibrate(
 ) -> None:
     """Estimate item parameters from answers, and flag the items that need a look."""
     import cat_engine as cat
+    from cat_engine.analysis.calibration import Status
     from cat_engine.api import bundled
     from cat_engine.cli.results import Results
 
@@ -81,6 +82,8 @@ def calibrate(
         _print(result, summary["items"])
     else:
         _tell(result)
+    if not diagnose and all(item["status"] == Status.FIXED for item in summary["items"]):
+        say("Every item is an anchor, so the bank is unchanged. --anchors names those to hold.")
 
 
 def _anchors(text: str | None) -> list[str] | None:

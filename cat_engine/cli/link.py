@@ -33,7 +33,7 @@ def link(
     ] = None,
     common: Annotated[
         str | None,
-        Option(help="Which items are shared: `id`, a column, or a file with columns new and base."),
+        Option(help="The shared items: ID,ID,…, `id`, a column, or a file of new and base ids."),
     ] = None,
     drop: Annotated[
         list[str] | None,

@@ -31,6 +31,14 @@ def test_the_bank_that_it_writes_scores_people(cli, file, tmp_path):
     assert "11 items were held fixed" in checked.out and "drift" not in checked.out
 
 
+def test_it_says_why_nothing_was_estimated_or_checked(cli, file, tmp_path):
+    pl.read_csv(file).drop("q2").write_csv(file)
+    assert "--anchors" not in cli("calibrate", file, "--out", tmp_path / "bank.csv").err
+    pl.read_csv(file).head(20).write_csv(file)
+    ran = cli("calibrate", file, "--bank", tmp_path / "bank.csv")
+    assert "--anchors" in ran.err and "Not checked, under 30 answers: 11 of the items" in ran.out
+
+
 def test_json_and_csv_have_stdout_to_themselves(cli, file):
     summary = json.loads(cli("calibrate", file, "--json", "--model", "2PL").out)
     assert summary["sections"]["main"]["parameters"] == 22

@@ -5,6 +5,7 @@ from itertools import groupby
 
 from cat_engine.analysis.calibration.result import Record, Section
 from cat_engine.analysis.calibration.status import Status
+from cat_engine.analysis.diagnostics.flags import LEAST_ANSWERS
 from cat_engine.errors import listing
 
 _HEADERS = {"id": "Item", "proportion": "Right", "correlation": "r"}
@@ -50,6 +51,8 @@ def score_lines(section: Section) -> Iterator[str]:
 def left_out_lines(section: Section, most: int) -> Iterator[str]:
     for status, items in section.not_estimated.items():
         yield f"Not estimated, {status}: {listing(items, most)}."
+    if few := int((section.fit.usable & (section.fit.answers < LEAST_ANSWERS)).sum()):
+        yield f"Not checked, under {LEAST_ANSWERS} answers: {few:,} of the items."
     if section.held_back:
         names = listing(section.held_back, most)
         yield f"Left unscored (source = tryout) until the key is checked: {names}."

@@ -1,13 +1,14 @@
 """The paper's analysis of dimensionality: each strand, each pool of strands, and all the items."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from cat_engine import draws
+from cat_engine.analysis.calibration.fitting import Progress
 from cat_engine.analysis.dimensions import exploratory, screening, strands
 from cat_engine.analysis.dimensions.confirmatory import Fit, confirm
 from cat_engine.analysis.dimensions.exploratory import REPLICATIONS, Scree, Solution
@@ -21,8 +22,6 @@ from cat_engine.responses import Responses
 from cat_engine.threads import one_blas_thread
 
 MAX_ITEMS = 1000
-
-Progress = Callable[[float, float], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +37,11 @@ class Structure:
     """Confirmatory. None if the model has no degrees of freedom."""
     by_strand: Fit | None
     """Confirmatory, with a factor for each strand, if there are several."""
+
+    def sides(self) -> list[list[str]]:
+        """The items that load most on each of two exploratory factors."""
+        factor_of = abs(self.exploratory[1].loadings).argmax(axis=1)
+        return [np.array(self.items)[factor_of == factor].tolist() for factor in (0, 1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,8 +164,7 @@ def _factor_pair(structure: Structure, confirming: Responses, pool_at: float) ->
     """Factors that only follow difficulty have abilities that correlate near 1."""
     if structure.scree.factors < 2 or len(structure.exploratory) < 2:
         return None
-    factor_of = abs(structure.exploratory[1].loadings).argmax(axis=1)
-    sides = [np.array(structure.items)[factor_of == factor].tolist() for factor in (0, 1)]
+    sides = structure.sides()
     if min(map(len, sides)) < FEWEST_ITEMS:
         return None
     one, other = (

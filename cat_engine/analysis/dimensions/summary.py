@@ -143,4 +143,7 @@ def _single(found: Dimensions) -> Iterator[str]:
             f"the items of two factors correlate {pair.correlation:.2f} ({pair.interval[0]:.2f} to "
             f"{pair.interval[1]:.2f}), against the {found.pool_at:g} that pooling needs."
         )
-    yield "There are no strands to compare: name them in a bank's `content`, or by id (WK1, PC1)."
+        if pair.verdict != "pool":
+            one, other = (listing(side, 30) for side in found.structures[ALL].sides())
+            yield f"One factor has {one}. The other has {other}."
+    yield "There are no strands to compare: name them in a bank's content, or by id (WK1, PC1)."

@@ -11,7 +11,8 @@ _YES = {"1", "1.0", "true", "yes", "y", "x"}
 _NO = {"", "0", "0.0", "false", "no", "n"}
 
 Common = str | Mapping[str, str] | None
-"""`id`, the name of a column, or the base's id for each new id. None decides from the banks."""
+"""`id`, the name of a column, ids with commas between, or the base's id for each new id. None
+decides from the banks."""
 
 
 def match(new: Bank, known: Mapping[str, Item], common: Common) -> tuple[dict[str, str], str]:
@@ -24,6 +25,8 @@ def match(new: Bank, known: Mapping[str, Item], common: Common) -> tuple[dict[st
         pairs, how = {item.id: item.id for item in new if item.id in known}, "by id"
         if common is None:
             _check_ids(new, known, pairs)
+    elif "," in str(common):
+        pairs, how = {name.strip(): name.strip() for name in str(common).split(",")}, "as listed"
     else:
         pairs, how = _by_column(new, known, str(common)), f"by the column {common!r}"
     new.positions(pairs)
@@ -45,8 +48,8 @@ def _check_ids(new: Bank, known: Mapping[str, Item], pairs: Mapping[str, str]) -
     else:
         return
     raise InputError(
-        f"cannot tell which items of {new.name} are common: {cause}. Give --common a column that "
-        "marks them, a file of new and base ids, or `id` if equal ids do mean the same item"
+        f"cannot tell which items of {new.name} are common: {cause}. Give --common their ids, a "
+        "column that marks them, a file of new and base ids, or `id` if equal ids are one item"
     )
 
 

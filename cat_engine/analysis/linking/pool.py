@@ -123,7 +123,8 @@ class Pool:
         for form, names in self._renamed.items():
             warnings.warn(
                 f"other items already have some ids of {form}, so its own are renamed: "
-                f"{listing(names.values(), 3)}",
+                f"{listing(names.values(), 3)}. Answers to {form} need these ids too, or the "
+                "pooled bank will score them as answers to the other items",
                 stacklevel=2,
             )
         # The marks of this link would mislead the next one.

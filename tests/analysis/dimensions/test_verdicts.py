@@ -63,6 +63,9 @@ def test_an_easy_and_a_hard_strand_of_one_ability_pool_despite_guessing():
 def test_two_abilities_are_found_without_named_strands():
     found = cat.dimensions(sample(0.5).to_numpy())
     assert found.verdicts[0].startswith("The items measure more than one thing")
+    sides = sorted(found.structures["all items"].sides(), key=len)
+    assert sides == [list(found.items[12:]), list(found.items[:12])]
+    assert all(item in found.verdicts[1] for item in found.items)
 
 
 def test_misplaced_reversed_and_random_items_are_named():

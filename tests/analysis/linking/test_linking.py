@@ -143,6 +143,14 @@ def test_a_drifted_item_is_named_and_can_be_dropped():
         cat.link(new, to=base, drop=["item1025"])
 
 
+def test_common_items_listed_with_commas():
+    new = form("new", range(60), 1.2, 0.5)
+    with pytest.warns(UserWarning, match="Answers to new need these ids"):
+        (link,) = cat.link(new, to=form("base", range(60)), common=", ".join(new.ids[:50])).links
+    assert [item.new for item in link.common] == list(new.ids[:50])
+    assert link.chosen == pytest.approx((1.2, 0.5), abs=1e-4)
+
+
 def test_what_describes_the_scale_moves_with_the_items():
     base = form("base", range(20), reference_group="recruits")
     base = cat.Bank([*base, cat.Item("item1029", source="tryout", stem="Kept?")])
@@ -194,7 +202,11 @@ def test_divgi_from_an_equating_in_another_population():
     linking = cat.link(
         form("new", range(30, 60), 0.9, 0.3), to=form("base", range(30)), equating=stated
     )
-    assert linking.links[0].chosen == pytest.approx((0.9, 0.3), abs=0.02)
+    assert linking.links[0].chosen == pytest.approx((0.9, 0.3), abs=0.01)
+    # What is left is the linear equating's error, for the constants reproduce its moments.
+    A, B = linking.links[0].chosen
+    reproduced = moments(range(30, 60), mean=0.3 - 0.9 * B / A, sd=0.9 / A)
+    assert reproduced == pytest.approx(linking.links[0].moments, abs=1e-4)
 
 
 @pytest.mark.parametrize(
