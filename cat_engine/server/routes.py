@@ -68,13 +68,13 @@ def tests(caller: Operator) -> list[OnOffer]:
 def start(
     caller: Operator,
     idempotency_key: Annotated[str, Header(min_length=1, max_length=200)],
-    body: Start = Start(),  # noqa: B008 (it is frozen)
+    body: Start | None = None,
 ) -> Admission:
     """Start a session. No clock runs until its first item is asked for.
 
     `Idempotency-Key` is your own unique name for this sitting: a retry gets the same session.
     """
-    service = caller.service
+    service, body = caller.service, body or Start.model_validate({})
     session = service.start(service.offer(body.bank, body.design), body, f"v1 {idempotency_key}")
     return Admission(session=session, token=service.candidate_token(session))
 

@@ -1,5 +1,6 @@
 """Running the service. Workers are spawned, never forked, and read their tests from the store."""
 
+import gc
 import ipaddress
 import logging.config
 import os
@@ -94,7 +95,11 @@ def run(factory: Callable[[], FastAPI], listener: socket.socket, workers: int) -
 
 def _worker(db: str | None, offers: tuple[Offer, ...]) -> FastAPI:
     threadpool_limits(1)  # Requests are the parallel work; a session's matrices are tiny.
-    return app_for(Service(partial(open_store, db), offers))
+    app = app_for(Service(partial(open_store, db), offers))
+    # Modules and open sessions are not garbage, and every request waits while they are searched.
+    gc.freeze()
+    gc.set_threshold(5_000)
+    return app
 
 
 def _restore(store: Store, seconds: float, reason: str) -> None:
