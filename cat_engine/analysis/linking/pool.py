@@ -56,7 +56,7 @@ class Linking:
     base: str
     links: tuple[Link, ...]
     renamed: dict[str, dict[str, str]]
-    """By form: the pooled id of each item whose own id was taken by another item."""
+    """By bank: the pooled id of each item whose own id means another item in another bank."""
 
 
 class Pool:
@@ -67,7 +67,8 @@ class Pool:
         """Items on the base's scale, by the id that the latest form gave them."""
         self._pooled_id = {name: name for name in self.items}
         self.links: list[Link] = []
-        self._renamed: dict[str, dict[str, str]] = {}
+        self._names = [(base.name, dict(self._pooled_id))]
+        """For each bank, the pooled id of each of its items."""
 
     def add(self, form: Bank, links: Mapping[str, Link], pairs: Mapping[str, str]) -> None:
         """Add a form by the link of each of its sections. A common item keeps the parameters that
@@ -91,12 +92,13 @@ class Pool:
                 held if alike else replace(held, id=item.id, attributes=item.attributes)
             )
         self._pooled_id |= names
+        self._names.append((form.name, names))
         self.links += links.values()
 
     def _free_id(self, form: Bank, own: str) -> str:
         name = own
         while name in self.items or (name != own and name in form):
-            name = self._renamed.setdefault(form.name, {})[own] = f"{form.name}:{name}"
+            name = f"{form.name}:{name}"
         return name
 
     def section_for(self, form: Bank, section: str, partners: Iterable[Item] = ()) -> str:
@@ -120,11 +122,12 @@ class Pool:
         )
 
     def result(self) -> Linking:
-        for form, names in self._renamed.items():
+        renamed = self._retire_shared_ids()
+        if renamed:
             warnings.warn(
-                f"other items already have some ids of {form}, so its own are renamed: "
-                f"{listing(names.values(), 3)}. Answers to {form} need these ids too, or the "
-                "pooled bank will score them as answers to the other items",
+                "some ids mean different items in different banks, so the pooled bank has "
+                f"{listing((new for names in renamed.values() for new in names.values()), 3)} "
+                "instead. Answer files need these ids too",
                 stacklevel=2,
             )
         # The marks of this link would mislead the next one.
@@ -134,7 +137,28 @@ class Pool:
             else item
             for item in self.items.values()
         )
-        return Linking(Bank(items, "pooled"), self.base.name, tuple(self.links), self._renamed)
+        return Linking(Bank(items, "pooled"), self.base.name, tuple(self.links), renamed)
+
+    def _retire_shared_ids(self) -> dict[str, dict[str, str]]:
+        """No item keeps an id that two banks use differently, or one bank's answer files would be
+        scored, without a word, as answers to the other's items."""
+        shared = {own for _, names in self._names for own, pooled in names.items() if own != pooled}
+        shared &= self.items.keys()
+        moved: dict[str, str] = {}
+        for bank, names in self._names:
+            for own in [
+                own for own in names if own in shared and names[own] == own and own not in moved
+            ]:
+                name = f"{bank}:{own}"
+                while name in self.items:
+                    name = f"{bank}:{name}"
+                moved[own] = name
+                self.items[own] = replace(self.items[own], id=name)
+        renamed: dict[str, dict[str, str]] = {}
+        for bank, names in self._names:
+            for own in (own for own in names if own in shared or names[own] in moved):
+                renamed.setdefault(bank, {})[own] = moved.get(names[own], names[own])
+        return renamed
 
 
 def _rescaled(item: Item, link: Constants) -> Item:

@@ -106,6 +106,11 @@ def test_numbered_items_are_not_taken_for_common_ones(prefix):
         linking = cat.link(new, to=base, common=common)
         assert linking.bank.parameters.b == pytest.approx(ITEMS.b[:30])
         assert linking.renamed["new"][ids[-1]] == f"new:{ids[-1]}" == linking.bank.ids[-1]
+        assert (
+            linking.renamed["new"][ids[0]] == linking.renamed["base"][ids[10]] == f"base:{ids[10]}"
+        )
+        with pytest.raises(cat.InputError):  # Either bank's old answers: whose cannot be known.
+            cat.score(pl.DataFrame(dict.fromkeys(ids, (0, 1))), linking.bank)
 
 
 def test_equal_ids_of_other_items_are_refused():
@@ -145,7 +150,7 @@ def test_a_drifted_item_is_named_and_can_be_dropped():
 
 def test_common_items_listed_with_commas():
     new = form("new", range(60), 1.2, 0.5)
-    with pytest.warns(UserWarning, match="Answers to new need these ids"):
+    with pytest.warns(UserWarning, match="Answer files need these ids"):
         (link,) = cat.link(new, to=form("base", range(60)), common=", ".join(new.ids[:50])).links
     assert [item.new for item in link.common] == list(new.ids[:50])
     assert link.chosen == pytest.approx((1.2, 0.5), abs=1e-4)
