@@ -1,6 +1,7 @@
 """A throwaway PostgreSQL cluster and a running service, both on loopback, for tests and drills."""
 
 import os
+import random
 import re
 import shutil
 import socket
@@ -26,8 +27,7 @@ class Postgres:
         self._user = "postgres" if os.geteuid() == 0 else None
         if self._user:
             shutil.chown(folder, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = _lasting_port()
         self._folder, self._made = Path(folder), 0
         self._run("initdb", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--no-sync")
 
@@ -50,6 +50,15 @@ class Postgres:
     def _run(self, program, *arguments):
         command = [POSTGRES_PROGRAMS / program, "--pgdata", self._folder / "data", *arguments]
         subprocess.run(command, user=self._user, cwd="/", check=True, stdout=subprocess.DEVNULL)
+
+
+def _lasting_port():
+    """A free port below those that the system gives to clients, one of which could otherwise take
+    it while the server is down."""
+    for port in random.SystemRandom().sample(range(20_000, 32_000), 20):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise RuntimeError("found no free port")
 
 
 @contextmanager
