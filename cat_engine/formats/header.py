@@ -1,10 +1,10 @@
 """What is around a table's rows in a grid of cells: a title, a header, a row of totals."""
 
 import re
+import warnings
 from collections.abc import Sequence
 
-import polars as pl
-
+from cat_engine.formats.bank_columns import describes_items
 from cat_engine.formats.spellings import BLANKS
 from cat_engine.formats.table import Table
 
@@ -13,8 +13,8 @@ Row = Sequence[str]
 HEAD_ROWS = 100
 """How many rows are looked at."""
 
-_TITLE_ROWS, _SUMMARY_ROWS = 10, 5
-_SUMMARY = r"(?i)^\s*(grand |class )?(total|sum|mean|average|avg)s?:?\s*$"
+_TITLE_ROWS = 10
+_SUMMARY = re.compile(r"(?i)(grand |class )?(total|sum|mean|average|avg|median|sd|stdev)s?:?")
 _NUMBER = re.compile(r"[+\-−]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _ID_NAME = re.compile(
     r"(?i)(person|student|examinee|candidate|subject|respondent|name)?[ _.]?(id)?"
@@ -38,28 +38,26 @@ def find_header(head: Sequence[Row]) -> tuple[int, bool]:
     return places[0], not _is_data(grid[0], grid[1:])
 
 
-def refuse_summary(table: Table) -> None:
-    """A row of totals or means at the foot would pass for one more person or item.
+def check_last_row(table: Table) -> None:
+    """A row of totals or means at the foot would pass for one more person, so it is refused.
+    An item may well be called `mean`, so in a table of items it gets only a warning.
 
     Its only word is such a label, as its id or in a first cell that is like no other row's.
     """
-    ids = table.find("id")
-    texts = [
-        table[c] for c in {*table.columns[:3], ids} if c is not None and table[c].dtype == pl.String
-    ]
-    if not any(cells.str.contains(_SUMMARY).any() for cells in texts):
+    if not len(table := table.without_empty_rows()):
         return
-    table = table.without_empty_rows()
-    for position in range(max(len(table) - _SUMMARY_ROWS, 0), len(table)):
-        row = zip(table.columns, table.frame.row(position), strict=True)
-        cells = {c: text for c, cell in row if cell is not None and (text := str(cell).strip())}
-        words = [c for c, text in cells.items() if text[0].isalpha() and text.upper() not in BLANKS]
-        if len(words) != 1 or len(cells) == 1 or not re.match(_SUMMARY, label := cells[words[0]]):
-            continue
-        heads_its_row = words[0] == next(iter(cells)) and (table.text(words[0]) == label).sum() == 1
-        if heads_its_row or words[0] == ids:
-            message = f"{label!r} seems to sum up the others; delete that row, or rename it if not"
-            raise table.error(position, words[0], message)
+    row = zip(table.columns, table.frame.row(-1), strict=True)
+    cells = {c: text for c, cell in row if cell is not None and (text := str(cell).strip())}
+    words = [c for c, text in cells.items() if text[0].isalpha() and text.upper() not in BLANKS]
+    if len(words) != 1 or len(cells) == 1 or not _SUMMARY.fullmatch(label := cells[words[0]]):
+        return
+    heads_its_row = words[0] == next(iter(cells)) and (table.text(words[0]) == label).sum() == 1
+    if heads_its_row or words[0] == table.find("id"):
+        message = f"{label!r} seems to sum up the others; delete that row, or rename it if not"
+        error = table.error(len(table) - 1, words[0], message)
+        if not describes_items(table):
+            raise error
+        warnings.warn(str(error), stacklevel=2)
 
 
 def _is_comment(row: Row, widest: int) -> bool:

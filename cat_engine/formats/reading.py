@@ -12,7 +12,7 @@ import polars as pl
 from cat_engine.errors import InputError
 from cat_engine.formats.delimited import Codes, count_lines, read_delimited
 from cat_engine.formats.files import MAX_TEXT_BYTES, PathLike, decoded, open_binary, split_sheet
-from cat_engine.formats.header import HEAD_ROWS, refuse_summary
+from cat_engine.formats.header import HEAD_ROWS, check_last_row
 from cat_engine.formats.records import from_python, read_json
 from cat_engine.formats.table import MAX_CELLS, MAX_ROWS, Table
 
@@ -63,7 +63,7 @@ def read_batches(
         batch = following
         if progress:
             progress(done, size)
-    refuse_summary(batch)
+    check_last_row(batch)
     yield batch
 
 

@@ -223,7 +223,7 @@ def test_batches_of_any_size_read_what_python_wrote(rows, quoting, size):
     "text",
     [
         "theta\tid\n0.5\tann\n0.5\tTotal\n",
-        "who;a;b\nann;1;0,5\n mean: ;1;#DIV/0!\nSD;0;0\n;;\n",
+        "who;x;y\nann;1;0,5\n mean: ;1;#DIV/0!\n;;\n",
         ",id,theta\n0,ann,0.5\n1,Grand total,0.5\n",
     ],
 )
@@ -242,6 +242,12 @@ def test_a_row_of_totals_is_no_person(saved, text):
 )
 def test_a_row_may_be_about_a_total(saved, text):
     assert len(load_table(saved(text))) == 2
+
+
+def test_an_item_may_be_called_mean(saved):
+    assert len(load_table(saved("id,b\nmean,0\nmode,1\n"))) == 2
+    with pytest.warns(UserWarning, match="row 3, column id: 'mean' seems to sum up"):
+        assert len(load_table(saved("id,b\nmode,0\nmean,1\n"))) == 2
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
