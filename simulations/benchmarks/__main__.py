@@ -1,5 +1,6 @@
 """Print the benchmark table: `python -m simulations.benchmarks [MODULE ...]`."""
 
+import compileall
 import os
 import pkgutil
 import sys
@@ -17,6 +18,7 @@ def duration(seconds):
 
 
 def main(names):
+    compileall.compile_dir(Path(__file__).parents[2] / "cat_engine", quiet=1)  # As pip would.
     found = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
     print("| Job | cat-engine | Baseline | Its time | Ratio | Accuracy, notes |")
     print("|---|--:|---|--:|--:|---|")

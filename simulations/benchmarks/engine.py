@@ -34,7 +34,7 @@ def simulation(items, people, peer_people):
         )
 
 
-def live(items, people=40):
+def live(items, people=100):
     """Whole tests, start and result included, divided by their length."""
     bank = random_bank(items)
     theta, answers = random_answers(bank, people)
@@ -88,7 +88,7 @@ def scoring(people):
     yield Row(f"EAP of {people:,} × 55", ours, "mirt", peer, f"largest difference {gap:.4f}")
 
 
-def rules(items=500, people=20_000):
+def rules(items=500, people=10_000):
     bank = random_bank(items, seed=3)
     cuts = {"composite": {"cuts": [50]}}
     designs = {
@@ -114,8 +114,9 @@ def rules(items=500, people=20_000):
 
 
 def rows():
-    yield from simulation(300, 200_000, 5000)
-    yield from simulation(3000, 200_000, 1500)
+    yield from simulation(300, 100_000, 5000)
+    yield from simulation(300, 1_000_000, 5000)
+    yield from simulation(3000, 500_000, 1500)
     for items in (300, 3000):
         yield from live(items)
     for people in (100_000, 1_000_000):

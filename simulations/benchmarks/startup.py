@@ -1,11 +1,8 @@
 """How soon a new process answers, with bytecode compiled."""
 
-import compileall
 import subprocess
 import sys
-from pathlib import Path
 
-import cat_engine
 from simulations.benchmarks.harness import Row, timed
 
 FIRST_ITEM = "import cat_engine as cat; cat.AdaptiveTest(cat.load_bank({!r})).start().next_item()"
@@ -17,7 +14,6 @@ def seconds(*arguments):
 
 
 def rows():
-    compileall.compile_dir(Path(cat_engine.__file__).parent, quiet=1)
     floor = seconds("-c", "import typer.rich_utils")
     yield Row(
         "`cat-engine --help`", seconds("-m", "cat_engine", "--help"), "importing Typer", floor
