@@ -82,6 +82,8 @@ class Scorer:
 
 def answered(signs: Signs) -> Floats:
     """How many items each person answered, (people,)."""
+    if _complete(signs):
+        return np.full(signs.shape[0], float(signs.shape[1]))
     return np.asarray(_shown(signs).sum(axis=1, dtype=np.int32), np.float64)
 
 
@@ -102,9 +104,15 @@ class _Table:
 
     def total(self, signs: Signs) -> Floats:
         values: Any = signs.astype(np.float64)
-        total: Floats = values @ self.half
-        total += self.whole if _complete(signs) else abs(values) @ self.middle
+        total = _product(values, self.half)
+        total += self.whole if _complete(signs) else _product(abs(values), self.middle)
         return total
+
+
+def _product(values: Any, table: Floats) -> Floats:
+    """`values @ table`, held column by column, so that reducing a person's nodes is quick."""
+    product: Floats = (table.T @ values.T).T if isinstance(values, np.ndarray) else values @ table
+    return product
 
 
 class _Maximiser:

@@ -41,13 +41,15 @@ class Prior(NamedTuple):
 
     def part(self, rows: slice) -> "Prior":
         """The prior of some of the examinees."""
-        mean, sd = self.arrays()
-        return self if len(mean) == 1 else Prior(mean[rows], sd[rows])
+        if np.size(self.mean) == np.size(self.sd) == 1:
+            return self
+        mean, sd = np.broadcast_arrays(self.mean, self.sd)
+        return Prior(mean[rows], sd[rows])
 
     def log_density(self, nodes: Floats) -> Floats:
         """Up to a constant, in shape (1, nodes) or (people, nodes)."""
-        mean, sd = self.arrays()
-        return -0.5 * ((nodes - mean[:, None]) / sd[:, None]) ** 2
+        mean, sd = (np.asarray(values, float).reshape(-1, 1) for values in self)
+        return -0.5 * ((nodes - mean) / sd) ** 2
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -11,6 +11,8 @@ from cat_engine.arrays import Floats
 CATEGORIES = {"V": 0, "IVC": 10, "IVB": 16, "IVA": 21, "IIIB": 31, "IIIA": 50, "II": 65, "I": 93}
 """The lowest percentile of each AFQT category (DMDC, ASVAB Technical Bulletin 1)."""
 
+_FEW = 50_000
+
 Z_90 = NormalDist().inv_cdf(0.95)
 """A 90% interval is a score ± this many standard errors."""
 
@@ -23,8 +25,10 @@ def normal_cdf(z: ArrayLike) -> Floats:
 
 def percentile(score: ArrayLike, sd: float = 1.0) -> Floats:
     """The percent of a normal population, with mean 0, that lies below a score."""
+    if np.size(score) > _FEW:
+        return 100 * normal_cdf(np.asarray(score) / sd)
     z = np.asarray(score, float) / (-sd * math.sqrt(2))
-    # For up to millions of scores, this is quicker than loading SciPy for `normal_cdf`.
+    # For a few scores, this is quicker than loading SciPy for `normal_cdf`.
     return 50 * np.fromiter(map(math.erfc, z.ravel().tolist()), float, z.size).reshape(z.shape)
 
 

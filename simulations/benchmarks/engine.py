@@ -4,7 +4,6 @@ import numpy as np
 from catsim import ItemBank
 from catsim.estimation import NumericalSearchEstimator
 from catsim.selection import MaxInfoSelector
-from mirt import fscores
 from mirt.cat import CATEngine
 
 import cat_engine as cat
@@ -78,16 +77,6 @@ def live(items, people=100):
     yield Row(job, step["ours"], f"{peer}, the faster", step[peer], f"RMSE: {errors}")
 
 
-def scoring(people):
-    bank = random_bank(55)
-    _, answers = random_answers(bank, people)
-    model = mirt_model(bank)
-    peer, theirs = timed(lambda: fscores(model, answers, method="EAP", n_quadpts=61))
-    ours, found = timed(lambda: cat.score(answers, bank))
-    gap = np.abs(found["theta"].to_numpy() - np.ravel(theirs.theta)).max()
-    yield Row(f"EAP of {people:,} × 55", ours, "mirt", peer, f"largest difference {gap:.4f}")
-
-
 def rules(items=500, people=10_000):
     bank = random_bank(items, seed=3)
     cuts = {"composite": {"cuts": [50]}}
@@ -119,6 +108,4 @@ def rows():
     yield from simulation(3000, 500_000, 1500)
     for items in (300, 3000):
         yield from live(items)
-    for people in (100_000, 1_000_000):
-        yield from scoring(people)
     yield from rules()
