@@ -49,7 +49,7 @@ class Prior(NamedTuple):
     def log_density(self, nodes: Floats) -> Floats:
         """Up to a constant, in shape (1, nodes) or (people, nodes)."""
         mean, sd = (np.asarray(values, float).reshape(-1, 1) for values in self)
-        return -0.5 * ((nodes - mean) / sd) ** 2
+        return np.asarray(-0.5 * ((nodes - mean) / sd) ** 2)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
