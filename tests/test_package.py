@@ -31,7 +31,7 @@ def test_a_session_loads_nothing_heavy():
         "while item := session.next_item(): session.answer(item.id, choice='A')\n"
         "session.result()"
     )
-    heavy = {"textual", "fastapi", "matplotlib", "scipy.stats", "highspy", "sqlalchemy", "dask"}
+    heavy = {"textual", "fastapi", "matplotlib", "scipy.stats", "highspy", "sqlalchemy", "polars"}
     assert "cat_engine.adaptive.session" in modules and not modules & heavy
 
 
@@ -54,6 +54,11 @@ def test_the_shipped_exposure_parameters_are_current(name):
     )
     key = fit_key(cat.load_bank(name), cat.load_design("standard"))
     assert fit.fitted_to == key, "run item_banks/fit_exposure.py"
+
+
+@pytest.mark.parametrize("name", bundled.banks())
+def test_a_bundled_bank_is_what_the_table_reader_makes_of_its_file(name):
+    assert cat.load_bank(name).items == cat.load_bank(bundled.banks()[name]).items
 
 
 def test_the_wheel_holds_the_banks_the_types_and_the_templates(tmp_path):

@@ -36,12 +36,12 @@ class Cohort:
         self.plan, self.keys, self.size, self.cuts = plan, keys, len(keys), plan.cuts
         design = plan.design
         own = prior if prior and design.scoring.personal_prior else plan.prior
-        self.scoring_prior = [np.full(self.size, x) for x in own.arrays(self.size)]
+        self.tracks = [Track(pool, self.size, own) for pool in plan.pools]
+        self.scoring_prior = [self.tracks[0].theta.copy(), self.tracks[0].se.copy()]
         self.steering_prior = self.scoring_prior
         if prior:
             self.steering_prior = [np.full(self.size, x) for x in prior.arrays(self.size)]
         self.steered = (prior or own) is not own or (design.borrow and len(plan.scored) > 1)
-        self.tracks = [Track(pool, self.size, own) for pool in plan.pools]
         self.barred = np.zeros((self.size, len(plan.positions)), np.uint8)
         if available is not None:
             self.barred[~available[:, plan.positions]] = BARRED

@@ -82,7 +82,7 @@ def check(
     as_json: JsonOption = False,
 ) -> None:
     """List every problem with its row and column. Errors give exit code 1."""
-    from cat_engine.api.banks import check_bank
+    from cat_engine.api.bank_files import check_bank
 
     findings = check_bank(bank, scaling, encoding=encoding)
     errors = sum(finding.level == "error" for finding in findings)
@@ -115,7 +115,7 @@ def convert(
     ] = False,
 ) -> None:
     """Save any bank in our formats: from catR, catsim, mirt, flexMIRT, TestDesign or QTI."""
-    from cat_engine.api.banks import convert_bank
+    from cat_engine.api.bank_files import convert_bank
 
     loading = {"scaling": scaling, "encoding": encoding, "attributes": attributes}
     converted = convert_bank(
@@ -133,7 +133,7 @@ def new(
     """Write a starter spreadsheet for your own questions."""
     from shlex import quote
 
-    from cat_engine.api.banks import new_bank
+    from cat_engine.api.bank_files import new_bank
 
     new_bank(file)
     name = quote(str(file))

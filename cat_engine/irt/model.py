@@ -7,6 +7,7 @@ Only this package knows the formula. Every method broadcasts θ against the item
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from cat_engine.arrays import Floats
 _ONE, _LOWEST_LOGIT, _HIGHEST_LOGIT = np.array(1.0), np.array(-300.0), np.array(300.0)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Parameters:
     """Slope, difficulty, and lower and upper asymptotes: four arrays of one shape."""
 
@@ -108,8 +109,12 @@ class Parameters:
     def _parts(self, theta: ArrayLike) -> tuple[Floats, Floats, Floats]:
         """P′, P and Q, each times 1 + e, in a form that loses nothing in the tails."""
         e = self._odds_against(theta)
-        rise = self.a * (self.d - self.c) * e / (_ONE + e)
-        return rise, self.d + self.c * e, _ONE - self.d + (_ONE - self.c) * e
+        rise, slip, miss = self._constants
+        return rise * e / (_ONE + e), self.d + self.c * e, slip + miss * e
+
+    @cached_property
+    def _constants(self) -> tuple[Floats, Floats, Floats]:
+        return self.a * (self.d - self.c), 1 - self.d, 1 - self.c
 
     def _odds_against(self, theta: ArrayLike) -> Floats:
         z: Floats = self.a * (self.b - np.asarray(theta))

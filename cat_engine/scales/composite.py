@@ -134,9 +134,11 @@ class Joint:
 
     def moments(self, posteriors: Sequence[Floats]) -> Moments:
         """From each section's unnormalised weights, (people, nodes)."""
+        if len(posteriors[0]) <= _BLOCK:
+            return self._moments(posteriors)
         blocks = [
             self._moments([weights[start : start + _BLOCK] for weights in posteriors])
-            for start in range(0, max(1, len(posteriors[0])), _BLOCK)
+            for start in range(0, len(posteriors[0]), _BLOCK)
         ]
         return Moments(*np.concatenate(blocks, axis=1))
 

@@ -33,7 +33,7 @@ def simulation(items, people, peer_people):
         )
 
 
-def live(items, people=100):
+def live(items, people=200):
     """Whole tests, start and result included, divided by their length."""
     bank = random_bank(items)
     theta, answers = random_answers(bank, people)
@@ -66,13 +66,14 @@ def live(items, people=100):
             estimate = estimator.estimate(**state, response_vector=[bool(row[j]) for j in given])
         return estimate
 
-    runs = {
-        sit.__name__: timed(lambda sit=sit: [sit(row) for row in answers.tolist()])
-        for sit in (ours, mirt, catsim)
-    }
-    peer = min(("mirt", "catsim"), key=lambda name: runs[name][0])
-    step = {name: seconds / people / LENGTH for name, (seconds, _) in runs.items()}
-    errors = "; ".join(f"{name} {rmse(found, theta):.3f}" for name, (_, found) in runs.items())
+    # They take turns, so that a slow spell of the machine falls on all three.
+    runs = {"ours": [], "mirt": [], "catsim": []}
+    for rows in answers.reshape(-1, 10, items).tolist():
+        for sit in (ours, mirt, catsim):
+            runs[sit.__name__].append(timed(lambda sit=sit, rows=rows: list(map(sit, rows)), 1))
+    step = {name: np.median([s for s, _ in run]) / 10 / LENGTH for name, run in runs.items()}
+    peer = min(("mirt", "catsim"), key=step.get)
+    errors = "; ".join(f"{n} {rmse([t for _, t in run], theta):.3f}" for n, run in runs.items())
     job = f"Live step through `Session`, {items:,} items"
     yield Row(job, step["ours"], f"{peer}, the faster", step[peer], f"RMSE: {errors}")
 

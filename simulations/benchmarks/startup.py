@@ -18,8 +18,8 @@ def rows():
     yield Row(
         "`cat-engine --help`", seconds("-m", "cat_engine", "--help"), "importing Typer", floor
     )
-    floor = seconds("-c", "import numpy, polars; from pydantic import BaseModel")
+    floor = seconds("-c", "import numpy; from pydantic import BaseModel")
     for bank in ("asvab-like", "practice"):
         ours = seconds("-c", FIRST_ITEM.format(bank))
         job = f"`import cat_engine` to the first item of {bank}"
-        yield Row(job, ours, "importing NumPy, Polars and pydantic", floor)
+        yield Row(job, ours, "importing NumPy and pydantic", floor)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cat_engine as cat
-from cat_engine.api.banks import convert_bank
+from cat_engine.api.bank_files import convert_bank
 
 
 @pytest.fixture
