@@ -19,6 +19,7 @@ from cat_engine.scales.composite import Moments
 
 DONE = -1
 """In place of a section, for an examinee who has none open."""
+_NONE = np.array(NONE)  # NumPy is quicker with this than with Python's integer.
 
 Respond = Callable[[Step, Ints], Bools]
 """Whether each examinee of a step answers their item rightly."""
@@ -77,7 +78,7 @@ class Cohort:
         if len(first := step.pool.first):
             waiting = step.ignoring_exposure().free(first[None])
             items = np.where(waiting.any(axis=1), first[waiting.argmax(axis=1)], items)
-        if np.count_nonzero(spent := items == NONE):
+        if np.count_nonzero(spent := items == _NONE):
             step.track.reason[step.rows[spent]] = EXHAUSTED
             self.move_on(step.section, step.rows[spent])
         return items

@@ -18,8 +18,9 @@ _CHUNK_CELLS = 100_000
 
 def information(step: Step) -> Floats:
     """Every item's at each examinee's θ, (examinees, items)."""
-    # As a row, the items have a lone examinee's shape, and NumPy need not broadcast.
-    return step.table("row", lambda: step.items[None]).information(step.theta[:, None])
+    if len(theta := step.theta) == 1:  # NumPy is much quicker when it need not broadcast.
+        return step.pool.items.information(theta.reshape(()))[None]
+    return step.pool.items.information(theta[:, None])
 
 
 class Ranking:

@@ -78,22 +78,21 @@ class StopRule(Rule):
 
 def top(merit: Callable[["Step"], Floats], step: "Step", count: int) -> Ints:
     """Each examinee's eligible items of greatest merit, in order. The first item wins a tie."""
-    size = max(1, _CHUNK_CELLS // len(step.ids))
-    if len(step) > size:
+    people, items = len(step.rows), len(step.pool.ids)
+    if people > (size := _CHUNK_CELLS // items or 1):
         _ = step.theta  # Once for all the chunks.
-        chunks = (step.subset(slice(start, start + size)) for start in range(0, len(step), size))
+        chunks = (step.subset(slice(start, start + size)) for start in range(0, people, size))
         return np.concatenate([top(merit, chunk, count) for chunk in chunks])
-    eligible, merits = step.eligible, merit(step)
-    if np.shape(merits) not in (eligible.shape, eligible.shape[1:], (1, len(step.ids))):
+    merits = np.asarray(merit(step))
+    if merits.shape not in ((people, items), (items,), (1, items)):
         raise InputError(
             f"a selection rule must give a merit for each examinee and item, in the shape "
-            f"{eligible.shape}, not {np.shape(merits)}; `step.theta[:, None]` is a column"
+            f"{people, items}, not {merits.shape}; `step.theta[:, None]` is a column"
         )
-    values = np.where(eligible, merits, _WORST)
-    people, items = values.shape
-    starts, best = np.arange(0, values.size, items), np.empty((count, people), np.intp)
+    values = np.where(step.eligible, merits, _WORST)
+    starts, best = np.arange(0, people * items, items), np.empty((count, people), np.intp)
     for rank in range(count):
-        cells = starts + values.argmax(axis=1, out=best[rank])
+        cells = starts + values.argmax(1, best[rank])
         found = values.take(cells)
         if np.count_nonzero(np.isfinite(found)) < people:
             if np.isnan(found).any():

@@ -21,7 +21,7 @@ class MaxInformation(Selector):
 
     def best(self, step: Step, count: int = 1) -> Ints:
         # The same choice either way, so a live test never waits for a table to be built.
-        if len(step) * len(step.ids) < _RANKING_PAYS:
+        if len(step.rows) * len(step.pool.ids) < _RANKING_PAYS:
             return super().best(step, count)
         return step.table("ranking", lambda: Ranking(step.items, step.length)).best(step, count)
 

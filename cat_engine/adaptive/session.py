@@ -21,6 +21,7 @@ from cat_engine.bank import LETTERS, Bank, Item
 from cat_engine.errors import InputError, SessionError
 
 MAX_RESTORED_SECONDS = 7 * 86_400
+_NUMBERS = (int, float, np.bool_, np.number)
 
 
 class Status(NamedTuple):
@@ -92,7 +93,7 @@ class Session:
         if choice is not None:
             choice = _letter(item, choice)
             correct = choice == item.key
-        elif not isinstance(correct, int | float | np.bool_ | np.number) or correct not in (0, 1):
+        elif not isinstance(correct, _NUMBERS) or correct not in (0, 1):
             raise InputError(f"`correct` must be true or false, not {correct!r}")
         self._apply(Event("answered", now, item.section, item.id, choice, bool(correct)))
         self._settle(now)

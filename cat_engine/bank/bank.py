@@ -50,9 +50,9 @@ class Bank:
         return item_id in self._positions
 
     def __getitem__(self, item_id: str) -> Item:
-        if item_id not in self:
+        if (position := self._positions.get(item_id)) is None:
             raise unknown("item", str(item_id), self.ids)
-        return self.items[self._positions[item_id]]
+        return self.items[position]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Bank) and self.fingerprint == other.fingerprint
