@@ -15,7 +15,7 @@ def test_the_main_job_fits_80_columns_and_loads_nothing_heavy():
         from cat_engine.cli.app import main
         heavy = {"matplotlib", "scipy.stats", "distributed", "loky", "textual"}
         atexit.register(lambda: print(sorted(heavy & sys.modules.keys())))
-        main(["compare", "--examinees", "2000"])
+        main(["compare", "--examinees", "2000", "--workers", "1"])
     """
     lines = subprocess.check_output([sys.executable, "-c", script], encoding="utf-8").splitlines()
     table = lines[: lines.index("")]
