@@ -7,6 +7,8 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -129,3 +131,22 @@ def test_an_interrupt_stops_the_work():
 
     with pytest.raises(KeyboardInterrupt):
         cat.compare(study(examinees=10**9), workers=2, progress=interrupt)
+
+
+@pytest.mark.parametrize(("blocks", "starts"), [(8, False), (800, True)])
+def test_only_a_long_job_starts_processes_however_slow_its_first_block(monkeypatch, blocks, starts):
+    clock, started = SimpleNamespace(now=0.0), []
+
+    def work(job, block):
+        clock.now += 5 if block == 0 else 0.05
+
+    def refuse(count):
+        started.append(count)
+        raise InterruptedError
+
+    fake = SimpleNamespace(perf_counter=lambda: clock.now)
+    monkeypatch.setattr("cat_engine.simulation.workers.time", fake)
+    monkeypatch.setattr("cat_engine.simulation.workers._processes", refuse)
+    with suppress(InterruptedError):
+        list(on_cores(work, ((None, n) for n in range(blocks)), blocks, 2))
+    assert started == [1] * starts
