@@ -12,6 +12,7 @@ from cat_engine.calibration import covariance
 from cat_engine.calibration.families import LearnedPriors, Members
 from cat_engine.calibration.likelihood import Likelihood, Point, inverse
 from cat_engine.calibration.priors import Known
+from cat_engine.calibration.sample import Sample
 from cat_engine.irt import Parameters
 from cat_engine.irt.models import coordinates
 from cat_engine.irt.models.coordinates import (
@@ -52,6 +53,48 @@ class Solution:
     def parameters(self) -> Parameters:
         return coordinates.to_parameters(self.point.rows[: len(self.columns)], self.likelihood.d)
 
+    @property
+    def sample(self) -> Sample:
+        return self.likelihood.sample
+
+    @property
+    def nodes(self) -> Floats:
+        return self.point.nodes
+
+    @property
+    def counts(self) -> Floats:
+        """How many people got each score at each node, (scores, items, nodes)."""
+        return self.sample.by_score(self.point.counts)
+
+    @cached_property
+    def counts_by_group(self) -> Floats:
+        """`counts` in each group, (groups, scores, items, nodes)."""
+        counts = self.sample.counts_by_group(self._logs)
+        return np.array([self.sample.by_score(own) for own in counts])
+
+    @cached_property
+    def population(self) -> Floats:
+        """The groups' densities, mixed by their sizes, (nodes,)."""
+        sizes = self.sample.by_group(self.point.counts).sum(axis=1)
+        return np.asarray(sizes @ np.exp(self.sample.by_group(self._logs)) / sizes.sum())
+
+    @cached_property
+    def pooled_theta(self) -> Floats:
+        """Each person's EAP with `population` as the prior, whatever their group, (people,)."""
+        logs = np.zeros_like(self._logs)
+        logs[: self.sample.answer_events] = self._logs[: self.sample.answer_events]
+        self.sample.by_group(logs)[:] = np.log(self.population.clip(1e-300))
+        return np.concatenate([own @ self.nodes for _, own, _ in self.sample.posteriors(logs)])
+
+    @property
+    def free_per_item(self) -> Ints:
+        """How many parameters were estimated for each item by itself."""
+        return np.asarray(self.likelihood.free[: len(self.columns)].sum(axis=1))
+
+    @cached_property
+    def _logs(self) -> Floats:
+        return self.likelihood.tables(self.point.rows, self.nodes)[0]
+
     @cached_property
     def information(self) -> Floats:
         """About each item's row when the others are known, (items, 3, 3)."""
@@ -83,6 +126,18 @@ class Fit:
     def usable(self) -> Bools:
         """Which items have parameters."""
         return self.parameters.has_parameters
+
+    @property
+    def max_score(self) -> Ints:
+        return np.ones(len(self.status), np.intp)
+
+    @property
+    def model_name(self) -> str:
+        return "Rasch" if self.model == "rasch" else self.model.upper()
+
+    @property
+    def one_slope(self) -> bool:
+        return self.model in ("rasch", "1pl")
 
     @property
     def populations(self) -> dict[str, tuple[float, float]]:

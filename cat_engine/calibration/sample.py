@@ -89,6 +89,28 @@ class Sample:
             total += float(self.mass[rows] @ log_likelihood)
         return self.every_event(counts), total
 
+    def counts_by_group(self, logs: Floats) -> Floats:
+        """The expected counts of each group, (groups, events, nodes)."""
+        counts = np.zeros((len(self.groups), *logs.shape))
+        for (rows, events), posterior, _ in self.posteriors(logs):
+            posterior *= self.mass[rows, None]
+            for group in np.unique(self.group[rows]):
+                members = self.group[rows] == group
+                counts[group] += self.every_event(events[members].T @ posterior[members])
+        return counts
+
+    @property
+    def answer_events(self) -> int:
+        return 2 * self.items
+
+    def by_score(self, by_event: Floats) -> Floats:
+        """The answers' part of a table by event, as (scores, items, ...)."""
+        return by_event[: self.answer_events].reshape(2, self.items, *by_event.shape[1:])[::-1]
+
+    def by_group(self, by_event: Floats) -> Floats:
+        """The part of a table by event that is for belonging to each group, (groups, ...)."""
+        return by_event[self.answer_events :][: len(self.groups)]
+
     def who_saw(self, items: Ints) -> "Sample":
         """For E-steps alone: the part of a sparse sample that answered any of these items."""
         from scipy.sparse import vstack
@@ -182,7 +204,11 @@ class AnswerList(NamedTuple):
     person: Ints
     """Counted from the first of `rows`."""
     item: Ints
-    right: Bools
+    score: Ints
+
+    @property
+    def right(self) -> Bools:
+        return self.score > 0
 
     def by_person(self, values: Any) -> Floats:
         """Each person's sum of a value per answer."""
@@ -199,11 +225,11 @@ def answer_blocks(responses: Responses) -> Iterator[AnswerList]:
         signs: Any = responses.answers[rows]
         if isinstance(signs, np.ndarray):
             person, item = signs.nonzero()
-            yield AnswerList(rows, person, item, signs[signs != 0] > 0)
+            yield AnswerList(rows, person, item, signs[signs != 0].clip(0))
         else:
             cells = signs.tocoo()
             shown = cells.data != 0
-            yield AnswerList(rows, cells.row[shown], cells.col[shown], cells.data[shown] > 0)
+            yield AnswerList(rows, cells.row[shown], cells.col[shown], cells.data[shown].clip(0))
 
 
 def effective_mass(responses: Responses) -> Floats:
