@@ -40,7 +40,7 @@ def requiring(*scopes: str) -> Callable[..., Awaitable[Caller]]:
     class Guard(HTTPBearer):
         async def __call__(self, request: Request) -> Caller:  # type: ignore[override]
             service, bearer = service_of(request), await super().__call__(request)
-            grant = await _grant(service, bearer.credentials) if bearer else None
+            grant = await grant_of(service, bearer.credentials) if bearer else None
             if grant is None:
                 message = "send a valid token in the header `Authorization: Bearer TOKEN`"
                 raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
@@ -52,7 +52,7 @@ def requiring(*scopes: str) -> Callable[..., Awaitable[Caller]]:
     return Guard(scheme_name="bearer", auto_error=False)
 
 
-async def _grant(service: Service, token: str) -> Grant | None:
+async def grant_of(service: Service, token: str) -> Grant | None:
     known, now = service.grants.get(token), time.time()
     if known and now < known[1]:
         return known[0]
@@ -85,7 +85,7 @@ _basic = HTTPBasic(auto_error=False)
         "requestBody": {"content": {"application/x-www-form-urlencoded": {"schema": _FORM}}}
     },
 )
-async def token(request: Request) -> Response:
+async def get_oauth_token(request: Request) -> Response:
     """Exchange the credential, as HTTP Basic's password or as `client_secret`, for a token."""
     basic = None
     with suppress(HTTPException):  # A malformed header is then refused as no header is.
@@ -100,6 +100,8 @@ async def token(request: Request) -> Response:
         )
     except OAuth2Error as error:
         headers, body, status = error.headers, error.json, error.status_code
+    if status == 401:  # The challenge names the scheme that clients log in by (section 5.2).
+        headers = {**headers, "WWW-Authenticate": 'Basic realm="cat-engine"'}
     return Response(body, status, headers, "application/json")
 
 

@@ -5,19 +5,21 @@ from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 
 import sqlalchemy as sql
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
 from cat_engine.api.designs import AdaptiveTest
 from cat_engine.errors import InputError, SessionError, listing
-from cat_engine.server import access, routes
+from cat_engine.server import access, metrics, routes
 from cat_engine.server.ims import routes as ims
 from cat_engine.server.ims.replies import PREFIX, status_info
 from cat_engine.server.logs import RequestLog, logger
 from cat_engine.server.messages import Failure
+from cat_engine.server.origins import CrossOrigin, read_origins
 from cat_engine.server.service import Service, offered, service_of
 from cat_engine.store import Conflict, NotFound, Store, StoreError, Unavailable
 from cat_engine.version import __version__
@@ -25,12 +27,15 @@ from cat_engine.version import __version__
 _STATUSES = {NotFound: 404, Conflict: 409, SessionError: 409, InputError: 422}
 
 
-def create_app(store: Store, tests: Iterable[AdaptiveTest]) -> FastAPI:
-    """The service, to run or mount yourself. `store.tokens.set_credential` sets its secret."""
-    return app_for(Service(lambda: store, offered(store, tests)))
+def create_app(store: Store, tests: Iterable[AdaptiveTest], origins: Iterable[str] = ()) -> FastAPI:
+    """The service, to run or mount yourself. `store.tokens.set_credential` sets its secret.
+
+    Pages of the sites in `origins`, such as `https://exams.example.org`, may call it.
+    """
+    return app_for(Service(lambda: store, offered(store, tests)), read_origins(origins))
 
 
-def app_for(service: Service) -> FastAPI:
+def app_for(service: Service, origins: tuple[str, ...] = ()) -> FastAPI:
     app = FastAPIOffline(
         title="cat-engine",
         version=__version__,
@@ -38,22 +43,34 @@ def app_for(service: Service) -> FastAPI:
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
         strict_content_type=False,
+        generate_unique_id_function=lambda route: route.name,
         lifespan=_lifespan,
     )
     app.state.service = service
     for router in (routes.router, ims.router, access.router):
         app.include_router(router)
-    app.get("/health", tags=["Operations"])(health)
+    app.get("/health", tags=["Monitoring"])(get_health)
+    app.get("/metrics", tags=["Monitoring"], dependencies=[Depends(access.requiring())])(
+        get_metrics
+    )
+    # The candidates' pages are installed here.
     app.get("/", include_in_schema=False)(lambda: RedirectResponse("docs"))
     _handle_failures(app)
+    if origins:
+        app.add_middleware(CrossOrigin, origins)
     app.add_middleware(RequestLog)
     return app
 
 
-def health(request: Request) -> dict[str, str]:
+def get_health(request: Request) -> dict[str, str]:
     """200 if the database answers, or else 503. It needs no token."""
     service_of(request).store.database.rows(sql.select(1))
     return {"status": "ok"}
+
+
+def get_metrics() -> Response:
+    """For Prometheus: the counts of all this service's workers."""
+    return Response(metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
 
 
 @asynccontextmanager

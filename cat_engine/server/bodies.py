@@ -1,5 +1,6 @@
 """What both APIs share: request bodies, read as JSON and within bounds."""
 
+import json
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any
 
@@ -17,14 +18,17 @@ class Body(Spec):
 
 
 def parse_json(data: bytes) -> Any:
-    """Unlike the standard parser, this one stops at 200 levels, and refuses NaN and bad Unicode."""
+    """Unlike the standard parser, this one stops at 200 levels, and refuses NaN and bad Unicode.
+
+    A file saved on Windows may begin with a byte-order mark.
+    """
     try:
-        return from_json(data, allow_inf_nan=False)
+        return from_json(data.decode(json.detect_encoding(data)), allow_inf_nan=False)
     except ValueError as error:
         raise HTTPException(400, f"not valid JSON: {error}") from None
 
 
-class _Bounded(Request):
+class Bounded(Request):
     """In place of the framework's own limit, which replies in plain text."""
 
     limit = 0
@@ -51,7 +55,7 @@ class SmallRoute(APIRoute):
             # cookies in use, another site's pages cannot forge a request this way.
             headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
             request.scope["headers"] = headers
-            bounded = _Bounded(request.scope, request.receive)
+            bounded = Bounded(request.scope, request.receive)
             bounded.limit = self.limit
             return await handle(bounded)
 

@@ -1,4 +1,4 @@
-"""The log: a JSON object a line, on stderr. It never holds a header, a query or a body."""
+"""The log: a JSON object a line, on stderr. It never holds a header, a query, a body or a link."""
 
 import json
 import logging
@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from cat_engine.server.metrics import REQUEST_SECONDS
 
 logger = logging.getLogger("cat_engine.server")
 
@@ -35,7 +37,7 @@ class JsonLines(logging.Formatter):
 
 
 class RequestLog:
-    """Logs each request, and keeps replies, which hold questions and tokens, out of caches."""
+    """Logs and times each request, and keeps replies, with their questions, out of caches."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -43,17 +45,27 @@ class RequestLog:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        start = time.perf_counter()
-        fields = {"method": scope["method"], "path": scope["path"][:200], "status": 500}
+        start, status = time.perf_counter(), 500
 
         async def noting(message: Message) -> None:
+            nonlocal status
             if message["type"] == "http.response.start":
-                fields["status"] = message["status"]
-                message["headers"] = [*message["headers"], (b"cache-control", b"no-store")]
+                status, headers = message["status"], message["headers"]
+                if all(name != b"cache-control" for name, _ in headers):
+                    message["headers"] = [*headers, (b"cache-control", b"no-store")]
             await send(message)
 
         try:
             await self._app(scope, receive, noting)
         finally:
-            fields["ms"] = round(1000 * (time.perf_counter() - start), 1)
-            logger.info("request", extra={"fields": fields})
+            _note(scope, status, time.perf_counter() - start)
+
+
+def _note(scope: Scope, status: int, seconds: float) -> None:
+    route = scope.get("route")
+    REQUEST_SECONDS.labels(getattr(route, "name", "other"), status).observe(seconds)
+    # Outside the APIs a path may be a candidate's private link, even if it is mistyped.
+    pattern = getattr(route, "path", "")
+    path = scope["path"][:200] if pattern.startswith(("/v1/", "/ims/")) else pattern
+    fields = {"method": scope["method"], "path": path, "status": status}
+    logger.info("request", extra={"fields": fields | {"ms": round(1000 * seconds, 1)}})

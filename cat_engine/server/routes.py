@@ -66,13 +66,13 @@ class Restored(BaseModel):
 
 
 @router.get("/tests", tags=[platform])
-def tests(caller: Operator) -> list[OnOffer]:
+def list_tests(caller: Operator) -> list[OnOffer]:
     """The tests on offer."""
     return [OnOffer(bank=offer.bank, design=offer.design) for offer in caller.service.offers]
 
 
 @router.post("/sessions", status_code=201, tags=[platform])
-def start(
+def start_session(
     caller: Operator,
     idempotency_key: Annotated[str, Header(min_length=1, max_length=200)],
     body: Start | None = None,
@@ -87,19 +87,19 @@ def start(
 
 
 @router.get("/sessions/{session}", tags=[candidate])
-def status(caller: Anyone, session: str) -> State:
+def get_state(caller: Anyone, session: str) -> State:
     """Where the test stands. It shows no new item, so it starts no clock."""
     return _after(caller, session, Session.status)
 
 
 @router.get("/sessions/{session}/item", tags=[candidate])
-def item(caller: Anyone, session: str) -> State:
+def get_item(caller: Anyone, session: str) -> State:
     """Show the pending item, the same one until it is answered."""
     return _after(caller, session, lambda s, now: s.status(now).paused or s.next_item(now))
 
 
 @router.post("/sessions/{session}/answers", tags=[candidate])
-async def answer(caller: Anyone, session: str, body: Answer) -> State:
+async def answer_item(caller: Anyone, session: str, body: Answer) -> State:
     """Answer the pending item, and get the next. A retry gets the same reply."""
     now = datetime.now(UTC)
 
@@ -108,54 +108,54 @@ async def answer(caller: Anyone, session: str, body: Answer) -> State:
         return state_of(session, answered, caller.is_candidate, at)
 
     # A plain `def` would cost the busiest route a second trip to a thread, to check the reply.
-    return await run_in_threadpool(lambda: caller.service.store.apply(session, reply))
+    return await run_in_threadpool(lambda: caller.service.apply(session, reply))
 
 
 @router.post("/sessions/{session}/marks", tags=[candidate])
-def mark(caller: Anyone, session: str, body: Mark) -> State:
+def mark_item(caller: Anyone, session: str, body: Mark) -> State:
     """Note a choice that is not yet confirmed. If time ends, it counts as the answer."""
     return _after(caller, session, lambda s, now: take_draft(s, body, caller.is_candidate, now))
 
 
 @router.post("/sessions/{session}/finish", tags=[candidate])
-def finish(caller: Anyone, session: str) -> State:
+def finish_session(caller: Anyone, session: str) -> State:
     """End the test now. The design's `scoring.unfinished` says how what is left is scored."""
     return _after(caller, session, Session.finish)
 
 
 @router.post("/sessions/{session}/pause", tags=[platform])
-def pause(caller: Operator, session: str) -> State:
+def pause_session(caller: Operator, session: str) -> State:
     """Stop the clocks and hide the item, where the design allows it."""
     return _after(caller, session, Session.pause)
 
 
 @router.post("/sessions/{session}/unpause", tags=[platform])
-def unpause(caller: Operator, session: str) -> State:
+def unpause_session(caller: Operator, session: str) -> State:
     return _after(caller, session, Session.unpause)
 
 
 @router.get("/sessions/{session}/result", tags=[platform])
-def result(caller: Operator, session: str) -> Report:
+def get_result(caller: Operator, session: str) -> Report:
     """The result issued or, before the end, the one that finishing now would give.
 
     Whatever the test has no grounds for is null. Someone who has answered nothing has none: 409.
     """
-    return caller.service.store.apply(session, report_of)
+    return caller.service.apply(session, report_of)
 
 
 @router.get("/sessions/{session}/events", tags=[platform], response_model_exclude_defaults=True)
-def events(caller: Operator, session: str) -> list[EventRecord]:
+def get_events(caller: Operator, session: str) -> list[EventRecord]:
     """The audit trail."""
 
     def trail(current: Session) -> list[EventRecord]:
         current.status()  # It logs the deadlines that have passed.
         return [record(event) for event in current.events]
 
-    return caller.service.store.apply(session, trail)
+    return caller.service.apply(session, trail)
 
 
 @router.post("/sessions/{session}/tokens", status_code=201, tags=[platform])
-def another_token(caller: Operator, session: str) -> Admission:
+def replace_token(caller: Operator, session: str) -> Admission:
     """Another token for the candidate."""
     caller.service.store.summary(session)
     return Admission(session=session, token=caller.service.candidate_token(session))
@@ -188,4 +188,4 @@ def _after(caller: Caller, session_id: str, action: Callable[[Session, datetime]
         action(session, now)
         return state_of(session_id, session, caller.is_candidate, now)
 
-    return caller.service.store.apply(session_id, reply)
+    return caller.service.apply(session_id, reply)

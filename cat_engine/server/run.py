@@ -21,8 +21,9 @@ from uvicorn.supervisors import Multiprocess
 from cat_engine.api.designs import AdaptiveTest
 from cat_engine.api.sessions import open_store
 from cat_engine.errors import InputError
-from cat_engine.server import logs
+from cat_engine.server import logs, metrics
 from cat_engine.server.app import app_for
+from cat_engine.server.origins import read_origins
 from cat_engine.server.routes import LostTime, restore_everyone
 from cat_engine.server.service import Offer, Service, offered
 from cat_engine.spec import explained
@@ -40,6 +41,8 @@ class Options(NamedTuple):
     new_credential: bool = False
     restore_time: tuple[float, str] | None = None
     """Seconds lost to an outage and the reason, restored before any request is served."""
+    origins: tuple[str, ...] = ()
+    """The sites whose pages may call the service."""
 
 
 def serve(
@@ -47,6 +50,7 @@ def serve(
 ) -> None:
     """Serve until SIGINT or SIGTERM. `ready` gets the address, and the credential if it is new."""
     logging.config.dictConfig(logs.CONFIG)
+    origins = read_origins(options.origins)
     # Take the port first: a new credential is shown only once, so a failed start must make none.
     with listen(options.host, options.port) as listener:
         with open_store(options.db) as store:
@@ -59,7 +63,7 @@ def serve(
         if not ipaddress.ip_address(host).is_loopback:
             warnings.warn("this is plain HTTP: put a proxy that adds TLS in front", stacklevel=2)
         ready(f"http://{f'[{host}]' if ':' in host else host}:{port}", credential)
-        run(partial(_worker, options.db, offers), listener, options.workers)
+        run(partial(_worker, options.db, offers, origins), listener, options.workers)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -85,7 +89,8 @@ def run(factory: Callable[[], FastAPI], listener: socket.socket, workers: int) -
         timeout_worker_healthcheck=15,
     )
     if workers > 1:
-        Multiprocess(config, [listener]).run()
+        with metrics.shared_by_workers():
+            Multiprocess(config, [listener]).run()
         return
     # Once it has shut down, uvicorn raises the signal again.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -93,9 +98,9 @@ def run(factory: Callable[[], FastAPI], listener: socket.socket, workers: int) -
         uvicorn.Server(config).run([listener])
 
 
-def _worker(db: str | None, offers: tuple[Offer, ...]) -> FastAPI:
+def _worker(db: str | None, offers: tuple[Offer, ...], origins: tuple[str, ...]) -> FastAPI:
     threadpool_limits(1)  # Requests are the parallel work; a session's matrices are tiny.
-    app = app_for(Service(partial(open_store, db), offers))
+    app = app_for(Service(partial(open_store, db), offers), origins)
     # Every request waits while the garbage collector runs, so give it less to do, less often.
     gc.freeze()
     gc.set_threshold(5_000)

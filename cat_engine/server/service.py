@@ -5,15 +5,17 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from datetime import date
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from fastapi import Request
 from pydantic import Field
 
-from cat_engine.adaptive.events import Candidate
+from cat_engine.adaptive.events import Candidate, Event, Finished, Outcome
 from cat_engine.adaptive.plan import Plan
+from cat_engine.adaptive.session import Session
 from cat_engine.api.designs import AdaptiveTest, begin
 from cat_engine.errors import InputError, listing
+from cat_engine.server import metrics
 from cat_engine.server.bodies import Body
 from cat_engine.store import Store
 from cat_engine.store.cache import Recent
@@ -22,6 +24,7 @@ from cat_engine.store.store import MAX_NAME
 
 CANDIDATE_TOKEN_SECONDS = 7 * 86_400
 MAX_EXTENDED_TIME = 100.0
+T = TypeVar("T")
 
 
 class Offer(NamedTuple):
@@ -103,6 +106,21 @@ class Service:
             group=settings.group,
         )
         return self.store.add(begin(plan, candidate), settings.candidate, request)
+
+    def apply(self, session_id: str, action: Callable[[Session], T]) -> T:
+        """`Store.apply`, counting for the metrics what the action logs."""
+
+        def counted(session: Session) -> tuple[T, list[Event]]:
+            before = len(session.events)
+            return action(session), session.events[before:]
+
+        reply, logged = self.store.apply(session_id, counted)
+        for event in logged:
+            if isinstance(event, Outcome):
+                metrics.ANSWERS.inc()
+            elif isinstance(event, Finished):
+                metrics.FINISHED.inc()
+        return reply
 
     def candidate_token(self, session_id: str) -> str:
         expires = time.time() + CANDIDATE_TOKEN_SECONDS

@@ -5,13 +5,16 @@ import re
 import pytest
 from fastapi.testclient import TestClient
 
+from cat_engine import InputError
 from cat_engine.server import access
 from cat_engine.server.access import SCOPE_PREFIX
+from cat_engine.server.app import app_for
 from cat_engine.server.bodies import LargeRoute, SmallRoute
+from cat_engine.server.origins import read_origins
 from cat_engine.store.service import Grant
 from tests.server.support import IMS, SECRET, bearer, encoded, start
 
-FOR_CANDIDATES = {"status", "item", "answer", "mark", "finish"}
+FOR_CANDIDATES = {"get_state", "get_item", "answer_item", "mark_item", "finish_session"}
 GRANT = {"grant_type": "client_credentials"}
 
 
@@ -20,7 +23,7 @@ def operations(client, session):
     for path, methods in client.get("/openapi.json").json()["paths"].items():
         for method, operation in methods.items():
             if path not in ("/health", "/oauth/token"):
-                name = operation["summary"].lower().replace(" ", "_")
+                name = operation["operationId"]
                 yield name, method, path.format(session=session, section="bbbbbbbbbbbb")
 
 
@@ -107,6 +110,8 @@ def test_only_the_credential_gets_an_oauth_token(client):
         assert (ask(secret).status_code, ask(secret).json()["error"]) == (401, "invalid_client")
     assert ask(SECRET, grant_type="password").json()["error"] == "unsupported_grant_type"
     assert oauth_token(client, client_id="another name").is_success
+    refused = client.post("/oauth/token", data=GRANT, auth=("platform", "wrong"))
+    assert (refused.status_code, refused.headers["WWW-Authenticate"][:12]) == (401, "Basic realm=")
 
 
 def test_a_revoked_credential_stops_working(client, store, monkeypatch):
@@ -143,3 +148,26 @@ def test_the_docs_page_loads_nothing_from_elsewhere(client):
     links = re.findall(r'(?:src|href)="([^"]+)"', client.get("/docs").text)
     assert len(links) >= 2 and all(re.match(r"/\w", link) for link in links)
     assert all(client.get(link).is_success for link in links)
+
+
+def test_only_listed_sites_may_call_from_a_browser(client):
+    def admitted(app, origin, path="/v1/sessions"):
+        headers = {"Origin": origin, "Access-Control-Request-Method": "POST"}
+        headers["Access-Control-Request-Headers"] = "authorization,content-type,idempotency-key"
+        reply = TestClient(app).options(path, headers=headers)
+        return reply.is_success and reply.headers.get("Access-Control-Allow-Origin") == origin
+
+    site = "https://exams.example.org"
+    opened = app_for(client.app.state.service, read_origins(["HTTPS://Exams.example.org:443/"]))
+    assert admitted(opened, site) and not admitted(client.app, site)
+    assert not admitted(opened, f"{site}.example.com") and not admitted(opened, site, "/organiser")
+    refusal = TestClient(opened).get("/v1/tests", headers={"Origin": site})
+    assert (refusal.status_code, refusal.headers["Access-Control-Allow-Origin"]) == (401, site)
+    for wrong in ("*", "null", "example.org", f"{site}/test", "https://*.example.org"):
+        with pytest.raises(InputError, match="origin"):
+            read_origins([wrong])
+
+
+def test_operations_have_readable_ids_of_their_own(client):
+    names = [name for name, _, _ in operations(client, "")]
+    assert len(set(names)) == len(names) and all(re.fullmatch("[a-z_]{5,24}", n) for n in names)

@@ -1,5 +1,6 @@
 """The 1EdTech CAT API, against the standard's schema and the habits of real clients."""
 
+import base64
 import json
 
 import jsonschema
@@ -280,3 +281,9 @@ def test_a_section_s_item_ids_must_be_xml_names(client, item_id, status):
     reply = client.post(IMS, json={"sectionConfiguration": encoded({**OWN, "bank": bank})})
     assert reply.status_code == status
     assert status == 201 or f"{item_id!r} are not XML names" in reply.json()["imsx_description"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_configuration_saved_on_windows_is_read(client, encoding):
+    saved = base64.b64encode('{"design": "timed"}\r\n'.encode(encoding)).decode()
+    assert client.post(IMS, json={"sectionConfiguration": saved}).status_code == 201

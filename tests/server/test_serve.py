@@ -85,6 +85,8 @@ def test_it_logs_json_without_secrets_and_finishes_requests_before_it_stops(smal
     ):
         url, candidate = start(client)
         client.get(f"{url}/item?token={service.credential}", headers=candidate)
+        for path in ("/t/private-link", "/t/private-link/mistyped/", "/private-link"):
+            client.get(path)
 
         def interrupted():
             yield b'{"number": 1, '
@@ -97,9 +99,10 @@ def test_it_logs_json_without_secrets_and_finishes_requests_before_it_stops(smal
         assert client.post(f"{url}/answers", content=interrupted()).json()["answered"] == 1
         assert service.process.wait(30) == 0
         text = service.log.read_text()
-    lines = [json.loads(line) for line in text.splitlines()[2:]]
+    lines = [json.loads(line) for line in text.splitlines() if line.startswith("{")]
     assert (f"{url}/answers", 200) in [(line.get("path"), line.get("status")) for line in lines]
     assert service.credential not in text and candidate["Authorization"][7:] not in text
+    assert "private-link" not in text
 
 
 def test_nothing_is_lost_or_doubled_when_things_break(db, small, request):

@@ -27,6 +27,7 @@ from cat_engine.server.ims.requests import (
     SessionRequest,
     settings_of,
 )
+from cat_engine.server.service import Service
 from cat_engine.store import NotFound, Store
 from cat_engine.store.service import Section
 
@@ -66,7 +67,7 @@ def end_section(caller: Configurer, section: str) -> None:
     store.sections.get(section)
     store.sections.end(section)
     for session in store.sections.sessions(section):
-        _end(store, section, session)
+        _end(caller.service, section, session)
 
 
 @router.post("/{section}/sessions", status_code=201)
@@ -89,14 +90,14 @@ def create_session(
         session.next_item()
         return {"sessionIdentifier": session_id, **stage(session)}
 
-    return store.apply(session_id, first_stage)
+    return caller.service.apply(session_id, first_stage)
 
 
 @router.delete("/{section}/sessions/{session}", status_code=204)
 def end_session(caller: Deliverer, section: str, session: str) -> None:
     """The rest is scored as `scoring.unfinished` says. The session stays in the store."""
     caller.service.store.sections.require(section, session)
-    _end(caller.service.store, section, session)
+    _end(caller.service, section, session)
 
 
 @router.post("/{section}/sessions/{session}/results", status_code=201)
@@ -108,7 +109,7 @@ def submit_results(caller: Deliverer, section: str, session: str, body: ResultsR
         _take_results(current, body.assessment_result.item_result, now)
         return {**stage(current), "assessmentResult": assessment_result(section, current)}
 
-    return store.apply(session, reply)
+    return caller.service.apply(session, reply)
 
 
 def _open_section(store: Store, section_id: str) -> Section:
@@ -117,9 +118,9 @@ def _open_section(store: Store, section_id: str) -> Section:
     return section
 
 
-def _end(store: Store, section_id: str, session_id: str) -> None:
-    store.apply(session_id, Session.finish)
-    store.sections.leave(section_id, session_id)
+def _end(service: Service, section_id: str, session_id: str) -> None:
+    service.apply(session_id, Session.finish)
+    service.store.sections.leave(section_id, session_id)
 
 
 def _take_results(session: Session, results: list[ItemResult], now: datetime) -> None:
