@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .venv/lowest
 
-.PHONY: run take test lowest lint bench
+.PHONY: run take serve test lowest lint bench
 
 run: .venv/core.installed  ## Compare a fixed form, screening forms and adaptive tests
 	@$(BIN)/cat-engine compare
 
 take: .venv/core.installed  ## Take a test in the terminal
 	@$(BIN)/cat-engine take
+
+serve: .venv/server.installed  ## Take the practice test in a browser
+	@$(BIN)/cat-engine serve --design practice --invite Guest
 
 test: .venv/test.installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto  # one worker a core, so one thread a worker
