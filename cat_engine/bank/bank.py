@@ -8,18 +8,20 @@ from functools import cached_property
 
 import numpy as np
 
-from cat_engine.bank.item import Item, parameters_of
+from cat_engine.bank.item import Item, by_model, parameters_of
 from cat_engine.bank.problems import BankError, find_problems
 from cat_engine.errors import InputError, listing, unknown
-from cat_engine.irt import Parameters, Uncertainty
+from cat_engine.irt import ItemModel, Parameters, Uncertainty, joined
 from cat_engine.irt.models.averaged import Averaged
+from cat_engine.irt.models.mixed import Arrays
 from cat_engine.types import Floats, Ints
 
 MAX_ITEMS = 500_000
 _HALF_KNOWN = 25  # answers that tell as much as a rating and the usual slopes do
 FORMAT, VERSION = "cat-engine/bank", 1
-VERSIONS = (VERSION, 2)
-"""Version 2 adds uncertainty. A bank that states none is still saved as version 1."""
+VERSIONS = (VERSION, 2, 3)
+"""Version 2 adds uncertainty, and 3 the fields of `Item` from `model` on. A bank is saved as the
+lowest version that holds it."""
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -48,7 +50,7 @@ class Bank:
             raise BankError(problems)
 
     @classmethod
-    def from_parameters(cls, parameters: Parameters, name: str = "bank") -> "Bank":
+    def from_parameters(cls, parameters: ItemModel, name: str = "bank") -> "Bank":
         """A bank of one section, with items numbered from 1.
 
         Args:
@@ -61,10 +63,12 @@ class Bank:
         Raises:
             InputError: A parameter is out of its range.
         """
-        columns = parameters.columns()
-        rows = np.column_stack(list(columns.values())).tolist()
-        records = (dict(zip(columns, row, strict=True)) for row in rows)
-        return cls((Item(str(n), **record) for n, record in enumerate(records, 1)), name)
+        arrays, items = Arrays.of(parameters), list[Item]()
+        rows = zip(*(np.asarray(values).tolist() for values in arrays), strict=True)
+        for n, (model, a, steps, c, d, most) in enumerate(rows, 1):
+            b, steps = (None, steps[:most]) if model else (steps[0], ())
+            items.append(Item(str(n), a=a, b=b, c=c, d=d, model=model, steps=steps))
+        return cls(items, name)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -100,20 +104,29 @@ class Bank:
         return tuple(dict.fromkeys(item.section for item in self))
 
     @cached_property
-    def parameters(self) -> Parameters:
-        """Every item's parameters, (items,). An item without any has NaN for b.
+    def parameters(self) -> ItemModel:
+        """Every item's parameters, (items,). A bank of right-or-wrong items gives `Parameters`.
 
-        Where the bank states its uncertainty, `a`, `b`, `c` and `d` are its estimates, while
+        Where the bank states its uncertainty, the parameters are its estimates, while
         probabilities and information are those of the curves averaged over their posterior.
         """
         if not self.uncertain:
             return parameters_of(self)
-        fields = np.array([item.uncertainty or Uncertainty() for item in self], float)
+        scale = np.array([(item.uncertainty or Uncertainty())[-3:] for item in self], float)
         # A section has one scale, so that a score's error does not hang on which items gave it.
         for section in self.sections:
             if len(scored := self.scored(section)):
-                fields[scored, 6:] = fields[scored, 6:].mean(axis=0)
-        return Averaged.over(parameters_of(self), fields)
+                scale[scored] = scale[scored].mean(axis=0)
+        parts: list[tuple[list[int], ItemModel]] = []
+        for _, places in by_model(self.items):
+            items = [self.items[place] for place in places]
+            part = parameters_of(items)
+            if items and isinstance(part, Parameters):
+                fields = np.array([item.uncertainty or Uncertainty() for item in items], float)
+                fields[:, 6:] = scale[places]
+                part = Averaged.over(part, fields)
+            parts.append((places, part))
+        return joined(parts)
 
     @cached_property
     def uncertain(self) -> bool:
@@ -203,7 +216,7 @@ class Bank:
 
     def to_json(self) -> str:
         """The bank in its stored format."""
-        version = VERSIONS[self.uncertain]
+        version = 3 if any(item.extended for item in self) else 2 if self.uncertain else 1
         header = {"format": FORMAT, "version": version, "name": self.name, "scaling": 1}
         return json.dumps({**header, "items": [item.record() for item in self]}, indent=1)
 
@@ -223,7 +236,8 @@ class Bank:
         saved = json.loads(text)
         if saved.get("format") != FORMAT or saved.get("version") not in VERSIONS:
             raise InputError("this bank was saved by a newer release of cat-engine")
-        return cls(map(Item.from_record, saved["items"]), saved["name"])
+        items = (Item.from_record(record, saved["version"] >= 3) for record in saved["items"])
+        return cls(items, saved["name"])
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -1,11 +1,24 @@
 """What makes a list of items unusable as a bank. Every problem is found in one pass."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-from cat_engine.bank.item import COLUMNS, LETTERS, OPTION_COLUMNS, TRYOUT, UNCERTAINTY_COLUMNS, Item
+from cat_engine.bank.item import (
+    KINDS,
+    LETTERS,
+    MARKUPS,
+    OPTION_COLUMNS,
+    SCORE_COLUMNS,
+    TRYOUT,
+    Item,
+    is_field,
+)
 from cat_engine.errors import InputError
+from cat_engine.irt import StepUncertainty
 from cat_engine.irt.models.logistic import impossible_values
+from cat_engine.irt.models.ordinal import MAX_STEPS, ORDINAL_MODELS, impossible_steps
 
 _SHOWN = 20
 
@@ -33,35 +46,57 @@ class BankError(InputError):
 
 def find_problems(items: Sequence[Item]) -> Iterator[Problem]:
     seen: set[str] = set()
+    extended = any(item.extended for item in items)
+    checks = (partial(_names, extended=extended), _parameters, _options)
     for position, item in enumerate(items):
         if item.id in seen:
             yield Problem(position, "id", f"the id {item.id!r} is used twice")
         seen.add(item.id)
-        for check in (_names, _parameters, _options):
+        for check in (*checks, _scores, _question) if item.extended else checks:
             for column, message in check(item):
                 yield Problem(position, column, message)
 
 
-def _names(item: Item) -> Iterator[tuple[str, str]]:
+def _names(item: Item, extended: bool) -> Iterator[tuple[str, str]]:
     for column, name in (("id", item.id), ("section", item.section)):
         if not isinstance(name, str) or not name.strip():
             yield column, f"the {column} must be text and not blank"
     if item.section == "composite":
         yield "section", "the name 'composite' is kept for the score across sections"
-    for name in item.attributes:
-        free = name in UNCERTAINTY_COLUMNS and not item.uncertainty
-        if (name in COLUMNS and not free) or name == "scaling":
+    if not item.attributes:
+        return
+    # Once stored, an attribute must not hide one of the item's fields, or be read back as one.
+    taken = replace(item, attributes={}).record() if item.extended else {}
+    stated = item.uncertainty.columns() if item.uncertainty else {}
+    for name, value in item.attributes.items():
+        if name in taken or name in stated or name == "scaling" or is_field(name, value, extended):
             yield name, "an attribute cannot have the name of a standard column"
 
 
 def _parameters(item: Item) -> Iterator[tuple[str, str]]:
     if item.seconds is not None and not 0 < item.seconds <= 86_400:
         yield "seconds", f"the expected time must be above 0 and within a day, not {item.seconds:g}"
-    if item.has_parameters:
-        yield from impossible_values(**item.parameter_values)
-        yield from item.uncertainty.problems() if item.uncertainty else ()
+    if item.model and item.model not in ORDINAL_MODELS:
+        yield "model", f"the model must be gpcm or grm, or blank for 1PL to 4PL, not {item.model!r}"
+    elif item.steps and not item.model:
+        yield "model", "an item with steps needs a model: gpcm or grm"
+    elif item.model and (item.b is not None or item.c != 0 or item.d != 1):
+        column = "b" if item.b is not None else "c" if item.c != 0 else "d"
+        yield column, f"a {item.model} item has a slope and steps b1, b2…, and no {column}"
+    elif item.steps:
+        yield from impossible_steps(item.model, item.a, item.steps)
+    elif item.b is not None:
+        yield from impossible_values(item.a, item.b, item.c, item.d)
     elif item.scored:
-        yield "b", f"the difficulty is missing (an unscored item needs source = {TRYOUT})"
+        column, what = ("b1", "steps are") if item.model else ("b", "difficulty is")
+        yield column, f"the {what} missing (an unscored item needs source = {TRYOUT})"
+    if stated := item.uncertainty:
+        if isinstance(stated, StepUncertainty):
+            fits = bool(item.steps) and len(stated) == len(stated.names(len(item.steps)))
+        else:
+            fits = not item.steps
+        unfit = "var_slope", "the uncertainty is that of an item with other parameters"
+        yield from stated.problems() if fits else [unfit]
 
 
 def _options(item: Item) -> Iterator[tuple[str, str]]:
@@ -70,8 +105,45 @@ def _options(item: Item) -> Iterator[tuple[str, str]]:
     for column, text in zip(OPTION_COLUMNS, item.options, strict=False):
         if not text.strip():
             yield column, "the option is blank"
-    if item.options and not item.key:
+    if item.kind:
+        return
+    if item.options and not item.key and not item.scores and item.max_score == 1:
         yield "key", "the key is missing"
     elif item.key and item.key not in tuple(item.letters or LETTERS):
         last = (item.letters or LETTERS)[-1]
         yield "key", f"the key {item.key!r} is not among the options A to {last}"
+
+
+def _scores(item: Item) -> Iterator[tuple[str, str]]:
+    scores, first = item.scores, SCORE_COLUMNS[0]
+    if not scores:
+        if item.max_score > 1 and (item.options or item.key):
+            yield first, f"the item is scored 0 to {item.max_score}, so each option needs a score"
+        return
+    wrong = [
+        (column, f"a score must be a whole number from 0 to {MAX_STEPS}, not {score:g}")
+        for column, score in zip(SCORE_COLUMNS, scores, strict=False)
+        if score not in range(MAX_STEPS + 1)
+    ]
+    most = len(item.steps) or 1
+    if wrong:
+        yield from wrong
+    elif item.kind:
+        yield first, f"a question of the kind {item.kind!r} is right or wrong, and takes no scores"
+    elif len(scores) != (options := len(item.options) or min(len(scores), len(LETTERS))):
+        yield first, f"there are {len(scores)} scores for {options} options"
+    elif min(scores) != 0 or max(scores) == 0:
+        yield first, f"scores must start at 0 and rise, not run from {min(scores)} to {max(scores)}"
+    elif item.has_parameters and set(scores) != set(range(most + 1)):
+        found = ", ".join(map(str, sorted(set(scores))))
+        yield first, f"the parameters are for each score from 0 to {most}, but options have {found}"
+    elif item.key and dict(zip(LETTERS, scores, strict=False)).get(item.key) != max(scores):
+        yield "key", f"the key {item.key!r} must be an option with the highest score"
+
+
+def _question(item: Item) -> Iterator[tuple[str, str]]:
+    for column, value, known in (("kind", item.kind, KINDS), ("markup", item.markup, MARKUPS)):
+        if value not in known:
+            yield column, f"the {column} must be {' or '.join(known[1:])}, or blank, not {value!r}"
+    if item.picture and not item.picture.startswith("data:"):
+        yield "picture", "the picture must be a data: URI"

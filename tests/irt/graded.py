@@ -35,6 +35,9 @@ class Graded(ItemModel):
     def rescaled(self, slope, intercept):
         return Graded(self.a / slope, slope * self.low + intercept, slope * self.high + intercept)
 
+    def perturbed(self, log_slope, difficulty, guessing):
+        return Graded(self.a * np.exp(log_slope), self.low + difficulty, self.high + difficulty)
+
     def _logits(self, theta):
         return self.a * (theta - self.low), self.a * (theta - self.high)
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from cat_engine.irt.scale_error import ScaleError
 from cat_engine.types import Bools, Floats, Ints
@@ -15,12 +15,13 @@ class ItemModel(ABC):
     """The parameters of some items, whose answers are scores from 0 to `max_score`.
 
     Every method broadcasts θ against the items, so `theta[:, None]` gives a table of shape
-    (thetas, items). A result "by score" has one more axis in front, as long as the item with most
-    categories needs. A model writes the abstract methods, and may replace others with faster ones.
+    (thetas, items). A result "by score" has one more axis in front, at least as long as the item
+    with most categories needs. A model writes the abstract methods, and may replace others with
+    faster ones.
     """
 
     @abstractmethod
-    def __getitem__(self, index: Any) -> Self:
+    def __getitem__(self, index: Any) -> "ItemModel":
         """Some of the items, by any NumPy index. `items[:, None]` is a column of them."""
 
     @property
@@ -40,11 +41,16 @@ class ItemModel(ABC):
 
     @abstractmethod
     def columns(self) -> dict[str, Floats]:
-        """The parameters under their names in a bank, for code that only shows or stores them."""
+        """The parameters under their names in a bank, for code that only shows or stores them.
+        NaN where an item has no such parameter."""
 
     @abstractmethod
     def rescaled(self, slope: float, intercept: float) -> Self:
         """The same items on the scale θ* = slope × θ + intercept."""
+
+    @abstractmethod
+    def perturbed(self, log_slope: Floats, difficulty: Floats, guessing: Floats) -> "ItemModel":
+        """The items with these errors added to log a, to b or every step, and to logit c."""
 
     @abstractmethod
     def log_likelihoods(self, theta: ArrayLike) -> Floats:
@@ -81,6 +87,11 @@ class ItemModel(ABC):
 
     def __len__(self) -> int:
         return len(self.difficulty)
+
+    @property
+    def models(self) -> NDArray[np.str_]:
+        """Each item's `model` in a bank: "gpcm", "grm", or "" if it is logistic."""
+        return np.full(np.shape(self.difficulty), "")
 
     @property
     def has_parameters(self) -> Bools:

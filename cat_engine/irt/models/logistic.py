@@ -78,7 +78,6 @@ class Parameters(ItemModel):
         return Parameters.of(self.a / slope, slope * self.b + intercept, self.c, self.d)
 
     def perturbed(self, log_slope: Floats, difficulty: Floats, guessing: Floats) -> "Parameters":
-        """The items with these errors added to log a, to b and to logit c."""
         odds = self.c / (1 - self.c) * np.exp(guessing)
         c = np.minimum(odds / (1 + odds), self.d)
         return Parameters.of(self.a * np.exp(log_slope), self.b + difficulty, c, self.d)
