@@ -41,6 +41,8 @@ class Pool:
         self.ids = tuple(bank.ids[position] for position in positions)
         self.places = {item_id: place for place, item_id in enumerate(self.ids)}
         self.items, self.seconds = bank.parameters[positions], bank.seconds[positions]
+        self.max_score = np.append(self.items.max_score, 0).astype(np.int8)
+        """Each item's highest score, and last a 0 for NONE."""
         self.answers_wanted = bank.answers_wanted[positions]
         self.provisional = bool(self.answers_wanted.any())
         self.first = np.array([self.places[i] for i in first if i in self.places], int)

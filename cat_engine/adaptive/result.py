@@ -54,13 +54,15 @@ class Subscore(Score):
 
     Attributes:
         items: Its items that were answered.
-        correct: How many of them were right.
+        correct: How many of them were right or, with partial credit or ratings, their points.
+        out_of: The most points that they allow. None if they are right or wrong.
         versus_total: `above` or `below` if the answers show that this part differs from the
             section, and otherwise `too rough to tell`.
     """
 
     items: int
     correct: int
+    out_of: int | None = None
     versus_total: str
 
 
@@ -70,7 +72,8 @@ class SectionScore(Score):
 
     Attributes:
         items: Scored items answered.
-        correct: How many of them were right.
+        correct: How many of them were right or, with partial credit or ratings, their points.
+        out_of: The most points that they allow. None if they are right or wrong.
         path: The EAP after each of them.
         stop_reason: Why it ended. Empty while the section is open.
         finished: If not, it is scored as the design's `scoring.unfinished` says.
@@ -80,6 +83,7 @@ class SectionScore(Score):
 
     items: int
     correct: int
+    out_of: int | None = None
     path: tuple[float, ...]
     stop_reason: str
     finished: bool
@@ -114,6 +118,7 @@ class CompositeScore(Score):
         message: What the level says to the candidate, or "".
         decisions: One for each cut.
         percent_right: Of the scored items answered or, if everyone gets the same ones, of them all.
+            With partial credit it is of their points. A questionnaire has it only for its levels.
         category: `level`, if the levels are the AFQT's categories.
         cut_chances: By percentile, the `probability` of each decision at one of `composite.cuts`.
     """
@@ -180,6 +185,7 @@ def result_of(one: Cohort) -> Result | None:
             **_score(scale, name, scores.theta[0, k], scores.se[0, k]),
             items=int(scores.items[0, k]),
             correct=int(scores.right[0, k]),
+            out_of=int(scores.out_of[0, k]) if scale.in_points(name) else None,
             path=tuple(state.path[0, : state.count[0]].tolist()),
             stop_reason=plan.reasons[state.reason[0]],
             finished=state.reason[0] not in UNFINISHED,
@@ -222,13 +228,14 @@ def _composite(scale: Scale, scores: Scores) -> CompositeScore:
         None if place == NO_LEVEL else scale.levels[place],
         scale.level_probability(scores),
     )
+    marked = not all(map(scale.is_questionnaire, scale.sections))
     return CompositeScore(
         **_score(scale, COMPOSITE, scores.composite[0], scores.composite_se[0]),
         level=level.name if level else None,
         level_probability=None if math.isnan(sure[0]) else float(sure[0]),
         message=level.message if level else "",
         decisions=tuple(decisions),
-        percent_right=float(scores.percent_right[0]),
+        percent_right=float(scores.percent_right[0]) if marked or scale.by_percent_right else None,
         category=level.name if level and scale.settings.levels == "afqt" else None,
         cut_chances={d.percentile: d.probability or 0.0 for d in decisions if d.percentile},
     )
@@ -240,6 +247,7 @@ def _subscore(scale: Scale, section: str, part: np.void) -> Subscore:
         **(_score(scale, section, part["theta"], part["se"], ranked=False) if items else {}),
         items=items,
         correct=int(part["right"]),
+        out_of=int(part["out_of"]) if scale.in_points(section) else None,
         versus_total=VERSUS_TOTAL[part["versus_total"]],
     )
 

@@ -27,7 +27,8 @@ def final_scores(cohort: Cohort, scale: Scale | None = None) -> Scores:
     sections, composite, above = _estimates(cohort, scale)
     items, right = _counts(cohort)
     subscores = _subscores(cohort, scale, sections.theta)
-    return scale.scores(sections, composite, above, items, right, subscores).without(items == 0)
+    scores = scale.scores(sections, composite, above, items, right, subscores, _out_of(cohort))
+    return scores.without(items == 0)
 
 
 def completed_scores(cohort: Cohort, copies: int = COPIES, scale: Scale | None = None) -> Scores:
@@ -46,7 +47,8 @@ def completed_scores(cohort: Cohort, copies: int = COPIES, scale: Scale | None =
         return final_scores(cohort, scale)
     sections, whole, above = _estimates(cohort, scale)
     items, right = _counts(cohort)
-    total_items, unfinished = items.astype(float), np.asarray(guessed.any(axis=1))
+    out_of = _out_of(cohort)
+    whole_test, unfinished = out_of.astype(float), np.asarray(guessed.any(axis=1))
     own = np.column_stack([state.theta for state in cohort.scored])
     subscores = _subscores(cohort, scale, np.where(unfinished[:, None], own, sections.theta))
     sections.se[unfinished] = np.column_stack([state.se for state in cohort.scored])[unfinished]
@@ -56,15 +58,15 @@ def completed_scores(cohort: Cohort, copies: int = COPIES, scale: Scale | None =
         rows = everyone[start : start + size]
         guessers = _guessers(cohort, rows, guessed[rows], copies)
         expected, composite, chances = _estimates(guessers, scale)
-        found = expected.theta, expected.at_bound, composite.mean, chances, _counts(guessers)[0]
-        targets = sections.theta, sections.at_bound, whole.mean, above, total_items
+        found = expected.theta, expected.at_bound, composite.mean, chances, _out_of(guessers)
+        targets = sections.theta, sections.at_bound, whole.mean, above, whole_test
         for target, values in zip(targets, found, strict=True):
             target[rows] = rounded(
                 values.reshape(copies, len(rows), *values.shape[1:]).mean(axis=0)
             )
-    out_of = total_items.sum(axis=1) if scale.fixed else None
-    scores = scale.scores(sections, whole, above, items, right, subscores, out_of)
-    return scores.without(total_items == 0)
+    of_all = whole_test if scale.fixed else None
+    scores = scale.scores(sections, whole, above, items, right, subscores, out_of, of_all)
+    return scores.without(whole_test == 0)
 
 
 def _is_guessed(cohort: Cohort, state: SectionState) -> Bools:
@@ -183,3 +185,14 @@ def _counts(cohort: Cohort) -> tuple[Ints, Ints]:
     """The items answered and the summed score, each (examinees, sections)."""
     items = np.column_stack([state.count for state in cohort.scored]).astype(np.int32)
     return items, np.column_stack([s.scores.sum(axis=1, dtype=np.int32) for s in cohort.scored])
+
+
+def _out_of(cohort: Cohort) -> Ints:
+    """The highest summed score on the items answered, (examinees, sections)."""
+    each = (
+        state.pool.max_score.take(state.given).sum(axis=1)
+        if state.pool.max_score.max() > 1
+        else state.count
+        for state in cohort.scored
+    )
+    return np.column_stack([*each]).astype(np.int32)

@@ -45,7 +45,8 @@ class Step:
 
     @property
     def items(self) -> ItemModel:
-        """The section's items: `probability(θ)`, `information(θ)`, `a`, `b`, `c` and `d`."""
+        """The section's items: `probabilities(θ)`, `information(θ)`, `difficulty` and so on. If
+        all are right or wrong they are `Parameters`, with `probability(θ)`, `a`, `b`, `c`, `d`."""
         return self.pool.items
 
     @property
@@ -150,7 +151,7 @@ class Step:
 
     @property
     def right(self) -> Bools:
-        """Which of `given` were answered rightly."""
+        """Which of `given` were answered rightly, or earned any credit."""
         return self.scores > 0
 
     @property

@@ -139,6 +139,19 @@ class Bank:
         return any(item.provisional for item in self)
 
     @cached_property
+    def questionnaires(self) -> frozenset[str]:
+        """The sections that have no right answers: those whose every scored item (or every item,
+        if none is scored) has rating options, or is a graded item without a key."""
+        scored = {item.section for item in self if item.scored}
+        exams = {
+            item.section
+            for item in self
+            if (item.key or not (item.model == "grm" or (item.scores and item.options)))
+            and (item.scored or item.section not in scored)
+        }
+        return frozenset(self.sections) - exams
+
+    @cached_property
     def answers_wanted(self) -> Floats:
         """How much each item needs answers, (items,): 1 for a provisional item that has none,
         falling as it gets them, and 0 for any other."""

@@ -94,6 +94,13 @@ def total_score(answers: Answers) -> Ints:
     return np.asarray(scores.sum(axis=1, dtype=np.int32))
 
 
+def highest_total(answers: Answers, max_score: Ints) -> Ints:
+    """The summed score that each person's items allow, (people,), given each item's highest."""
+    if (max_score == 1).all():
+        return answered(answers).astype(np.int32)
+    return np.asarray(_shown(answers) @ max_score.astype(np.int32))
+
+
 def as_answers(scores: Ints, presented: Bools | bool = True) -> NDArray[np.int8]:
     """Item scores in the coding of `Answers`."""
     coded = scores.astype(np.int8)

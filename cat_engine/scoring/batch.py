@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cat_engine.bank import Bank, Responses
 from cat_engine.irt import Estimate, Estimator, Prior, Scorer
-from cat_engine.irt.estimators import answered, total_score
+from cat_engine.irt.estimators import answered, highest_total, total_score
 from cat_engine.scoring.composite import Joint, Moments
 from cat_engine.scoring.scale import Scale
 from cat_engine.scoring.scores import Scores
@@ -46,7 +46,8 @@ class SectionsScorer:
         self.scorers = [Scorer(scale.bank.parameters[p], prior, length, finest) for p in positions]
         self._positions = positions
         on_test = map(np.intersect1d, positions, map(scale.positions, scale.sections))
-        self._least_items = sum(map(len, on_test)) if scale.fixed else 0
+        max_score = scale.bank.parameters.max_score
+        self._whole_test = [max_score[p].sum() if scale.fixed else 0 for p in on_test]
 
     @cached_property
     def joint(self) -> Joint:
@@ -69,9 +70,16 @@ class SectionsScorer:
         items, right = counts(parts)
         subscores = self.subscores(parts, sections.theta)
         # Where everyone is given every item, one that has no answer was not reached.
-        out_of = np.maximum(items.sum(axis=1), self._least_items)
-        scores = self.scale.scores(sections, composite, above, items, right, subscores, out_of)
+        whole = np.maximum(out_of := self.out_of(parts), self._whole_test)
+        scores = self.scale.scores(
+            sections, composite, above, items, right, subscores, out_of, whole
+        )
         return scores.without(items == 0)
+
+    def out_of(self, parts: Sequence[Answers]) -> Ints:
+        """The highest summed score on the items answered, (people, sections)."""
+        pairs = zip(self.scorers, parts, strict=True)
+        return np.column_stack([highest_total(part, own.items.max_score) for own, part in pairs])
 
     def subscores(self, parts: Sequence[Answers], theta: Floats) -> list[NDArray[np.void]]:
         """Each section's, given its estimates, (people, sections)."""

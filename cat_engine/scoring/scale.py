@@ -87,6 +87,14 @@ class Scale:
         """Whether levels go by a person's own percent right, and not by their θ."""
         return self.fixed and any(cut.unit == "percent" for cut in self.cuts)
 
+    def is_questionnaire(self, section: str) -> bool:
+        """Whether a section's answers are neither right nor wrong. Any of the bank's will do."""
+        return self.settings.is_questionnaire(self.bank, section)
+
+    def in_points(self, *sections: str) -> bool:
+        """Whether a summed score over these sections is in points, and not a number right."""
+        return any(s in self._partial_credit or self.is_questionnaire(s) for s in sections)
+
     # Scaled scores
 
     def line(self, name: str) -> tuple[float, float] | None:
@@ -215,16 +223,19 @@ class Scale:
         items: Ints,
         right: Ints,
         subscores: Sequence[NDArray[np.void]] = (),
-        out_of: Floats | None = None,
+        out_of: Ints | None = None,
+        whole_test: Floats | None = None,
     ) -> Scores:
         """What is reported, from the estimates and the probability of being `above` each cut.
 
-        The percent right is `out_of` so many items, by default those answered.
+        `out_of` is the highest score on the items answered, which only partial credit needs. The
+        percent right is of that, or else of the points of the `whole_test`, (people, sections). A
+        questionnaire's is always of the items answered.
         """
-        mean = composite.mean
-        percent = (
-            100 * right.sum(axis=1) / np.maximum(items.sum(axis=1) if out_of is None else out_of, 1)
-        )
+        mean, out_of = composite.mean, items if out_of is None else out_of
+        asked = [self.is_questionnaire(name) for name in self.sections]
+        most = out_of if whole_test is None else np.where(asked, out_of, whole_test)
+        percent = 100 * right.sum(axis=1) / np.maximum(most.sum(axis=1), 1)
         passed = mean[:, None] >= self.cut_scores
         for k, cut in enumerate(self.cuts):
             if cut.unit == "percent" and self.fixed:
@@ -236,7 +247,17 @@ class Scale:
         parts = np.hstack(subscores) if subscores else np.empty((len(mean), 0), FIELDS)
         percentile = self.percentile(COMPOSITE, mean)
         return Scores(
-            *sections, items, right, mean, composite.sd, percentile, percent, above, passed, parts
+            *sections,
+            items,
+            right,
+            out_of,
+            mean,
+            composite.sd,
+            percentile,
+            percent,
+            above,
+            passed,
+            parts,
         )
 
     def columns(self, scores: Scores) -> dict[str, NDArray[Any]]:
@@ -250,7 +271,8 @@ class Scale:
             theta = scores.theta[:, k]
             percentile = self.percentile(name, theta) if several else scores.percentile
             own = self._score_columns(name, theta, scores.se[:, k]) | {"percentile": percentile}
-            own |= {key: getattr(scores, key)[:, k] for key in ("items", "right", "at_bound")}
+            own |= self._counts(name, scores.items[:, k], scores.right[:, k], scores.out_of[:, k])
+            own["at_bound"] = scores.at_bound[:, k]
             for part in self.subscorers[k].parts if self.subscorers else ():
                 own |= self._subscore_columns(name, part.name, next(subscores))
             columns |= {f"{name}_{key}" if several else key: own[key] for key in own}
@@ -276,11 +298,16 @@ class Scale:
                 columns[key] = self.scaled(name, theta + z * se)
         return columns
 
+    def _counts(self, section: str, items: Ints, right: Ints, out_of: Ints) -> dict[str, Ints]:
+        if self.in_points(section):
+            return {"items": items, "points": right, "out_of": out_of}
+        return {"items": items, "right": right}
+
     def _subscore_columns(
         self, section: str, part: str, scores: NDArray[np.void]
     ) -> dict[str, NDArray[Any]]:
         columns = self._score_columns(section, scores["theta"], scores["se"])
-        columns |= {"items": scores["items"], "right": scores["right"]}
+        columns |= self._counts(section, scores["items"], scores["right"], scores["out_of"])
         verdicts = np.array(VERSUS_TOTAL)[scores["versus_total"]]
         columns["versus_total"] = np.where(scores["items"] > 0, verdicts, "")
         # Not `_theta`, by which other commands know a section's column.
@@ -307,6 +334,12 @@ class Scale:
                 "scale.reference_group, or give scoring.norms"
             )
         return self.population(COMPOSITE).inv_cdf(cut.value / 100)
+
+    @cached_property
+    def _partial_credit(self) -> set[str]:
+        """The sections with an item of several points that counts: all do in a quiz."""
+        counted = (i for i in self.bank if i.scored or i.section not in self.sections)
+        return {item.section for item in counted if item.max_score > 1}
 
     @cached_property
     def _bank_groups(self) -> dict[str, str | None]:

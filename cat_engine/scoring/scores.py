@@ -18,14 +18,16 @@ class Scores(NamedTuple):
         se: (people, sections): their standard errors.
         at_bound: (people, sections): ML or WLE found no interior maximum.
         items: (people, sections): scored items answered.
-        right: (people, sections): the summed score, which is the number right.
+        right: (people, sections): the summed score, which is the number right unless items
+            give partial credit.
+        out_of: (people, sections): the highest summed score on the items answered.
         composite: (people,): the estimate of the weighted mean of the sections' abilities.
         composite_se: (people,): its standard error.
         percentile: (people,): the composite's, or NaN where it has none.
-        percent_right: (people,): over all the sections.
+        percent_right: (people,): the percent of the points, over all the sections.
         cut_probabilities: (people, cuts): that the true composite reaches each cut.
         passed: (people, cuts): whether the reported score does.
-        subscores: (people, subscores): records of `theta`, `se`, `items`, `right` and
+        subscores: (people, subscores): records of `theta`, `se`, `items`, `right`, `out_of` and
             `versus_total`, which is +1 for above, -1 for below and 0 if it is too rough to tell.
     """
 
@@ -34,6 +36,7 @@ class Scores(NamedTuple):
     at_bound: Bools
     items: Ints
     right: Ints
+    out_of: Ints
     composite: Floats
     composite_se: Floats
     percentile: Floats

@@ -14,6 +14,8 @@ from cat_engine.spec import Spec, explained
 Unit = Literal["theta", "scaled", "percentile", "percent"]
 UNITS: tuple[Unit, ...] = ("theta", "scaled", "percentile", "percent")
 MAX_LEVELS = 21
+T_SCORE = 10.0, 50.0
+"""Its slope and intercept."""
 
 
 class Level(Spec):
@@ -68,6 +70,9 @@ class ScaleSettings(Spec):
             taken to follow the design's prior.
         report: `decisions` leaves out the sections' percentiles and the AFQT's categories. It is
             the default for a test that stops once it has decided.
+        questionnaire: Whether answers are neither right nor wrong, so that none is ever guessed
+            and a score is a T score unless `slope` is given. By default, for each section whose
+            items all have rating options, or are graded items without a key.
     """
 
     slope: PositiveFloat | dict[str, PositiveFloat] | None = None
@@ -81,6 +86,7 @@ class ScaleSettings(Spec):
     subscores: Annotated[tuple[str, ...], BeforeValidator(_as_tuple)] = ()
     reference_group: str = ""
     report: Literal["scores", "decisions"] | None = None
+    questionnaire: bool | None = None
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -101,15 +107,24 @@ class ScaleSettings(Spec):
         return Level(name="V"), *above
 
     def on(self, bank: Bank, sections: Sequence[str]) -> "ScaleSettings":
-        """These settings, with what they leave unsaid taken from the bank's `scale_` columns."""
+        """These settings, with what they leave unsaid taken from the bank's `scale_` columns. A
+        questionnaire that is given no scale reports T scores."""
         found: dict[str, object] = {}
         if self.levels is None:
             found["levels"] = _bank_column(bank, sections, "scale_levels")
         if self.slope is None:
             found["slope"] = _bank_column(bank, sections, "scale_slope")
             found["intercept"] = _bank_column(bank, sections, "scale_intercept")
+        if self.slope is None and not any((found["slope"], found["intercept"])):
+            named = [s for s in sections if self.is_questionnaire(bank, s) and not _rasch(bank, s)]
+            # By section, as the mean of several traits is no T score.
+            found["slope"], found["intercept"] = (dict.fromkeys(named, x) or None for x in T_SCORE)
         with explained(f"the scale_ columns of the bank {bank.name!r}"):
             return self.but(**found) if any(found.values()) else self
+
+    def is_questionnaire(self, bank: Bank, section: str) -> bool:
+        """Whether a section's answers are neither right nor wrong."""
+        return section in bank.questionnaires if self.questionnaire is None else self.questionnaire
 
     def check(self, bank: Bank, sections: Sequence[str]) -> None:
         """Refuse settings that cannot apply to a test whose scored sections are these."""
@@ -153,6 +168,11 @@ def _check_levels(levels: Sequence[Level]) -> None:
             raise ValueError(f"{below.name!r} and {above.name!r} have cuts in different units")
         if [*below.cuts.values()] >= [*above.cuts.values()]:
             raise ValueError(f"the cut of {above.name!r} must be above that of {below.name!r}")
+
+
+def _rasch(bank: Bank, section: str) -> bool:
+    """Whether a section's unit is the logit of a Rasch model, and not a population's SD."""
+    return all(i.a == 1 and i.model != "grm" for i in bank if i.section == section and i.scored)
 
 
 def _bank_column(bank: Bank, sections: Sequence[str], column: str) -> str | dict[str, str] | None:

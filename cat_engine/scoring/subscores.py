@@ -18,7 +18,7 @@ from cat_engine.bank import Bank
 from cat_engine.blueprint import canonical_values
 from cat_engine.errors import InputError, unknown
 from cat_engine.irt import Scorer
-from cat_engine.irt.estimators import answered, total_score
+from cat_engine.irt.estimators import answered, highest_total, total_score
 from cat_engine.types import Floats, Ints
 
 MAX_PARTS = 100
@@ -28,7 +28,14 @@ VERSUS_TOTAL = ("too rough to tell", "above", "below")
 """What `versus_total` says for 0, +1 and -1."""
 
 FIELDS = np.dtype(
-    [("theta", "f8"), ("se", "f8"), ("items", "i4"), ("right", "i4"), ("versus_total", "i1")]
+    [
+        ("theta", "f8"),
+        ("se", "f8"),
+        ("items", "i4"),
+        ("right", "i4"),
+        ("out_of", "i4"),
+        ("versus_total", "i1"),
+    ]
 )
 _BLOCK_CELLS = 2**17
 
@@ -60,6 +67,7 @@ class Subscorer:
             own = answers[:, part.places]
             column["theta"], column["se"], _ = scorer.estimate(own, "wle")
             column["items"], column["right"] = answered(own), total_score(own)
+            column["out_of"] = highest_total(own, scorer.items.max_score)
         size = max(1, _BLOCK_CELLS // len(self.items))
         for start in range(0, len(answers), size) if self.parts else ():
             rows = slice(start, start + size)

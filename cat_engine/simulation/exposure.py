@@ -4,6 +4,7 @@ import hashlib
 import json
 import warnings
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from cat_engine.irt import Prior
 from cat_engine.scoring.composite import correlated_abilities
 from cat_engine.scoring.scale import Scale
 from cat_engine.simulation.answering import model_answers
-from cat_engine.types import Floats, Ints, Keys, Progress
+from cat_engine.types import Bools, Floats, Ints, Keys, Progress
 
 _SEED = 1985
 _TOLERANCE = 0.03
@@ -31,7 +32,7 @@ def fit_key(bank: Bank, design: Design) -> str | None:
         return None
     ignored = {"name": True, "timing": True, "exposure": {"fit"}}
     settings = design.model_dump(mode="json", exclude=ignored)  # type: ignore[arg-type]
-    del settings["scoring"]["unfinished"]
+    del settings["scoring"]["unfinished"], settings["scale"]["questionnaire"]
     if not (design.stopping.rules or design.selection.chooses_section):  # They look at the cuts.
         del settings["scale"]
     text = bank.fingerprint + json.dumps(settings, sort_keys=True)
@@ -64,9 +65,20 @@ def fitted(plan: Plan, design: Design, progress: Progress | None = None) -> Desi
 
 
 def refit(
-    plan: Plan, rule: Capped, rounds: Iterable[int], key: str = "", progress: Progress | None = None
+    plan: Plan,
+    rule: Capped,
+    rounds: Iterable[int],
+    key: str = "",
+    progress: Progress | None = None,
+    *,
+    population: tuple[Floats, Floats] | None = None,
+    available: Bools | None = None,
 ) -> Fit:
-    """Carry on from any fit that the rule has, through these places in `rule.rounds`."""
+    """Carry on from any fit that the rule has, through these places in `rule.rounds`.
+
+    `population` is the mean and SD of true θ in each of the plan's sections, if not the design's.
+    `available` says which of the bank's items can still be given.
+    """
     plan, start = plan.with_exposure(rule), rule.fit.admission if rule.fit else {}
     edges = rule.edges if isinstance(rule, SympsonHetter) else ()
     ranges = len(edges) + 1
@@ -77,9 +89,10 @@ def refit(
     for round_ in rounds:
         done, size = sum(rule.rounds[:round_]), rule.rounds[round_]
         examinees = range(done * ranges, (done + size) * ranges)
-        caps = [(tally := _Tally(plan, edges, examinees), rule.max_rate)]
+        tallied = partial(_Tally, plan, edges, population, available)
+        caps = [(tally := tallied(examinees), rule.max_rate)]
         for shift in (-1, 1) if rule.shifted_rate else ():
-            caps.append((_Tally(plan, edges, examinees[::3], shift), rule.shifted_rate or 1))
+            caps.append((tallied(examinees[::3], shift), rule.shifted_rate or 1))
         controlled: dict[str, Floats] = {}
         for section in plan.scored:
             own, ids = admission[section], plan.pools[section].ids
@@ -124,10 +137,17 @@ class _Tally:
     """How often each item is given, by the range of true θ and of θ at the time."""
 
     def __init__(
-        self, plan: Plan, edges: tuple[float, ...], examinees: range, shift: float = 0
+        self,
+        plan: Plan,
+        edges: tuple[float, ...],
+        population: tuple[Floats, Floats] | None,
+        available: Bools | None,
+        examinees: range,
+        shift: float = 0,
     ) -> None:
         """The population is moved by `shift` SDs. Groups with starts share it equally."""
         self.plan, self.edges, self.shift = plan, np.array(edges), shift
+        self.population, self.available = population, available
         ranges = len(edges) + 1
         self.counts = [np.zeros((ranges, ranges, len(pool.ids))) for pool in plan.pools]
         self.people = np.zeros((len(plan.pools), ranges))
@@ -153,7 +173,7 @@ class _Tally:
     def _block(self, keys: Keys, scale: Scale, prior: Prior | None) -> None:
         plan = self.plan.for_prior(prior)
         z = correlated_abilities(keys, len(plan.pools), plan.design.composite.correlation)
-        mean, sd = (prior or plan.design.scoring.population).arrays()
+        mean, sd = self.population or (prior or plan.design.scoring.population).arrays()
         theta = mean + sd * (z + self.shift)
         true_range, answers = (
             self.edges.searchsorted(theta),
@@ -169,4 +189,5 @@ class _Tally:
             counts.ravel()[:] += np.bincount(cells * len(step.items) + items, minlength=counts.size)
             return answers(step, items)
 
-        Cohort(plan, keys, prior, scale=scale).run(respond)
+        available = None if self.available is None else np.tile(self.available, (len(keys), 1))
+        Cohort(plan, keys, prior, available, scale).run(respond)
