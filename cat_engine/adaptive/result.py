@@ -119,6 +119,7 @@ class CompositeScore(Score):
         decisions: One for each cut.
         percent_right: Of the scored items answered or, if everyone gets the same ones, of them all.
             With partial credit it is of their points. A questionnaire has it only for its levels.
+        out_of: For a quiz in points without parameters, the points that `percent_right` is of.
         category: `level`, if the levels are the AFQT's categories.
         cut_chances: By percentile, the `probability` of each decision at one of `composite.cuts`.
     """
@@ -128,6 +129,7 @@ class CompositeScore(Score):
     message: str = ""
     decisions: tuple[Decision, ...] = ()
     percent_right: float | None = None
+    out_of: int | None = None
     category: str | None = None
     cut_chances: dict[float, float] = field(default_factory=dict)
 
@@ -213,6 +215,7 @@ def quiz_result(scale: Scale, right: int, out_of: int, finished: bool) -> Result
         message=level.message if level else "",
         decisions=decisions,
         percent_right=percent,
+        out_of=out_of if scale.in_points(*scale.bank.sections) else None,
     )
     return Result({}, composite, finished, predicted=False)
 

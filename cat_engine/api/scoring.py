@@ -70,7 +70,8 @@ def score(
         estimator: By default EAP, or the design's.
         prior: By default N(0, 1), or the design's. Its mean and SD may each be a number, a value
             for each person or a column's name.
-        form: The form that they took. A blank is then wrong, and number-right scores are added.
+        form: The form that they took. Scores by the total are added, and a blank is wrong unless
+            it is a questionnaire.
         design: Score as its sessions are scored.
         norms: Take percentiles from this norm table.
         birth_dates: For norms by age: a column's name, or a date for each person.
@@ -80,9 +81,11 @@ def score(
         **reading: How to read `responses`: see `Reading`.
 
     Returns:
-        A row for each person: `id, theta, se, percentile, items, right`. With several sections
-        each has its own columns, as in `verbal_theta`, and so has the composite. The design's scale
-        adds `scaled`, `level` and subscores. Any weights, frequencies, dates and groups follow.
+        A row for each person: `id, theta, se, percentile, items, right`, or with partial credit
+        or ratings `points, out_of` for `right`. With several sections each has its own columns, as
+        in `verbal_theta`, and so has the composite. The design's scale adds `scaled` (for a
+        questionnaire, a T score), `level` and subscores. Any weights, frequencies, dates and groups
+        follow.
 
     Raises:
         InputError: A file cannot be read, or the answers do not fit the bank.
@@ -99,7 +102,8 @@ def score(
         from cat_engine.api.assembly import load_form
 
         paper = load_form(form, bank, reading.get("encoding"), reading["columns"])
-        reading["blank"] = reading.get("blank") or "wrong"
+        if not all(design.scale.is_questionnaire(bank, bank[i].section) for i in paper.items):
+            reading["blank"] = reading.get("blank") or "wrong"
     mean, sd = (own.prior_mean, own.prior_sd) if prior is None else prior
     about = {"birth_dates": birth_dates, "prior_mean": mean, "prior_sd": sd}
     about["test_dates"] = None if isinstance(test_dates, date) else test_dates

@@ -11,7 +11,7 @@ import numpy as np
 from cat_engine.bank.bank import Bank
 from cat_engine.bank.item import PROVISIONAL, Item
 from cat_engine.errors import InputError, listing
-from cat_engine.irt import Uncertainty
+from cat_engine.irt import PartialCredit, StepUncertainty, Uncertainty
 from cat_engine.types import Floats
 
 Kind = Literal["words", "points", "proportions"]
@@ -44,6 +44,7 @@ _DIFFICULTY_SD = 1.1
 _RATING_VALIDITY = 0.6  # the correlation of ratings with true difficulties
 _PROPORTION_ERROR = 0.5  # the SD of b given a proportion correct from some other group
 _GUESSING_SD = 0.4  # of the logit of c
+_STEP_GAP, _STEP_SD = 0.6, 0.8  # between the steps of partial credit, and of each about its place
 _UNIT_SD, _ORIGIN_SD = 0.1, 0.25  # all the questions may be steeper, or harder, than assumed
 
 
@@ -66,7 +67,8 @@ def provisional_bank(bank: Bank) -> Bank:
     """Give provisional parameters to the questions of each section that has none at all.
 
     They come from a column of ratings or of proportions correct, if the bank has one. A section
-    that has a scale is left alone: its tryout items are calibrated onto that scale instead.
+    that has a scale is left alone: its tryout items are calibrated onto that scale instead. So is
+    a questionnaire, whose scores would mean nothing until it has been calibrated.
 
     Args:
         bank: Questions without parameters.
@@ -75,13 +77,14 @@ def provisional_bank(bank: Bank) -> Bank:
         A bank that can adapt. Its results say that they are provisional.
 
     Raises:
-        InputError: The column of ratings has a cell that is no rating.
+        InputError: The column of ratings has a cell that is no rating, or an item's
+            options skip a score.
     """
-    scaled = {item.section for item in bank if item.has_parameters}
+    scaled = {item.section for item in bank if item.has_parameters} | bank.questionnaires
     new = [item for item in bank if item.section not in scaled]
     if not new:
         return bank
-    guessing = np.array([1 / len(item.options) if item.options else 0.0 for item in new])
+    guessing = np.array([_guessing(item) for item in new])
     rows = zip(new, *_difficulties(new, guessing), guessing, strict=True)
     rated = {item.id: _rated(item, *values) for item, *values in rows}
     return Bank((rated.get(item.id, item) for item in bank), bank.name)
@@ -97,6 +100,15 @@ def rating_column(items: Sequence[Item]) -> str | None:
             if name != "level" or rating_kind(cells) or any(_plain(c) in _WORDS for c in cells):
                 return column
     return None
+
+
+def _guessing(item: Item) -> float:
+    """The probability that a blind guess is right. Partial credit has no lower asymptote."""
+    if not item.options or item.max_score > 1:
+        return 0.0
+    if item.kind == "several":
+        return 1 / (2.0 ** len(item.options) - 1)
+    return (sum(item.scores) or 1) / len(item.options)
 
 
 def _difficulties(items: Sequence[Item], guessing: Floats) -> tuple[Floats, Floats]:
@@ -144,14 +156,38 @@ def _read(items: Sequence[Item], column: str) -> tuple[Kind, Floats]:
 
 
 def _rated(item: Item, b: float, sd: float, c: float) -> Item:
-    # The moments of the slope a and the intercept -ab, where a and b are independent.
-    var_slope, own = _SLOPE_SD**2, np.zeros((3, 3))
-    own[0, 0], own[0, 1] = var_slope, -b * var_slope
-    own[1, 1] = (_SLOPE**2 + var_slope) * sd**2 + b * b * var_slope
-    own[2, 2] = _GUESSING_SD**2 if c else 0
-    uncertainty = Uncertainty.of(own, np.diag([_UNIT_SD**2, _ORIGIN_SD**2]))
-    b, c = round(float(b), 4) + 0.0, round(float(c), 4)
-    return replace(item, a=_SLOPE, b=b, c=c, d=1.0, source=PROVISIONAL, uncertainty=uncertainty)
+    scale, item = np.diag([_UNIT_SD**2, _ORIGIN_SD**2]), replace(item, source=PROVISIONAL, d=1.0)
+    if (most := item.max_score) == 1:
+        own = np.diag([0, 0, _GUESSING_SD**2 if c else 0])
+        own[:2, :2] = _covariance(1, np.array([b]), np.array([[sd**2]]))
+        b, c = round(float(b), 4) + 0.0, round(float(c), 4)
+        return replace(item, model="", a=_SLOPE, b=b, c=c, uncertainty=Uncertainty.of(own, scale))
+    if skipped := set(range(most)) - set(item.scores):
+        raise InputError(
+            f"no option of item {item.id!r} scores {listing(map(str, sorted(skipped)))}, and an "
+            f"adaptive test needs every score from 0 to {most}. Renumber its scores, or give the "
+            "whole bank with the design `whole-bank`"
+        )
+    # The more points an item has, the less each tells.
+    share, steps = most**-0.5, b + _STEP_GAP * (np.arange(most) - (most - 1) / 2)
+    own = _covariance(share, steps, sd**2 + _STEP_SD**2 * (np.eye(most) - 1 / most))
+    return replace(
+        item,
+        model=PartialCredit.name,
+        a=round(_SLOPE * share, 4),
+        c=0.0,
+        steps=tuple((steps.round(4) + 0.0).tolist()),
+        uncertainty=StepUncertainty.of(own, scale),
+    )
+
+
+def _covariance(share: float, steps: Floats, of_steps: Floats) -> Floats:
+    """Of the slope a and the intercepts -ab, where a is independent of the b, and is this share
+    of the usual slope."""
+    along = np.append(1, -steps)
+    covariance = _SLOPE_SD**2 * np.outer(along, along)
+    covariance[1:, 1:] += (_SLOPE**2 + _SLOPE_SD**2) * of_steps
+    return np.asarray(share**2 * covariance)
 
 
 def _plain(text: str) -> str:

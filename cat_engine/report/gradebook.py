@@ -18,11 +18,12 @@ from cat_engine.adaptive.events import (
 from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.result import Result, Score
 from cat_engine.report.figures import Figures, whole_percentile
-from cat_engine.report.results import ASSUMED_GROUP, heading, sureness, was_guessed
+from cat_engine.report.results import ASSUMED_GROUP, heading, is_t_score, sureness, was_guessed
 from cat_engine.report.text import Text, TextTable, ordinal
 from cat_engine.scoring.composite import COMPOSITE
 
 _WIDTH = 80
+_NOT_ADAPTIVE = ("in_order", "random")
 _MARKS = {"above": "↑", "below": "↓"}
 _NOTES = {
     "practice estimate": "the questions' difficulties are predicted",
@@ -58,11 +59,14 @@ class Entry:
     reference_group: str = ""
     notes: tuple[str, ...] = ()
     adaptive: bool = False
+    rated: bool = False
+    """It is a questionnaire, in which nothing is stronger or weaker."""
 
     def groups(self) -> list[Cells]:
         """As a file has them."""
         areas: Cells = {f"{name} subscore": cell for name, cell in self.subscores.items()}
-        apart: Cells = {"Stronger in": self._areas("above"), "Weaker in": self._areas("below")}
+        above, below = ("Higher", "Lower") if self.rated else ("Stronger", "Weaker")
+        apart: Cells = {f"{above} in": self._areas("above"), f"{below} in": self._areas("below")}
         notes: Cells = {"Percentiles are of": self.reference_group, "Notes": ", ".join(self.notes)}
         return [self.who, self.result, self.sections, areas, apart, self.when, notes]
 
@@ -76,18 +80,24 @@ def entry(test: str, who: Cells, plan: Plan, events: list[Event], result: Result
     if result is None:
         return row
     overall, guessed = result.composite, was_guessed(plan, result)
+    row.rated = all(map(plan.scale.is_questionnaire, plan.sections))
     applying = result.predicted, result.provisional, guessed, rescored_by(events)
     row.notes = tuple(note for note, applies in zip(_NOTES, applying, strict=True) if applies)
     row.result["Level"] = overall.level or overall.category
     row.result["Sure (%)"] = None if guessed else _percent(overall.level_probability)
     if not (result.decisions_only and overall.decisions):
         _add_scores(row, plan, result, _score)
-        row.result["Right (%)"] = Number(Figures(plan.scale).percent(_percent_right(result)))
+        if not row.rated:
+            header = "Points (%)" if plan.scale.in_points(*plan.sections) else "Right (%)"
+            row.result[header] = Number(Figures(plan.scale).percent(_percent_right(result)))
+        elif not result.sections and len(plan.sections) == 1:
+            scores = [answer.score for answer in answers(events).values()]
+            row.result |= {"Points": Number(sum(scores)), "Answered": Number(len(scores))}
         row.sections |= {} if result.sections else _number_right(plan, events)
         groups = dict.fromkeys(score.reference_group for score in result.sections.values())
         row.reference_group = "; ".join(filter(None, groups))
         selection = plan.design.selection.name
-        row.adaptive = bool(plan.scored) and selection not in ("in_order", "random")
+        row.adaptive = bool(plan.scored) and not row.rated and selection not in _NOT_ADAPTIVE
         return row
     _add_scores(row, plan, result, _scaled_score)
     if decisions := _decisions(result, guessed):
@@ -143,9 +153,8 @@ def gradebook_text(entries: Sequence[Entry]) -> Text:
         if whom := dict.fromkeys(row.reference_group for row in rows if row.reference_group):
             remarks.append(f"Percentiles are of {'; '.join(whom)}.")
         if any(row.adaptive for row in rows):
-            remarks.append(
-                "Abler candidates get harder questions, so Right (%) does not rank them."
-            )
+            share = "Points (%)" if "Points (%)" in tables[0] else "Right (%)"
+            remarks.append(f"Abler candidates get harder questions, so {share} does not rank them.")
         text += ["\n".join(remarks)] if remarks else []
     return text
 
@@ -160,7 +169,8 @@ def _subscore_text(names: Columns, rows: list[Entry]) -> Text:
     ]
     if not (areas := columns(marked)):
         return []
-    key = "↑ is stronger than the total and ↓ weaker. The rest are too rough to tell."
+    above, below = ("higher", "lower") if any(row.rated for row in rows) else ("stronger", "weaker")
+    key = f"↑ is {above} than the total and ↓ {below}. The rest are too rough to tell."
     if "Name" in areas or _width(names | areas) > _WIDTH:
         key = "; ".join(f"{n} {area}" for n, area in enumerate(areas, 1)) + f".\n{key}"
         areas = {f"{n} ": cells for n, cells in enumerate(areas.values(), 1)}
@@ -179,7 +189,8 @@ def _width(table: Columns) -> int:
 def _score(prefix: str, name: str, score: Score, figures: Figures) -> Cells:
     if score.theta is None:
         return {}
-    cells = {"theta" if score.scaled is None else "score": figures.score(name, score)}
+    unit = "T score" if is_t_score(figures.scale, name) else "score"
+    cells = {"theta" if score.scaled is None else unit: figures.score(name, score)}
     if score.percentile is not None:
         cells["percentile"] = str(whole_percentile(score.percentile))
     return {prefix + h if prefix else h.capitalize(): Number(cell) for h, cell in cells.items()}
@@ -217,12 +228,11 @@ def _percent_right(result: Result) -> float:
 
 def _number_right(plan: Plan, events: list[Event]) -> Cells:
     """In each section of a quiz without parameters."""
-    given = answers(events).values()
-    return {
-        f"{heading(name) or name} right": Number(sum(a.correct for a in given if a.section == name))
-        for name in plan.sections
-        if len(plan.sections) > 1
-    }
+    given, cells = answers(events).values(), Cells()
+    for name in plan.sections if len(plan.sections) > 1 else ():
+        header = f"{heading(name) or name} {'points' if plan.scale.in_points(name) else 'right'}"
+        cells[header] = Number(sum(answer.score for answer in given if answer.section == name))
+    return cells
 
 
 def _times(events: list[Event]) -> Cells:

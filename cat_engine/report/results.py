@@ -9,18 +9,27 @@ from functools import partial
 from typing import NamedTuple
 
 from cat_engine.adaptive.plan import Plan
-from cat_engine.adaptive.result import CompositeScore, Decision, Result, Score, SectionScore
+from cat_engine.adaptive.result import (
+    CompositeScore,
+    Decision,
+    Result,
+    Score,
+    SectionScore,
+    Subscore,
+)
 from cat_engine.adaptive.session import Session
 from cat_engine.report.figures import Figures, whole_percentile
 from cat_engine.report.text import TextTable, ordinal
 from cat_engine.scoring.composite import COMPOSITE
 from cat_engine.scoring.cuts import Cut
 from cat_engine.scoring.scale import Scale
+from cat_engine.scoring.settings import T_SCORE
 
 PRACTICE = "A practice estimate, not an official score: difficulties are predicted."
 PROVISIONAL = "Provisional: few people have tried these questions, so this may change."
 ASSUMED_GROUP = "the population that the design assumes"
 _VERSUS_TOTAL = {"above": "stronger", "below": "weaker"}
+_VERSUS_TOTAL_OF_RATINGS = {"above": "higher", "below": "lower"}
 
 
 class Gauge(NamedTuple):
@@ -50,8 +59,11 @@ class Card(NamedTuple):
         yield f"{self.title}: {self.headline}" if self.headline else self.title
         if self.sentences:
             yield " ".join(self.sentences)
-        for name, *cells in self.subscores.rows if self.subscores else ():
-            forms = "score {}", "likely {}", "{} right", "against the total, {}"
+        if not self.subscores:
+            return
+        header, rows = self.subscores[:2]
+        forms = "score {}", "likely {}", "{} " + header[3].lower(), "against the total, {}"
+        for name, *cells in rows:
             said = (form.format(cell) for form, cell in zip(forms, cells, strict=True) if cell)
             yield f"{name}: {'; '.join(said) or 'no questions'}."
 
@@ -123,10 +135,37 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def is_t_score(scale: Scale, name: str) -> bool:
+    return _rated(scale, name) and scale.line(name) == T_SCORE
+
+
+def _rated(scale: Scale, name: str = COMPOSITE) -> bool:
+    """Whether a score rests on questionnaires alone, and so is neither good nor bad."""
+    sections = (scale.sections or scale.bank.sections) if name == COMPOSITE else (name,)
+    return all(map(scale.is_questionnaire, sections))
+
+
+def _tally(scale: Scale, section: str, score: SectionScore | Subscore) -> tuple[str, str]:
+    """What was counted and how many, such as `Points` and `7 of 12`."""
+    if _rated(scale, section):
+        return "Answered", str(score.items)
+    if score.out_of is None:
+        return "Right", f"{score.correct} of {score.items}"
+    return "Points", f"{score.correct} of {score.out_of}"
+
+
+def _percent_of(scale: Scale) -> str:
+    return (
+        "% of the points" if scale.in_points(*scale.sections or scale.bank.sections) else "% right"
+    )
+
+
 def _score_card(title: str, name: str, score: Score, figures: Figures) -> Card:
     """Led by the scaled score, or else the percentile, or else θ."""
-    said = [f"Score {figures.score(name, score)}, likely {figures.interval(name, score)}"]
-    gauge, compared, settings = None, [], figures.scale.settings
+    scale, settings = figures.scale, figures.scale.settings
+    unit = "T score" if is_t_score(scale, name) else "Score"
+    said = [f"{unit} {figures.score(name, score)}, likely {figures.interval(name, score)}"]
+    gauge, compared = None, []
     if score.percentile is not None and score.percentile_interval:
         low, high = map(whole_percentile, score.percentile_interval)
         middle = whole_percentile(score.percentile)
@@ -134,7 +173,7 @@ def _score_card(title: str, name: str, score: Score, figures: Figures) -> Card:
         said.insert(score.scaled is not None, f"{ordinal(middle)} percentile{likely}")
         group = score.reference_group or "the people on whom these questions were measured"
         share = {1: "1% or fewer", 99: "99% or more"}.get(middle, f"about {middle}%")
-        compared = [f"Ahead of {share} of {group}."]
+        compared = [f"{'Higher than' if _rated(scale, name) else 'Ahead of'} {share} of {group}."]
         gauge = Gauge(1, low, middle, high, 99) if score.scaled is None else None
     ends = settings.min, settings.max
     if score.scaled is not None and score.scaled_interval and None not in ends:
@@ -147,7 +186,9 @@ def _score_card(title: str, name: str, score: Score, figures: Figures) -> Card:
 
 def _section_card(plan: Plan, name: str, score: SectionScore, figures: Figures) -> Card:
     card = _score_card(heading(name) or "Result", name, score, figures)
-    sentences = [f"{score.correct} of {score.items} right." if score.items else "None answered."]
+    what, number = _tally(plan.scale, name, score)
+    number = count(score.items, "question") if _rated(plan.scale, name) else number
+    sentences = [f"{number} {what.lower()}." if score.items else "None answered."]
     sentences += _unfinished(plan, name, score)
     if score.at_bound:
         sentences.append("The score is at the end of what this test can measure.")
@@ -160,17 +201,20 @@ def _section_card(plan: Plan, name: str, score: SectionScore, figures: Figures) 
 
 
 def _subscores(section: str, score: SectionScore, figures: Figures) -> TextTable:
+    scale = figures.scale
+    versus = _VERSUS_TOTAL_OF_RATINGS if _rated(scale, section) else _VERSUS_TOTAL
     rows = [
         [
             *(name, figures.score(section, part), figures.interval(section, part)),
-            f"{part.correct} of {part.items}",
-            _VERSUS_TOTAL.get(part.versus_total, part.versus_total),
+            _tally(scale, section, part)[1],
+            versus.get(part.versus_total, part.versus_total),
         ]
         if part.items
         else [name, "", "", "", ""]
         for name, part in score.subscores.items()
     ]
-    return TextTable(["Area", "Score", "Likely", "Right", "Against the total"], rows)
+    what = _tally(scale, section, score)[0]
+    return TextTable(["Area", "Score", "Likely", what, "Against the total"], rows)
 
 
 def _guessed(plan: Plan, name: str, score: SectionScore) -> bool:
@@ -196,7 +240,9 @@ def _level_sentences(plan: Plan, result: Result, figures: Figures) -> Iterator[s
     reached = sum(d.passed for d in overall.decisions if d.percentile is None)
     cuts = [cut for cut in plan.scale.cuts if cut.opens_level and overall.level]
     if cuts and result.sections and plan.scale.by_percent_right:
-        yield f"{figures.percent(overall.percent_right or 0)}% of all the questions are right."
+        points = plan.scale.in_points(*result.sections)
+        share = "the points were scored" if points else "the questions are right"
+        yield f"{figures.percent(overall.percent_right or 0)}% of all {share}."
     for cut in cuts[max(reached - 1, 0) : reached + 1]:
         if start := _start(cut, figures):
             yield f"{cut.name} starts at {start}."
@@ -209,7 +255,8 @@ def _start(cut: Cut, figures: Figures) -> str:
         return f"the {ordinal(cut.value)} percentile"
     if cut.unit == "percent":
         own = scale.fixed or not scale.sections
-        return f"{cut.value:g}% right" + ", as expected on all of the bank's questions" * (not own)
+        expected = "" if own else ", as expected on all of the bank's questions"
+        return f"{cut.value:g}{_percent_of(scale)}{expected}"
     if cut.unit == "theta" and (scale.decisions_only or scale.line(COMPOSITE)):
         return ""
     return f"{cut.value:+zg}" if cut.unit == "theta" else f"{cut.value:g}"
@@ -279,14 +326,18 @@ def _chance(chance: float) -> str:
 def _footnote(scale: Scale, result: Result) -> str:
     sections, text = result.sections.values(), '"Likely" is a 90% interval.'
     if all(score.scaled is None and score.percentile is None for score in sections):
-        text += (
-            " Scores are on the scale of the questions' difficulties, and higher is better."
-            " No group is named to compare with, so there is no percentile."
-        )
+        if not any(_rated(scale, name) for name in result.sections):
+            text += " Scores are on the scale of the questions' difficulties, and higher is better."
+        text += " No group is named to compare with, so there is no percentile."
     elif all(score.scaled is None for score in sections) and not (
         scale.norms or scale.settings.reference_group
     ):
         text += " A score of 0 is the group's average."
+    if any(is_t_score(scale, name) for name in result.sections):
+        text += (
+            " T scores have an average of 50 and a standard deviation of 10 in the group that set"
+            " the scale. A higher score means more of what the questions ask about."
+        )
     if len({score.reference_group for score in sections} - {""}) > 1:
         text += " The parts compare you with different groups, so there is no overall percentile."
     if any(score.subscores for score in sections):
@@ -295,16 +346,23 @@ def _footnote(scale: Scale, result: Result) -> str:
 
 
 def _quiz_cards(session: Session, result: Result, figures: Figures) -> tuple[Card, ...]:
-    """A test without parameters has its number right, out of all its questions."""
-    answers, sections = session.answers().values(), session.plan.sections
+    """A test without parameters has its number right, out of all its questions, or its points."""
+    answers, sections, scale = session.answers().values(), session.plan.sections, session.plan.scale
 
     def card(title: str, parts: tuple[str, ...], *sentences: str) -> Card:
-        right = [answer.correct for answer in answers if answer.section in parts]
-        total = sum(session.lengths[section] for section in parts)
-        if left := total - len(right):
-            sentences += (f"Not reached: {count(left, 'question')}.",)
-        percent = figures.percent(100 * sum(right) / total)
-        return Card(title, f"{sum(right)} of {total} right ({percent}%)", sentences)
+        given = [answer for answer in answers if answer.section in parts]
+        points = sum(answer.score for answer in given)
+        total, rated = sum(session.lengths[s] for s in parts), all(_rated(scale, s) for s in parts)
+        if left := total - len(given):
+            sentences += (f"Not {'answered' if rated else 'reached'}: {count(left, 'question')}.",)
+        if not scale.in_points(*parts):
+            headline = f"{points} of {total} right ({figures.percent(100 * points / total)}%)"
+        elif parts == sections and not rated and (most := result.composite.out_of):
+            headline = f"{points} of {most} points ({figures.percent(100 * points / most)}%)"
+        else:
+            most = sum(scale.bank[answer.item].max_score for answer in given)
+            headline = f"{points} of {most} points" + " on the questions answered" * bool(left)
+        return Card(title, headline, sentences)
 
     level = _level_sentences(session.plan, result, figures)
     total = card(result.composite.level or "Total", sections, *level)
