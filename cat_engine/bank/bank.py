@@ -13,7 +13,9 @@ from cat_engine.bank.problems import BankError, find_problems
 from cat_engine.errors import InputError, listing, unknown
 from cat_engine.irt import ItemModel, Parameters, Uncertainty, joined
 from cat_engine.irt.models.averaged import Averaged
+from cat_engine.irt.models.averaged_steps import AveragedSteps
 from cat_engine.irt.models.mixed import Arrays
+from cat_engine.irt.models.ordinal import Ordinal
 from cat_engine.types import Floats, Ints
 
 MAX_ITEMS = 500_000
@@ -120,12 +122,13 @@ class Bank:
         parts: list[tuple[list[int], ItemModel]] = []
         for _, places in by_model(self.items):
             items = [self.items[place] for place in places]
-            part = parameters_of(items)
-            if items and isinstance(part, Parameters):
+            if isinstance(part := parameters_of(items), Ordinal):
+                own = [item.uncertainty.own if item.uncertainty else None for item in items]
+                parts.append((places, AveragedSteps.over(part, own, scale[places])))
+            elif items and isinstance(part, Parameters):
                 fields = np.array([item.uncertainty or Uncertainty() for item in items], float)
                 fields[:, 6:] = scale[places]
-                part = Averaged.over(part, fields)
-            parts.append((places, part))
+                parts.append((places, Averaged.over(part, fields)))
         return joined(parts)
 
     @cached_property

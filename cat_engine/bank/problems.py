@@ -15,6 +15,7 @@ from cat_engine.bank.item import (
     Item,
     is_field,
 )
+from cat_engine.bank.marking import question_problems
 from cat_engine.errors import InputError
 from cat_engine.irt import StepUncertainty
 from cat_engine.irt.models.logistic import impossible_values
@@ -52,7 +53,7 @@ def find_problems(items: Sequence[Item]) -> Iterator[Problem]:
         if item.id in seen:
             yield Problem(position, "id", f"the id {item.id!r} is used twice")
         seen.add(item.id)
-        for check in (*checks, _scores, _question) if item.extended else checks:
+        for check in (*checks, _scores, _question, question_problems) if item.extended else checks:
             for column, message in check(item):
                 yield Problem(position, column, message)
 

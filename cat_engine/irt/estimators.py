@@ -149,7 +149,7 @@ class _Maximiser:
         low, high = grid.nodes[[0, -1]]
         if estimator != "map":
             low, high = items.difficulty.min(initial=-BOUND), items.difficulty.max(initial=BOUND)
-        spacing = min(0.04, 0.2 / items.discrimination.max(initial=1))
+        spacing = min(0.04, 0.2 / items.steepness.max(initial=1))
         self.nodes = np.linspace(low, high, max(4, int((high - low) / spacing) + 2))
         column = items[:, None]
         self.slope = _Table(column.log_likelihood_slopes(self.nodes))

@@ -71,9 +71,7 @@ class Grid:
         """For up to `length` answers to these items. It also resolves an SD of `finest`."""
         mean, sd = prior.arrays()
         precision = min(sd.min(), finest) ** -2 + _greatest(items.curvature_bound(), length)
-        spacing = min(
-            1.3 / np.sqrt(precision), 2 / items.discrimination.max(initial=1), _WIDEST_SPACING
-        )
+        spacing = min(1.3 / np.sqrt(precision), 2 / items.steepness.max(initial=1), _WIDEST_SPACING)
         low = _reach(items, length, mean.min(), sd.max(), -1)
         high = _reach(items, length, mean.max(), sd.max(), +1)
         if (high - low) / spacing * len(items) > MAX_TABLE_CELLS:

@@ -135,9 +135,8 @@ def gradebook_text(entries: Sequence[Entry]) -> Text:
     for test, group in groupby(entries, lambda entry: entry.test):
         rows = list(group)
         names = {"Name": [row.who["Name"] for row in rows]}
-        notes = dict.fromkeys(note for row in rows for note in row.notes)
-        shared = [n for n in notes if all(n in row.notes for row in rows if row.result)]
-        own = [", ".join(n for n in row.notes if n not in shared) for row in rows]
+        notes = _notes(rows)
+        own = [", ".join(n for n in row.notes if not notes[n]) for row in rows]
         groups = [
             columns([row.who | row.result for row in rows]),
             columns([row.sections for row in rows]),
@@ -149,14 +148,27 @@ def gradebook_text(entries: Sequence[Entry]) -> Text:
                 tables.append(names)
             tables[-1] = tables[-1] | more
         text += [_table(tables[0], test), *map(_table, tables[1:]), *_subscore_text(names, rows)]
-        remarks = [f"{n.capitalize()}{' (all)' * (n in shared)}: {_NOTES[n]}." for n in notes]
-        if whom := dict.fromkeys(row.reference_group for row in rows if row.reference_group):
-            remarks.append(f"Percentiles are of {'; '.join(whom)}.")
-        if any(row.adaptive for row in rows):
-            share = "Points (%)" if "Points (%)" in tables[0] else "Right (%)"
-            remarks.append(f"Abler candidates get harder questions, so {share} does not rank them.")
-        text += ["\n".join(remarks)] if remarks else []
+        text += filter(None, ["\n".join(remarks(rows))])
     return text
+
+
+def remarks(rows: Sequence[Entry]) -> list[str]:
+    """The sentences that explain one test's rows."""
+    said = [
+        f"{n.capitalize()}{' (all)' * every}: {_NOTES[n]}." for n, every in _notes(rows).items()
+    ]
+    if whom := dict.fromkeys(row.reference_group for row in rows if row.reference_group):
+        said.append(f"Percentiles are of {'; '.join(whom)}.")
+    if any(row.adaptive for row in rows):
+        share = "Points (%)" if any("Points (%)" in row.result for row in rows) else "Right (%)"
+        said.append(f"Abler candidates get harder questions, so {share} does not rank them.")
+    return said
+
+
+def _notes(rows: Sequence[Entry]) -> dict[str, bool]:
+    """Each note that a row has, and whether every row with a result has it."""
+    notes = dict.fromkeys(note for row in rows for note in row.notes)
+    return {note: all(note in row.notes for row in rows if row.result) for note in notes}
 
 
 def _subscore_text(names: Columns, rows: list[Entry]) -> Text:

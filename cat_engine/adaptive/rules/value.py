@@ -211,7 +211,7 @@ def _strides(step: Step, rows: Ints) -> Ints:
     def limits() -> tuple[list[float], float]:
         finest = cohort.scale.composite.finest(cohort.scale.prior.arrays()[1].item())
         spacings = [float(np.diff(state.pool.grid.nodes[:2])[0]) for state in cohort.scored]
-        slopes = [state.pool.items.discrimination.max() for state in cohort.scored]
+        slopes = [state.pool.items.steepness.max() for state in cohort.scored]
         widest = [min(2.5 / slope, _SPACING * finest if len(slopes) > 1 else 1) for slope in slopes]
         return spacings, min(_LONGEST_STRIDE, *np.divide(widest, spacings))
 

@@ -14,25 +14,78 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cat_engine.irt.models import uncertainty
+from cat_engine.irt.models.base import ItemModel
 from cat_engine.irt.models.logistic import MAX_SLOPE, Parameters
 from cat_engine.irt.scale_error import ScaleError
 from cat_engine.types import Floats, Ints
 
-_PLACES = np.linspace(-3, 3, 13)  # where a curve is fitted, in SDs of its range
-_WEIGHTS = np.exp(-(_PLACES**2) / 4)
+PLACES = np.linspace(-3, 3, 13)  # where a curve is fitted, in SDs of its range
+WEIGHTS = np.exp(-(PLACES**2) / 4)
 _LOGIT_POINTS, _GUESSING_POINTS = 15, 3
 _ROUNDS = 8
 _BLOCK = 512  # items whose tables stay in a core's cache
 _LOWEST, _HIGHEST = np.array([[1e-3, -np.inf, 0, 0], [np.inf, np.inf, 1, 1]])
 
 
+class ByCurves(ItemModel):
+    """Items that show the bank's estimates, while every function of θ is that of `curves`."""
+
+    curves: ItemModel
+    scale: Floats
+    """(..., 3): the fields of each item's `ScaleError`."""
+
+    @property
+    def plain(self) -> ItemModel:
+        return self.curves
+
+    @property
+    def scale_error(self) -> ScaleError:
+        rows = self.scale.reshape(-1, 3)
+        return ScaleError(*rows.mean(axis=0).tolist()) if len(rows) else ScaleError()
+
+    @property
+    def discrimination(self) -> Floats:
+        return self.curves.discrimination
+
+    def probabilities(self, theta: ArrayLike) -> Floats:
+        return self.curves.probabilities(theta)
+
+    def guess(self, uniform: Floats) -> Ints:
+        return self.curves.guess(uniform)
+
+    def information(self, theta: ArrayLike) -> Floats:
+        return self.curves.information(theta)
+
+    def information_bound(self, low: ArrayLike, high: ArrayLike) -> Floats:
+        return self.curves.information_bound(low, high)
+
+    def log_likelihoods(self, theta: ArrayLike) -> Floats:
+        return self.curves.log_likelihoods(theta)
+
+    def log_likelihood_slopes(self, theta: ArrayLike) -> Floats:
+        return self.curves.log_likelihood_slopes(theta)
+
+    def warm_term(self, theta: ArrayLike) -> Floats:
+        return self.curves.warm_term(theta)
+
+    def slope_bound(self, theta: ArrayLike, direction: int) -> Floats:
+        return self.curves.slope_bound(theta, direction)
+
+    def curvature_bound(self) -> Floats:
+        return self.curves.curvature_bound()
+
+    def _rescaled_scale(self, slope: float, intercept: float) -> Floats:
+        scale = self.scale[..., [[0, 2], [2, 1]]]
+        scale = uncertainty.rescaled(np.zeros((3, 3)), scale, slope, intercept)[1]
+        return scale[..., [0, 1, 0], [0, 1, 1]]
+
+
 @dataclass(frozen=True, eq=False)
-class Averaged(Parameters):
-    """`a`, `b`, `c` and `d` are the bank's estimates. Every function of θ is that of `curves`."""
+class Averaged(ByCurves, Parameters):
+    """`a`, `b`, `c` and `d` are the bank's estimates."""
 
     curves: Parameters
     scale: Floats
-    """(..., 3): the fields of each item's `ScaleError`."""
 
     @classmethod
     def over(cls, items: Parameters, fields: Floats) -> "Averaged":
@@ -49,56 +102,16 @@ class Averaged(Parameters):
         return Averaged(*estimates, self.curves[index], self.scale[index])
 
     @property
-    def plain(self) -> Parameters:
-        return self.curves
-
-    @property
-    def scale_error(self) -> ScaleError:
-        rows = self.scale.reshape(-1, 3)
-        return ScaleError(*rows.mean(axis=0).tolist()) if len(rows) else ScaleError()
-
-    @property
-    def discrimination(self) -> Floats:
-        return self.curves.a
-
-    @property
     def peak(self) -> Floats:
         return self.curves.peak
 
     def rescaled(self, slope: float, intercept: float) -> "Averaged":
-        estimates = super().rescaled(slope, intercept)
-        scale = self.scale[..., [[0, 2], [2, 1]]]
-        scale = uncertainty.rescaled(np.zeros((3, 3)), scale, slope, intercept)[1]
+        a, b, c, d = Parameters.rescaled(self, slope, intercept).columns().values()
         curves = self.curves.rescaled(slope, intercept)
-        fields = scale[..., [0, 1, 0], [0, 1, 1]]
-        return Averaged(estimates.a, estimates.b, self.c, self.d, curves, fields)
+        return Averaged(a, b, c, d, curves, self._rescaled_scale(slope, intercept))
 
     def probability(self, theta: ArrayLike) -> Floats:
         return self.curves.probability(theta)
-
-    def probabilities(self, theta: ArrayLike) -> Floats:
-        return self.curves.probabilities(theta)
-
-    def guess(self, uniform: Floats) -> Ints:
-        return self.curves.guess(uniform)
-
-    def information(self, theta: ArrayLike) -> Floats:
-        return self.curves.information(theta)
-
-    def log_likelihoods(self, theta: ArrayLike) -> Floats:
-        return self.curves.log_likelihoods(theta)
-
-    def log_likelihood_slopes(self, theta: ArrayLike) -> Floats:
-        return self.curves.log_likelihood_slopes(theta)
-
-    def warm_term(self, theta: ArrayLike) -> Floats:
-        return self.curves.warm_term(theta)
-
-    def slope_bound(self, theta: ArrayLike, direction: int) -> Floats:
-        return self.curves.slope_bound(theta, direction)
-
-    def curvature_bound(self) -> Floats:
-        return self.curves.curvature_bound()
 
 
 def mean_probability(items: Parameters, covariance: Floats, theta: Floats) -> Floats:
@@ -127,9 +140,9 @@ def mean_probability(items: Parameters, covariance: Floats, theta: Floats) -> Fl
 def _fitted(items: Parameters, covariance: Floats) -> Floats:
     """The a, b, c and d, (4, items), of the curves with the least Kullback-Leibler divergence from
     the averages. The search is Levenberg and Marquardt's, for all the items at once."""
-    centre, spread = _range(items, covariance)
-    target = mean_probability(items, covariance, centre[:, None] + spread[:, None] * _PLACES)
-    # A row is a slope and an intercept along `_PLACES`, c and d. The start is MacKay's (1992)
+    centre, spread = where_it_matters(items.b, items.a, covariance)
+    target = mean_probability(items, covariance, centre[:, None] + spread[:, None] * PLACES)
+    # A row is a slope and an intercept along `PLACES`, c and d. The start is MacKay's (1992)
     # approximation to the mean of a logistic function.
     variance = (covariance[:, 0, 0] * centre + 2 * covariance[:, 0, 1]) * centre
     flatter = items.a / np.sqrt(1 + np.pi / 8 * np.maximum(variance + covariance[:, 1, 1], 0))
@@ -146,37 +159,37 @@ def _fitted(items: Parameters, covariance: Floats) -> Floats:
     return np.array([slope / spread, centre - intercept / slope * spread, c, d])
 
 
-def _range(items: Parameters, covariance: Floats) -> tuple[Floats, Floats]:
+def where_it_matters(b: Floats, a: Floats, covariance: Floats) -> tuple[Floats, Floats]:
     """The mean and SD of the θ at which a curve matters: where it rises, and where its logit is
     best known, which is among the people who answered it. Both move with any change of scale."""
     var_slope, both, var_intercept = covariance[:, 0, 0], covariance[:, 0, 1], covariance[:, 1, 1]
     sloped = np.where(var_slope > 0, var_slope, 1)
     best_known = -both / sloped
     least = np.maximum(var_intercept + both * best_known, 0)
-    rising = (items.a / 2.5) ** 2
+    rising = (a / 2.5) ** 2
     answered = var_slope / (2 * least + var_slope / (25 * rising) + 1e-300)
     precision = rising + answered
-    return (rising * items.b + answered * best_known) / precision, precision**-0.5
+    return (rising * b + answered * best_known) / precision, precision**-0.5
 
 
 def _curve(rows: Floats) -> tuple[Floats, Floats]:
     """The logistic part of each curve, and the whole, (items, places)."""
     slope, intercept, c, d = rows.T[:, :, None]
-    solved = 1 / (1 + _exp(-slope * _PLACES - intercept))
+    solved = 1 / (1 + _exp(-slope * PLACES - intercept))
     return solved, np.clip(c + (d - c) * solved, 1e-9, 1 - 1e-9)
 
 
 def _loss(rows: Floats, target: Floats) -> Floats:
     p = _curve(rows)[1]
-    return np.asarray(-(_WEIGHTS * (target * np.log(p) + (1 - target) * np.log1p(-p))).sum(axis=1))
+    return np.asarray(-(WEIGHTS * (target * np.log(p) + (1 - target) * np.log1p(-p))).sum(axis=1))
 
 
 def _step(rows: Floats, target: Floats, damping: Floats) -> Floats:
     """Of damped Fisher scoring. A value that presses against its bound stays there."""
     solved, p = _curve(rows)
     rise = (rows[:, 3:] - rows[:, 2:3]) * solved * (1 - solved)
-    slopes = np.stack([rise * _PLACES, rise, 1 - solved, solved], axis=1)
-    weighted = slopes * (_WEIGHTS / (p * (1 - p)))[:, None]
+    slopes = np.stack([rise * PLACES, rise, 1 - solved, solved], axis=1)
+    weighted = slopes * (WEIGHTS / (p * (1 - p)))[:, None]
     gradient = np.matvec(weighted, target - p)
     free = np.where(gradient < 0, rows > _LOWEST, rows < _HIGHEST)
     information = weighted @ slopes.mT * (free[:, :, None] & free[:, None, :])

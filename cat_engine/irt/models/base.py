@@ -99,6 +99,12 @@ class ItemModel(ABC):
         return np.asarray(np.isfinite(self.difficulty))
 
     @property
+    def steepness(self) -> Floats:
+        """The slope of a right-or-wrong item whose curve turns as sharply, which a grid must
+        resolve. Steps that lie close, or out of order, act together as one steeper step."""
+        return np.asarray(2 * np.sqrt(self.curvature_bound()))
+
+    @property
     def scale_error(self) -> ScaleError:
         """The error that the items of one section share, which adds to that of every score."""
         return ScaleError()
@@ -145,8 +151,14 @@ class ItemModel(ABC):
 
     def draw(self, theta: ArrayLike, uniform: Floats) -> Ints:
         """Simulated scores, given a draw in [0, 1) for each. A lower draw gives a higher score."""
-        at_least = self.probabilities(theta)[:0:-1].cumsum(axis=0)
-        return np.asarray(np.sum([uniform < p for p in at_least], axis=0, dtype=np.int8))
+        return np.asarray(np.sum([uniform < p for p in self.reached(theta)], axis=0, dtype=np.int8))
+
+    def reached(self, theta: ArrayLike) -> Floats:
+        """P(score ≥ k), for each k from 1."""
+        reached = self.probabilities(theta)[1:]
+        for k in range(len(reached) - 1, 0, -1):  # much quicker than cumsum along a short axis
+            reached[k - 1] += reached[k]
+        return reached
 
     @cached_property
     def first_row(self) -> Ints:

@@ -79,7 +79,7 @@ class Mixed(ItemModel):
         return Mixed(which, tuple(part[index] for part in self.parts))
 
     @property
-    def models(self) -> Any:
+    def models(self) -> NDArray[np.str_]:
         return self._each(lambda part: part.models)
 
     @property

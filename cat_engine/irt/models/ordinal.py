@@ -3,11 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from cat_engine.irt.models.base import ItemModel
 from cat_engine.irt.models.logistic import MAX_DIFFICULTY, MAX_SLOPE
@@ -15,6 +16,7 @@ from cat_engine.types import Floats, Ints
 
 MAX_STEPS = 25
 STEP_COLUMNS = tuple(f"b{k}" for k in range(1, MAX_STEPS + 1))
+_SAMPLES = 32
 
 # NumPy is quicker with these than with Python's floats.
 _ONE, _HIGHEST_LOGIT = np.array(1.0), np.array(300.0)
@@ -62,7 +64,7 @@ class Ordinal(ItemModel):
         return type(self)(self.a[index], self.steps[:, *within])
 
     @property
-    def models(self) -> Any:
+    def models(self) -> NDArray[np.str_]:
         return np.full(np.shape(self.a), self.name)
 
     @property
@@ -92,14 +94,9 @@ class Ordinal(ItemModel):
         return np.zeros(np.broadcast_shapes(uniform.shape, np.shape(self.a)), np.int8)
 
     def information_bound(self, low: ArrayLike, high: ArrayLike) -> Floats:
-        # With C the `curvature_bound`, information is a sum of terms whose logarithms bend down by
-        # at most 2C. Then so does its own, which cannot rise more than C h² / 4 above a chord of
-        # width h, however many peaks there are. And information, a mean curvature, is at most C.
-        ends, most = np.clip(np.broadcast_arrays(low, high), -1e6, 1e6), self.curvature_bound()
-        bulge = most * (ends[1] - ends[0]) ** 2 / 4
-        at_ends = np.maximum(self.information(ends[0]), self.information(ends[1]))
-        within = (at_ends + 1e-120) * np.exp(np.minimum(bulge, _HIGHEST_LOGIT))
-        return np.asarray(np.minimum(within, most))
+        low, high = np.clip(np.broadcast_arrays(low, high), -1e6, 1e6)
+        at_ends = np.maximum(self.information(low), self.information(high))
+        return _between(at_ends, np.subtract(high, low), self.curvature_bound())
 
     def slope_bound(self, theta: ArrayLike, direction: int) -> Floats:
         # Every log-likelihood is concave, so none is steeper further on.
@@ -160,7 +157,18 @@ class PartialCredit(Ordinal):
         return np.asarray(self.a * self.a * gaps.sum(axis=0))
 
     def curvature_bound(self) -> Floats:
-        return np.asarray((self.a * self.max_score) ** 2 / 4)
+        return self._most_information
+
+    @cached_property
+    def _most_information(self) -> Floats:
+        """Every score has the same curvature, which is the information. The variance of a score
+        from 0 to m is at most m² / 4, but seldom near it, and a grid's cost follows this bound."""
+        has, margin = ~np.isinf(self.steps), 2 / abs(self.a)
+        low = self.steps.min(axis=0, where=has, initial=np.inf) - margin
+        high = self.steps.max(axis=0, where=has, initial=-np.inf) + margin
+        seen = reduce(np.maximum, map(self.information, np.linspace(low, high, _SAMPLES + 1)))
+        within = _between(seen, (high - low) / _SAMPLES, (self.a * self.max_score) ** 2 / 4)
+        return np.asarray(np.maximum(within, self.a**2 / 4))  # Past the margins it is less.
 
     def _slopes(self, theta: ArrayLike) -> Floats:
         return self.a * _from_mean(self.probabilities(theta))
@@ -198,12 +206,8 @@ class Graded(Ordinal):
             logs[:-1] -= np.logaddexp(0, logits)
         return logs
 
-    def expected_score(self, theta: ArrayLike) -> Floats:
-        return np.asarray(self._cumulative(theta)[0][1:-1].sum(axis=0))
-
-    def draw(self, theta: ArrayLike, uniform: Floats) -> Ints:
-        reached = self._cumulative(theta)[0][1:-1]
-        return np.asarray(np.sum([uniform < p for p in reached], axis=0, dtype=np.int8))
+    def reached(self, theta: ArrayLike) -> Floats:
+        return self._cumulative(theta)[0][1:-1]
 
     def information(self, theta: ArrayLike) -> Floats:
         # a² Σ F_k (1 - F_k) (F_{k-1} - F_{k+1}), with F_k = P(score ≥ k)
@@ -262,6 +266,17 @@ def impossible_steps(model: str, a: float, steps: Sequence[float]) -> Iterator[t
         for column, (before, step) in zip(STEP_COLUMNS[1:], pairwise(steps), strict=False):
             if step <= before:
                 yield column, f"a graded item's thresholds must rise: {step:g} follows {before:g}"
+
+
+def _between(at_ends: Floats, width: Floats, curvature: Floats) -> Floats:
+    """The most that information can be between two θ, however many peaks it has.
+
+    If no log-likelihood's curvature is above C, information is a sum of terms whose logarithms bend
+    down by at most 2C. Then so does its own, which cannot rise more than C × width² / 4 above a
+    chord. And information, being a mean curvature, is at most C.
+    """
+    bulge = np.exp(np.minimum(curvature * width * width / 4, _HIGHEST_LOGIT))
+    return np.asarray(np.fmin((at_ends + 1e-120) * bulge, curvature))
 
 
 def _scores(by_score: Floats) -> Floats:
