@@ -38,7 +38,8 @@ class AveragedSteps(ByCurves):
         for size in set(sizes.tolist()) - {0}:
             alike = np.flatnonzero(sizes == size)
             group = type(items)(a[alike], steps[:size, alike])
-            a[alike], steps[:size, alike] = _fitted(group, np.array([own[j] for j in alike]))
+            covariance = np.array([own[j] for j in alike.tolist()])
+            a[alike], steps[:size, alike] = _fitted(group, covariance)
         return cls(items, type(items)(a, steps), scale)
 
     def __getitem__(self, index: Any) -> "AveragedSteps":
