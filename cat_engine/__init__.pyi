@@ -15,6 +15,9 @@ from .bank import Item as Item
 from .bank import Responses as Responses
 from .irt import Parameters as Parameters
 from .irt import ItemModel as ItemModel
+from .irt import Graded as Graded
+from .irt import PartialCredit as PartialCredit
+from .irt import StepUncertainty as StepUncertainty
 from .irt import Prior as Prior
 from .irt import Uncertainty as Uncertainty
 from .api.responses import load_responses as load_responses
@@ -26,6 +29,9 @@ from .api.designs import load_design as load_design
 from .adaptive.design import Design as Design
 from .scoring.settings import ScaleSettings as ScaleSettings
 from .scoring.settings import Level as Level
+from .adaptive.panels import Panel as Panel
+from .adaptive.panels import Module as Module
+from .adaptive.assessment import Assessment as Assessment
 from .adaptive.session import Session as Session
 from .adaptive.transitions import Stage as Stage
 from .adaptive.session import Status as Status
@@ -39,10 +45,13 @@ from .adaptive.result import Decision as Decision
 # Events
 from .adaptive.events import Shown as Shown
 from .adaptive.events import Marked as Marked
+from .adaptive.events import Flagged as Flagged
 from .adaptive.events import Outcome as Outcome
 from .adaptive.events import Answered as Answered
 from .adaptive.events import Omitted as Omitted
 from .adaptive.events import TimedOut as TimedOut
+from .adaptive.events import Declined as Declined
+from .adaptive.events import Withdrawn as Withdrawn
 from .adaptive.events import NotReached as NotReached
 from .adaptive.events import Closed as Closed
 from .adaptive.events import Paused as Paused
@@ -75,6 +84,9 @@ from .scoring.scores import Scores as Scores
 from .api.assembly import assemble as assemble
 from .api.assembly import Assembly as Assembly
 from .api.assembly import RecipeSettings as RecipeSettings
+from .api.panels import assemble_panels as assemble_panels
+from .api.panels import PanelAssembly as PanelAssembly
+from .simulation.panels import PanelRecipe as PanelRecipe
 from .forms import Form as Form
 from .forms import FormScorer as FormScorer
 

@@ -6,7 +6,8 @@ from typing import Literal
 from cat_engine.adaptive.design import Timing, for_section
 from cat_engine.errors import InputError
 
-Scope = Literal["item", "section", "test"]
+Scope = Literal["item", "module", "section", "test"]
+_WIDEST_FIRST = ("test", "section", "module", "item")
 
 
 class Clock:
@@ -14,11 +15,12 @@ class Clock:
 
     def __init__(self, timing: Timing, extended_time: float) -> None:
         self._timing, self._factor = timing, extended_time
-        self._timed = bool(timing.test_minutes or timing.section_minutes or timing.item_seconds)
+        self._timed = timing.limited
         self.deadlines: dict[Scope, datetime] = {}
         self.section: str | None = None
         """The section whose limit is running."""
         self.paused_at: datetime | None = None
+        self._shown_at: datetime | None = None
         self.latest = datetime.min.replace(tzinfo=UTC)
         """The time of the last event."""
 
@@ -32,10 +34,11 @@ class Clock:
 
     def next_deadline(self) -> tuple[Scope, datetime]:
         """Of the running limits, the one that ends first. In a tie it is the wider one."""
-        return min(self.deadlines.items(), key=lambda limit: (limit[1], limit[0] == "item"))
+        return min(self.deadlines.items(), key=lambda end: (end[1], _WIDEST_FIRST.index(end[0])))
 
-    def start(self, section: str, at: datetime) -> datetime | None:
-        """Start the limits that cover an item shown now, and return the first deadline."""
+    def start(self, section: str, at: datetime, stage: int = 0) -> datetime | None:
+        """Start the limits that cover an item shown now, or a module of this stage, and return
+        the first deadline."""
         if not self._timed:
             return None
         timing = self._timing
@@ -44,11 +47,25 @@ class Clock:
         if section != self.section:
             self.section = section
             self._set("section", at, for_section(timing.section_minutes, section), 60)
-        self._set("item", at, for_section(timing.item_seconds, section), 1)
+        if stage:
+            self._set("module", at, timing.for_module(section, stage), 60)
+        else:
+            self._set("item", at, for_section(timing.item_seconds, section), 1)
+        self._shown_at = at
         return min(self.deadlines.values(), default=None)
 
     def end(self, scope: Scope) -> None:
         self.deadlines.pop(scope, None)
+
+    def end_stage(self) -> None:
+        if self.deadlines:
+            self.end("item")
+            self.end("module")
+
+    def give_back(self, at: datetime) -> None:
+        """Restore the time that has gone since the last item was shown."""
+        if self._shown_at:
+            self.extend(max((self.paused_at or at) - self._shown_at, timedelta(0)))
 
     def stop(self) -> None:
         self.deadlines, self.paused_at = {}, None
@@ -60,6 +77,7 @@ class Clock:
 
     def extend(self, by: timedelta) -> None:
         self.deadlines = {scope: deadline + by for scope, deadline in self.deadlines.items()}
+        self._shown_at = self._shown_at and self._shown_at + by
 
     def _set(self, scope: Scope, start: datetime, limit: float | None, unit: int) -> None:
         self.end(scope)

@@ -3,7 +3,7 @@
 Nothing that happens to an examinee depends on who else is in the cohort.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,22 @@ _NONE = np.array(NONE)  # NumPy is quicker with this than with Python's integer.
 
 Respond = Callable[[Step, Ints], Ints]
 """The score of each examinee of a step on their item."""
+
+
+class _Unfamiliar(Picker):
+    """For a retake: it gives an item that was seen before only where no other will do."""
+
+    def choose(self, step: Step) -> Ints:
+        return super().choose(_unseen(step))
+
+    def pick(self, step: Step) -> Ints:
+        return super().pick(_unseen(step))
+
+
+def _unseen(step: Step) -> Step:
+    seen = step.cohort.seen[step.pool.columns]
+    fresh = step.where(lambda _, items: ~seen[items])
+    return fresh if fresh.ignoring_exposure().eligible.any() else step
 
 
 class Cohort(CohortState):
@@ -54,13 +70,44 @@ class Cohort(CohortState):
         if available is not None:
             self.barred[~available[:, plan.positions]] = BARRED
         self._picker = Picker(design.selection, design.exposure)
+        self._seen_before: Ints = np.zeros(0, np.intp)
+        self.dropped = np.zeros(len(plan.pools), np.intp)
+        """By section, how many answers were dropped from the score, which shortens the test."""
         for section in plan.scored:
             plan.content[section].begin(Step(self, section, self.everyone))
 
     @cached_property
     def tryouts(self) -> Seeding:
         """Each examinee's unscored items, and when they come."""
-        return self.plan.tryouts.seeding(self)
+        return self.plan.tryouts.seeding(self, self._seen_before)
+
+    def avoid(self, positions: Ints) -> None:
+        """For a cohort of one, before it starts: these items of the bank were seen before."""
+        self._seen_before, self._picker = positions, _Unfamiliar(*self._picker)
+        for pool in self.plan.pools:
+            if pool.length < len(pool.ids):  # A form that is given whole keeps its order.
+                self.seen[pool.columns] = np.isin(pool.positions, positions)
+
+    def withdraw(self, positions: Iterable[int]) -> None:
+        """Give these items of the bank to nobody from now on."""
+        columns = np.isin(self.plan.positions, gone := list(positions))
+        self.withdrawn |= columns
+        self.barred[:, columns] = BARRED
+        for position in gone:
+            self.tryouts.note_given(position)
+
+    def take_after(self, original: "Cohort", rows: Ints) -> None:
+        """For copies of some rows of a cohort, which have their answers: carry on from there."""
+        self.withdraw(original.plan.positions[original.withdrawn])
+        for own, theirs in zip(self.routes_taken(), original.routes_taken(), strict=True):
+            own[:] = theirs[rows]
+
+    def routes_taken(self) -> list[Ints]:
+        """By section of a multistage test: each examinee's place in `Routing.routes`, or NONE."""
+        return [
+            routing.places(Step(self, section, self.everyone))
+            for section, routing in enumerate(self.plan.routing)
+        ]
 
     def run(self, respond: Respond) -> None:
         """Give everyone all their scored items."""
@@ -87,6 +134,12 @@ class Cohort(CohortState):
             self.move_on(step.section, step.rows[exhausted])
         return items
 
+    def select_plainly(self, step: Step) -> Ints:
+        """The next item or NONE, without exposure control or a blueprint."""
+        if self.plan.routing:
+            return self.plan.routing[step.section].choose(step, self._picker)
+        return self._picker.selector.best(step)[:, 0]
+
     def observe(self, step: Step, items: Ints, scores: Ints) -> None:
         """Take in each examinee's score on their item. The step is stale afterwards."""
         self.barred.put(self.starts[step.section][step.view] + items, BARRED)
@@ -105,7 +158,9 @@ class Cohort(CohortState):
                 stopped = asked.rows[np.asarray(rule.stop(asked), bool)]
                 for section in sections:
                     self.close(section, stopped, self.plan.reasons.index(rule.name))
-        if np.count_nonzero(full := step.count == step.length):
+        routing = self.plan.routing
+        full = routing[step.section].finished(step) if routing else step.count == step.length
+        if np.count_nonzero(full):
             self.close(step.section, step.rows[full], LENGTH)
         reasons = step.state.reason[step.view]
         if self.plan.design.interleave:

@@ -6,13 +6,14 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, SerializeAsAny, model_validator
 
+from cat_engine.adaptive.panels import Panel, Route, routes_by_section
 from cat_engine.adaptive.rules import exposure, stopping  # noqa: F401 (importing registers the rules)
 from cat_engine.adaptive.rules.base import Exposure, Selector, StopRule, named
 from cat_engine.adaptive.rules.selection import MaxInformation
 from cat_engine.adaptive.rules.value import AnswerValue, MinValue, MinValueInTest
 from cat_engine.bank import Bank
 from cat_engine.blueprint import Blueprint
-from cat_engine.errors import unknown
+from cat_engine.errors import listing, unknown
 from cat_engine.irt import Estimator, Prior
 from cat_engine.scoring.composite import Composite
 from cat_engine.scoring.norms import OUTSIDE, Norms, group_key
@@ -23,6 +24,7 @@ from cat_engine.spec import Spec, explained
 MAX_LENGTH = 10_000
 Length = Annotated[int, Field(ge=1, le=MAX_LENGTH, strict=True)]
 Duration = Annotated[float, Field(gt=0, le=1_000_000)]
+ByStage = Duration | tuple[Duration, ...]
 T = TypeVar("T")
 
 
@@ -102,9 +104,31 @@ class Tryout(Spec):
 class Timing(Spec):
     test_minutes: Duration | None = None
     section_minutes: Duration | dict[str, Duration] | None = None
+    module_minutes: ByStage | dict[str, ByStage] | None = None
     item_seconds: Duration | dict[str, Duration] | None = None
     allow_pause: bool = False
     allow_skip: bool = False
+
+    @property
+    def limited(self) -> bool:
+        """Whether any clock runs."""
+        return any(
+            (self.test_minutes, self.section_minutes, self.module_minutes, self.item_seconds)
+        )
+
+    def for_module(self, section: str, stage: int) -> float | None:
+        """The minutes for a module of this stage, from 1."""
+        own = self.module_minutes
+        minutes = own.get(section) if isinstance(own, dict) else own
+        return minutes[stage - 1] if isinstance(minutes, tuple) else minutes
+
+
+class Feedback(Spec):
+    """What a candidate may see afterwards, in a browser or with their own token."""
+
+    result: bool = False
+    review: bool = False
+    """The questions with their keys and explanations, which gives those away."""
 
 
 class Design(Spec):
@@ -124,12 +148,15 @@ class Design(Spec):
         selection: The selection rule, or its name.
         exposure: The exposure control, or its name.
         content: The blueprint.
-        stopping: Lengths and stopping rules. The one table that must be given.
+        stopping: Lengths and stopping rules. The one table that must be given, but with panels.
+        panels: For a multistage test, one or more for each section, in place of all the keys
+            above that choose items.
         scoring: The estimator, the prior and any norms.
         composite: The sections' weights and correlation, and the cuts.
         scale: Scaled scores, levels and subscores.
         tryout: How many unscored items are given, and where.
         timing: Time limits, pausing and skipping.
+        feedback: What a candidate may see of their result over HTTP.
 
     Raises:
         InputError: A key is unknown, or its value cannot be used.
@@ -150,11 +177,13 @@ class Design(Spec):
     )
     content: Blueprint = Field(default_factory=Blueprint)
     stopping: Stopping
+    panels: tuple[Panel, ...] = Field((), max_length=1000)
     scoring: Scoring = Field(default_factory=Scoring)
     composite: Composite = Field(default_factory=Composite)
     scale: ScaleSettings = Field(default_factory=ScaleSettings)
     tryout: Tryout | None = None
     timing: Timing = Field(default_factory=Timing)
+    feedback: Feedback = Field(default_factory=Feedback)
 
     def __init__(self, /, **settings: Any) -> None:
         with explained(f"design {settings['name']!r}" if "name" in settings else "design"):
@@ -177,14 +206,21 @@ class Design(Spec):
             rules.append(rule(selector=self.selection, exposure=self.exposure, limit=own.min_value))
         return [*rules, *own.rules]
 
+    def routes(self, bank: Bank) -> dict[str, list[Route]]:
+        """By section, the ways through its panels. Empty unless the test is multistage."""
+        return routes_by_section(self.panels, bank) if self.panels else {}
+
     def scale_on(self, bank: Bank, sections: Sequence[str]) -> Scale:
         """How a test of these sections reports, whether it is live, simulated or in a file."""
         stopping, listed = self.stopping, bank.positions(self.items) if self.items else None
-        items = [bank.scored(name) for name in sections]
+        items, routes = [bank.scored(name) for name in sections], self.routes(bank)
+        if routes:
+            listed = np.unique([p for own in routes.values() for route in own for p in route.items])
         if listed is not None:
             items = [listed[np.isin(listed, scored)] for scored in items]
         sizes = dict(zip(sections, map(len, items), strict=True))
         whole = all(stopping.gives_all(name, sizes) for name in sections)
+        whole &= all(sum(route.is_whole for route in own) == 1 for own in routes.values())
         return Scale(
             bank,
             tuple(sections),
@@ -206,8 +242,38 @@ class Design(Spec):
             return prior and Prior(*prior)
         return None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _panels_give_the_lengths(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("panels"):
+            return {"stopping": {"max_items": "all"}} | given
+        return given
+
+    def _check_panels(self) -> None:
+        """The panels alone decide who gets what, so no other key may seem to."""
+        stopping = self.stopping.but(min_items=1)
+        unused = {
+            "items": self.items,
+            "interleave": self.interleave,
+            "start.items": self.start.items,
+            "selection": self.selection != MaxInformation(),
+            "exposure": self.exposure != Exposure(),
+            "content": self.content.but(match_case=False) != Blueprint(),
+            "stopping": stopping != Stopping(max_items="all"),
+            "tryout": self.tryout,
+            "timing.item_seconds": self.timing.item_seconds,
+        }
+        if keys := listing(key for key, value in unused.items() if value):
+            raise ValueError(
+                f"panels fix which items are given, and show a module at once: remove {keys}"
+            )
+
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
+        if self.panels:
+            self._check_panels()
+        elif self.timing.module_minutes:
+            raise ValueError("timing.module_minutes needs panels")
         if self.interleave and self.timing.section_minutes:
             raise ValueError("interleave conflicts with timing.section_minutes; use test_minutes")
         if self.scoring.unfinished == "answered" and self.stopping.min_items == 1:

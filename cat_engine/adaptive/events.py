@@ -41,28 +41,48 @@ class Shown(_Event):
         section: The item's section.
         item: Its id.
         deadline: When the first of the running time limits ends, if there is one.
+        module: In a multistage test, its module, by the route that led there: `1 > 2E`.
     """
 
     section: str
     item: str
     deadline: datetime | None = None
+    module: str | None = None
     kind: Literal["shown"] = field(default="shown", repr=False)
 
 
 @dataclass(frozen=True, slots=True)
 class Marked(_Event):
-    """A choice was selected but not confirmed: a draft, which counts if time ends.
+    """An answer was selected but not confirmed: a draft, which counts if time ends.
 
     Attributes:
         section: The item's section.
         item: Its id.
-        choice: The option's letter.
+        choice: The option's letter, or what was typed.
+        score: In place of `choice`. With neither, the draft was cleared.
     """
 
     section: str
     item: str
-    choice: str
+    choice: str | None = None
+    score: Annotated[int, Field(ge=0)] | None = None
     kind: Literal["marked"] = field(default="marked", repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Flagged(_Event):
+    """The candidate set or took away a reminder to come back to an item of a module.
+
+    Attributes:
+        section: The item's section.
+        item: Its id.
+        on: Whether it is now flagged.
+    """
+
+    section: str
+    item: str
+    on: bool
+    kind: Literal["flagged"] = field(default="flagged", repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +130,32 @@ class TimedOut(Outcome):
     """Time ended on an item, which scores as its draft, or else 0. See `Outcome`."""
 
     kind: Literal["timed_out"] = field(default="timed_out", repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Declined(_Event):
+    """An item of a questionnaire was left unanswered. It has no score, not even 0.
+
+    Attributes:
+        section: The item's section.
+        item: Its id.
+    """
+
+    section: str
+    item: str
+    kind: Literal["declined"] = field(default="declined", repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Withdrawn(_Event):
+    """Items were taken out of the test. Answers already given to them still count.
+
+    Attributes:
+        items: Their ids.
+    """
+
+    items: tuple[str, ...]
+    kind: Literal["withdrawn"] = field(default="withdrawn", repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -188,23 +234,28 @@ class Rescored(_Event):
 
     Attributes:
         bank: The fingerprint of the bank that was used.
-        corrections: By item id, whether it is now right, for each answer that differs from its
-            first scoring.
+        corrections: By item id, the new score of each answer that differs from its first: true
+            or false, for an item that is right or wrong.
         result: The new result. None if there were no answers to score.
+        dropped: The ids of the items whose answers no longer count.
     """
 
     bank: str
-    corrections: dict[str, bool]
+    corrections: dict[str, bool | int]
     result: Result | None = None
+    dropped: tuple[str, ...] = ()
     kind: Literal["rescored"] = field(default="rescored", repr=False)
 
 
 Event = (
     Shown
     | Marked
+    | Flagged
     | Answered
     | Omitted
     | TimedOut
+    | Declined
+    | Withdrawn
     | NotReached
     | Closed
     | Paused
@@ -220,9 +271,21 @@ def answers(events: Sequence[Event]) -> dict[str, Outcome]:
     """What the candidate did with each item, by id and in order, as last scored."""
     outcomes: dict[str, Outcome] = {e.item: e for e in events if isinstance(e, Outcome)}
     if events and isinstance(last := events[-1], Rescored):
-        for item_id, correct in last.corrections.items():
-            outcomes[item_id] = replace(outcomes[item_id], score=int(correct))
+        for item_id, score in last.corrections.items():
+            outcomes[item_id] = replace(outcomes[item_id], score=int(score))
+        for item_id in last.dropped:
+            outcomes.pop(item_id, None)
     return outcomes
+
+
+def dropped(events: Sequence[Event]) -> tuple[str, ...]:
+    """The ids of the items that the latest rescore left out."""
+    return last.dropped if isinstance(last := ending(events), Rescored) else ()
+
+
+def routes(events: Sequence[Event]) -> dict[str, str]:
+    """By section of a multistage test, the route taken so far."""
+    return {e.section: e.module for e in events if isinstance(e, Shown) and e.module}
 
 
 def shown(events: Sequence[Event]) -> list[str]:
@@ -258,7 +321,7 @@ def status_of(events: Sequence[Event]) -> str:
 class EventRecord:
     """An event as it is stored, sent and printed: one flat row, with room for every kind.
 
-    `score` is given only if it is above 1. Otherwise `correct` says it.
+    An outcome's `score` is given only if it is above 1. Otherwise `correct` says it.
     """
 
     kind: str
@@ -274,8 +337,12 @@ class EventRecord:
     seconds: float | None = None
     result: Result | None = None
     bank: str | None = None
-    corrections: dict[str, bool] | None = None
+    corrections: dict[str, bool | int] | None = None
     score: int | None = None
+    module: str | None = None
+    on: bool | None = None
+    items: tuple[str, ...] = ()
+    dropped: tuple[str, ...] = ()
 
 
 def record(event: Event) -> EventRecord:
@@ -298,6 +365,7 @@ class Candidate(Spec):
     birth_date: date | None = None
     test_date: date | None = None
     group: str | None = Field(default=None, max_length=200, coerce_numbers_to_str=True)
+    exclude: tuple[str, ...] = Field(default=(), max_length=1_000_000, repr=False)
 
     @field_validator("*", mode="before")
     @classmethod

@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cat_engine.adaptive.design import Design, for_section
+from cat_engine.adaptive.panels import Route
 from cat_engine.adaptive.pool import Pool
+from cat_engine.adaptive.routing import Routing
 from cat_engine.adaptive.rules.base import Exposure
-from cat_engine.adaptive.rules.content import content_rules
+from cat_engine.adaptive.rules.content import Content, content_rules
 from cat_engine.adaptive.state import REASONS
 from cat_engine.adaptive.tryouts import Tryouts
-from cat_engine.bank import Bank
+from cat_engine.bank import Bank, Item
 from cat_engine.blueprint.building import named_items
 from cat_engine.blueprint.conditions import Columns
 from cat_engine.errors import InputError, listing, unknown
@@ -30,9 +32,12 @@ class Plan:
         scoring, composite = design.scoring, design.composite
         self.prior = prior or Prior(scoring.prior_mean, scoring.prior_sd)
         listed = bank.positions(design.items) if design.items else np.arange(len(bank))
-        members = _by_section(bank, design, listed.tolist())
+        if routes := design.routes(bank):
+            _check_routes(design, routes)
+            listed = np.array([p for own in routes.values() for route in own for p in route.items])
+        members = _by_section(bank, design, list(dict.fromkeys(listed.tolist())))
         self.sections = tuple(members)
-        self.pools = _pools(bank, design, members, self.prior)
+        self.pools = _pools(bank, design, members, routes, self.prior)
         self.scored = [index for index, pool in enumerate(self.pools) if pool.length]
         """The sections that get a score: all but those that hold only tryout items."""
         self.positions = np.concatenate([pool.positions for pool in self.pools])
@@ -54,7 +59,9 @@ class Plan:
         self.reasons = tuple(dict.fromkeys([*REASONS, *(rule.name for rule in stopping)]))
         for rule in (design.selection, design.exposure, *stopping):
             rule.check(self.scale)
-        self.content = content_rules(
+        self.routing = [Routing(routes[pool.name], pool) for pool in self.pools if routes]
+        """By section, for a multistage test."""
+        self.content: list[Content] = [*self.routing] or content_rules(
             design.content,
             bank,
             self.pools,
@@ -62,6 +69,10 @@ class Plan:
             flexible=design.stopping.max_items in (None, "all"),
             may_stop=[bool(rules) for rules in self.stop_rules],
         )
+
+    @property
+    def multistage(self) -> bool:
+        return bool(self.routing)
 
     def for_prior(self, prior: Prior | None) -> "Plan":
         """The plan to run with these personal priors: this one, unless they enter the score."""
@@ -78,8 +89,14 @@ class Plan:
             vars(plan).pop(stale, None)
         return plan
 
+    def is_rating(self, item: Item) -> bool:
+        """Whether the item has no right answer, so that leaving it blank is not a score of 0."""
+        return item.is_rating or self.scale.is_questionnaire(item.section)
+
     def guesses_rest(self, section: str, answered: ArrayLike) -> Bools:
         """Whether what is left of a section counts as guessed, after this many scored answers."""
+        if self.scale.is_questionnaire(section):
+            return np.zeros(np.shape(answered), bool)
         least = self.pools[self.sections.index(section)].min_items
         return (np.asarray(answered) < least) | (self.design.scoring.unfinished == "guessed")
 
@@ -106,9 +123,29 @@ class Plan:
         return any(self.bank.items[position].provisional for position in self.positions)
 
 
-def _pools(bank: Bank, design: Design, members: dict[str, list[int]], prior: Prior) -> list[Pool]:
+def _check_routes(design: Design, routes: dict[str, list[Route]]) -> None:
+    for section in design.sections or routes:
+        if section not in routes:
+            raise InputError(f"panels: section {section!r} has none")
+        stages = max(len(route.modules) for route in routes[section])
+        minutes = for_section(design.timing.module_minutes, section)
+        if isinstance(minutes, tuple) and len(minutes) != stages:
+            raise InputError(
+                f"timing.module_minutes has {len(minutes)} limits for the {stages} stages of "
+                f"section {section!r}"
+            )
+
+
+def _pools(
+    bank: Bank,
+    design: Design,
+    members: dict[str, list[int]],
+    routes: dict[str, list[Route]],
+    prior: Prior,
+) -> list[Pool]:
     scored = {s: [p for p in members[s] if bank.items[p].scored] for s in members}
     lengths = section_lengths(design, {name: len(scored[name]) for name in members})
+    lengths |= {name: max(len(r.earlier + r.items) for r in own) for name, own in routes.items()}
     finest = design.composite.finest(design.scoring.prior_sd) if len(bank.sections) > 1 else 1
     pools: list[Pool] = []
     for name in members:

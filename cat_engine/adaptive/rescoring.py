@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from cat_engine.adaptive.events import Closed, Event, NotReached, Outcome
 from cat_engine.adaptive.plan import Plan
-from cat_engine.bank import Bank, Item
+from cat_engine.bank import Bank, Item, marking
 from cat_engine.errors import InputError
 from cat_engine.scoring.settings import ScaleSettings
 
@@ -28,14 +28,18 @@ def closings(plan: Plan, events: list[Event]) -> list[NotReached | Closed]:
 
 
 def _score(event: Outcome, old: Item, new: Item) -> int:
-    if new.section != old.section or new.letters != old.letters:
+    if (new.section, new.letters, new.kind) != (old.section, old.letters, old.kind):
         raise InputError(f"item {new.id!r} has changed its section or its options")
     if any(
         text in old.options and text != was
         for text, was in zip(new.options, old.options, strict=True)
     ):
         raise InputError(f"item {new.id!r} has its options in another order")
-    return int(event.choice == new.key) if event.choice and new.key else event.score
+    if event.choice and marking.can_mark(new):
+        return marking.score_of(new, event.choice)
+    if event.score > new.max_score:
+        raise InputError(f"item {new.id!r} no longer has the score of {event.score} that was given")
+    return event.score
 
 
 @lru_cache(maxsize=4)
@@ -48,9 +52,8 @@ def scoring_plan(plan: Plan, bank: Bank) -> Plan | None:
     """
     old, before = plan.design, plan.bank
     _check_same_units(plan, bank)
-    given = (
-        before[i] for i in old.items or before.ids if i in bank and bank[i].section in plan.sections
-    )
+    ids = [i for pool in plan.pools for i in pool.ids] if plan.multistage else old.items
+    given = (before[i] for i in ids or before.ids if i in bank and bank[i].section in plan.sections)
     usable = [bank[item.id] for item in given if item.scored or not plan.scored]
     lengths = {}
     for pool in plan.pools:
@@ -62,7 +65,7 @@ def scoring_plan(plan: Plan, bank: Bank) -> Plan | None:
     least = {pool.name: min(pool.min_items, lengths.get(pool.name, 0)) or 1 for pool in plan.pools}
     stopping = old.stopping.but(max_items=lengths, total_items=None, min_items=least)
     items = [item.id for item in usable if item.scored]
-    design = old.but(sections=list(lengths), items=items, stopping=stopping)
+    design = old.but(sections=list(lengths), items=items, stopping=stopping, panels=(), timing={})
     for attempt in (old, design):
         with suppress(InputError):
             again = Plan(bank, attempt)

@@ -10,7 +10,9 @@ from typing import NamedTuple, Self
 from cat_engine.adaptive import rescoring
 from cat_engine.adaptive.events import (
     Answered,
+    Declined,
     Event,
+    Flagged,
     Marked,
     NotReached,
     Omitted,
@@ -18,15 +20,17 @@ from cat_engine.adaptive.events import (
     Paused,
     Rescored,
     Saved,
-    Shown,
     TimedOut,
     TimeRestored,
     Unpaused,
+    Withdrawn,
     answers,
+    dropped,
+    routes,
 )
 from cat_engine.adaptive.result import Result, result_of
-from cat_engine.adaptive.transitions import NUMBERS, SessionState, check_score
-from cat_engine.bank import LETTERS, Bank, Item
+from cat_engine.adaptive.transitions import NUMBERS, SessionState, Stage, draft_of
+from cat_engine.bank import Bank, Item, marking
 from cat_engine.errors import InputError, SessionError
 
 MAX_RESTORED_SECONDS = 7 * 86_400
@@ -39,8 +43,10 @@ class Status(NamedTuple):
         section: Where the pending or next item belongs. None once the test is over.
         answered: Items answered in that section.
         most: The most items that the section shows.
-        seconds_left: For each limit that is running: `item`, `section`, `test`.
+        seconds_left: For each limit that is running: `item`, `module`, `section`, `test`.
         paused: Whether the clocks are stopped.
+        stage: In a multistage test, that of the module on show or next, from 1. Otherwise 0.
+        stages: The most that the section has.
     """
 
     section: str | None
@@ -48,6 +54,8 @@ class Status(NamedTuple):
     most: int
     seconds_left: dict[str, float]
     paused: bool
+    stage: int = 0
+    stages: int = 0
 
 
 class Session(SessionState):
@@ -61,6 +69,7 @@ class Session(SessionState):
         events: The audit trail, oldest first.
         stage: What is on show, with its drafts.
         over: Whether the test has ended.
+        withdrawn: The ids of the items that it will not show.
         lengths: The most items that each section shows, tryouts included.
         candidate: The seed and the other settings that the session began with.
     """
@@ -77,14 +86,37 @@ class Session(SessionState):
         Raises:
             SessionError: The test is paused.
         """
+        self.next_stage(now)
+        return self.pending
+
+    def next_stage(self, now: datetime | None = None) -> Stage | None:
+        """Show a module of a multistage test, or else one item, and start its clocks.
+
+        Args:
+            now: The time of the call.
+
+        Returns:
+            The items with their drafts, the same until they are submitted, or None when the test
+            is over.
+
+        Raises:
+            SessionError: The test is paused.
+        """
         now = self._access(now)
         self._refuse_if_paused()
-        while not self.stage.items and not self.over:
-            if item := self._select():
-                self._log(Shown(now, item.section, item.id, self._show(item, now)))
-            else:
-                self._advance(now)
-        return self.pending
+        self._open_stage(now)
+        return None if self.over else self.stage
+
+    def option_order(self, item: Item) -> tuple[int, ...]:
+        """The order in which this candidate is to see an item's options.
+
+        Args:
+            item: One of the bank's.
+
+        Returns:
+            Places in `item.options`. A `choice` is always given in the bank's own letters.
+        """
+        return marking.option_order(item, self.candidate.seed)
 
     def answer(
         self,
@@ -97,10 +129,12 @@ class Session(SessionState):
     ) -> None:
         """Answer the pending item, with one of `choice`, `correct` and `score`.
 
+        In a module the answer is a draft, and the one that leaves no item unanswered submits it.
+
         Args:
             item_id: The pending item's id.
-            choice: The option's letter, to be scored by the item's key.
-            correct: Whether the answer was right, if you score the item.
+            choice: The option's letter, several as in `A,C`, or a typed number. The bank marks it.
+            correct: Whether the answer was right, if you mark an item that is right or wrong.
             score: A whole number from 0 to the item's maximum, which is 1 if it is right or wrong.
             now: The time of the call.
 
@@ -111,35 +145,81 @@ class Session(SessionState):
         item, now = self._open_item(item_id, now)
         if (choice is None) + (correct is None) + (score is None) != 2:
             raise InputError("give one of `choice`, `correct` and `score`")
-        if choice is not None:
-            choice = _letter(item, choice)
-            score = choice == item.key
-        elif score is not None:
-            check_score(item, score)
-        elif isinstance(correct, NUMBERS) and correct in (0, 1):
+        if correct is not None:
+            if not isinstance(correct, NUMBERS) or correct not in (0, 1):
+                raise InputError(f"`correct` must be true or false, not {correct!r}")
+            if item.max_score > 1:
+                raise InputError(f"item {item.id!r} needs a `score`, from 0 to {item.max_score}")
             score = correct
+        draft = draft_of(item, choice, score)
+        if len(drafts := {**self.stage.drafts, item.id: draft}) == len(self.stage.items):
+            self._submit(drafts, now)
         else:
-            raise InputError(f"`correct` must be true or false, not {correct!r}")
-        self._submit(Answered, item, int(score), choice, now)
+            self._keep(item, draft, now)
 
-    def mark(self, item_id: str, choice: str, now: datetime | None = None) -> None:
-        """Keep a draft: a choice that is not yet confirmed. If time ends, it counts as the answer.
+    def mark(
+        self,
+        item_id: str,
+        choice: str | None = None,
+        now: datetime | None = None,
+        *,
+        score: int | None = None,
+    ) -> None:
+        """Keep a draft: an answer that is not yet confirmed. If time ends, it counts.
 
         Args:
-            item_id: The pending item's id.
-            choice: The option's letter.
+            item_id: The id of an item on show.
+            choice: As for `answer`.
+            now: The time of the call.
+            score: In place of `choice`. With neither, the draft is cleared.
+
+        Raises:
+            InputError: The answer does not fit the item.
+            SessionError: The item is not on show, its time has run out, or the test is paused.
+        """
+        item, now = self._open_item(item_id, now)
+        if choice is not None and score is not None:
+            raise InputError("give either `choice` or `score`")
+        cleared = choice is None and score is None
+        self._keep(item, None if cleared else draft_of(item, choice, score), now)
+
+    def flag(self, item_id: str, on: bool = True, now: datetime | None = None) -> None:
+        """Set a reminder to come back to an item of a module. It changes no score.
+
+        Args:
+            item_id: The id of an item on show.
+            on: False takes the reminder away.
             now: The time of the call.
 
         Raises:
-            InputError: The item has no such option, or no key.
-            SessionError: The item is not pending, its time has run out, or the test is paused.
+            SessionError: The item is not on show, its time has run out, or the test is paused.
         """
         item, now = self._open_item(item_id, now)
-        if (choice := _letter(item, choice)) != self.stage.drafts.get(item.id):
-            self._apply(Marked(now, item.section, item.id, choice))
+        if bool(on) != (item.id in self.stage.flagged):
+            self._apply(Flagged(now, item.section, item.id, bool(on)))
+
+    def submit(self, now: datetime | None = None) -> None:
+        """Close the module on show, for good. Its drafts become its answers, and an item without
+        one is treated as skipped.
+
+        Args:
+            now: The time of the call.
+
+        Raises:
+            SessionError: Nothing is on show, or the test is paused. Or it is not multistage, and
+                has no draft and does not allow skipping.
+        """
+        now = self._access(now)
+        self._refuse_if_paused()
+        self._refuse_if_over()
+        if not self.stage.items:
+            raise SessionError("there is nothing on show to submit")
+        if not (self.plan.multistage or self.stage.drafts):
+            return self.skip(self.stage.items[0].id, now)
+        self._submit(self.stage.drafts, now)
 
     def skip(self, item_id: str, now: datetime | None = None) -> None:
-        """Omit the pending item. It counts as wrong.
+        """Omit the pending item. It scores 0 or, in a questionnaire, is not scored.
 
         Args:
             item_id: The pending item's id.
@@ -148,10 +228,26 @@ class Session(SessionState):
         Raises:
             SessionError: The design does not allow it, or the item cannot be answered.
         """
-        item, now = self._open_item(item_id, now)
+        _, now = self._open_item(item_id, now)
+        if self.plan.multistage:
+            raise SessionError("to skip an item of a module, leave it blank and submit the module")
         if not self.plan.design.timing.allow_skip:
             raise SessionError("this test does not allow skipping an item")
-        self._submit(Omitted, item, 0, None, now)
+        self._submit({}, now)
+
+    def withdraw(self, ids: Iterable[str], now: datetime | None = None) -> None:
+        """Never show these items. One that is on show goes unscored, and its time is given back.
+
+        Where no other item can take its place, as in a fixed form or a module, the test is shorter.
+
+        Args:
+            ids: Those that the bank lacks are passed over, as are all once the test is over.
+            now: The time of the call.
+        """
+        if new := sorted(i for i in set(_ids(ids)) - self.withdrawn if i in self.plan.bank):
+            now = self._access(now)
+            if not self.over:
+                self._apply(Withdrawn(now, tuple(new)))
 
     def pause(self, now: datetime | None = None) -> None:
         """Stop the clocks.
@@ -200,11 +296,14 @@ class Session(SessionState):
 
     def finish(self, now: datetime | None = None) -> None:
         """End the test. What is left of it is scored as the design's `scoring.unfinished` says.
+        A module that has any drafts is submitted first.
 
         Args:
             now: The time of the call.
         """
         now = self._access(now)
+        if self.plan.multistage and self.stage.drafts:
+            self._submit(self.stage.drafts, now)
         if not self.over:
             self._cut_short(self.plan.sections, "quit", now)
 
@@ -220,12 +319,19 @@ class Session(SessionState):
         now = self._access(now)
         section = self.pending.section if self.pending else self._next_section()
         at = self._clock.paused_at or now
+        done = (event for event in self.events if isinstance(event, (Outcome, Declined)))
+        stage = stages = 0
+        if section and self.plan.multistage:
+            stage = self._stage_in(section) + (not self.stage.items)
+            stages = self.plan.routing[self._index[section]].stages
         return Status(
             section,
-            sum(event.section == section for event in self.events if isinstance(event, Outcome)),
+            sum(event.section == section for event in done),
             self.lengths[section] if section else 0,
             {str(k): (end - at).total_seconds() for k, end in self._clock.deadlines.items()},
             self._clock.paused_at is not None,
+            min(stage, stages),
+            stages,
         )
 
     def result(self, now: datetime | None = None) -> Result:
@@ -267,12 +373,34 @@ class Session(SessionState):
         """
         return answers(self.events)
 
-    def rescore(self, bank: Bank, now: datetime | None = None) -> Result | None:
+    @property
+    def due(self) -> datetime | None:
+        """When the first running time limit ends, as of the last event. None if none is running."""
+        clock = self._clock
+        return None if clock.paused_at else min(clock.deadlines.values(), default=None)
+
+    def routes(self) -> dict[str, str]:
+        """The way that the candidate has come through a multistage test.
+
+        Returns:
+            By section, the modules, as in `1 > 2E > 3M`, after the name of any parallel panel.
+        """
+        return routes(self.events)
+
+    @property
+    def dropped(self) -> tuple[str, ...]:
+        """The ids of the items whose answers were left out when it was last rescored."""
+        return dropped(self.events)
+
+    def rescore(
+        self, bank: Bank, now: datetime | None = None, *, drop: Iterable[str] | None = None
+    ) -> Result | None:
         """Issue a new result. The log keeps the old one.
 
         Args:
             bank: The same items, with corrected keys or new parameters.
             now: The time of the call.
+            drop: The ids of the items whose answers are not to count. By default, `dropped`.
 
         Returns:
             The new result. None if there were no answers to score.
@@ -285,10 +413,16 @@ class Session(SessionState):
         if not self.over:
             raise SessionError("only a test that is over can be rescored")
         given = [event for event in self.events if isinstance(event, Outcome)]
+        left_out = tuple(sorted(set(self.dropped if drop is None else _ids(drop))))
+        given = [event for event in given if event.item not in left_out]
         scores = rescoring.new_scores(given, self.plan.bank, bank)
-        corrections = {e.item: scores[e.item] > 0 for e in given if scores[e.item] != e.score}
-        result = self._result_on(bank, scores)
-        self._apply(Rescored(now, bank.fingerprint, corrections, result))
+        corrections = {
+            event.item: score if bank[event.item].max_score > 1 else score > 0
+            for event in given
+            if (score := scores[event.item]) != event.score
+        }
+        result = self._result_on(bank, scores, left_out)
+        self._apply(Rescored(now, bank.fingerprint, corrections, result, left_out))
         return result
 
     def to_json(self) -> str:
@@ -325,7 +459,9 @@ class Session(SessionState):
             raise InputError(f"the session's log does not fit its design: {error!r}") from error
         return self
 
-    def _result_on(self, bank: Bank, scores: dict[str, int]) -> Result | None:
+    def _result_on(
+        self, bank: Bank, scores: dict[str, int], left_out: tuple[str, ...]
+    ) -> Result | None:
         """The result of these scores on another bank.
 
         An item that the new bank makes a tryout is left out. One that was a tryout when it was
@@ -336,8 +472,15 @@ class Session(SessionState):
                 raise InputError(
                     f"the bank {bank.name!r} has no parameters for a section's answers"
                 )
-            return self._result(scores)
+            return self._result(scores, left_out)
         again = Session(plan, self.candidate)
+        declined = (event.item for event in self.events if isinstance(event, Declined))
+        again._withdraw(i for i in (*self.withdrawn, *left_out, *declined) if i in bank)
+        for event in self.events:
+            if isinstance(event, Outcome) and event.item in left_out and event.theta is not None:
+                again._cohort.dropped[again._index[event.section]] += 1
+        for section, module in self.routes().items() if plan.multistage else ():
+            again._enter(section, module)
         for item_id, score in scores.items():
             if bank[item_id].scored and (self.plan.bank[item_id].scored or not self.plan.scored):
                 again._observe(bank[item_id], score)
@@ -349,6 +492,11 @@ class Session(SessionState):
             raise InputError(f"the bank {bank.name!r} has no parameters for a section's answers")
         return result
 
+    def _keep(self, item: Item, draft: str | int | None, now: datetime) -> None:
+        if draft != self.stage.drafts.get(item.id):
+            choice, score = (draft, None) if isinstance(draft, str) else (None, draft)
+            self._apply(Marked(now, item.section, item.id, choice, score))
+
     def _open_item(self, item_id: str, now: datetime | None) -> tuple[Item, datetime]:
         """The item with this id in the open stage, and the time. Otherwise, say why not."""
         now = self._access(now)
@@ -357,11 +505,13 @@ class Session(SessionState):
             if item.id == item_id:
                 return item, now
         for event in self.events:
-            if isinstance(event, (Outcome, NotReached)) and event.item == item_id:
-                if isinstance(event, (Answered, Omitted)):
+            if isinstance(event, (Outcome, Declined, NotReached)) and event.item == item_id:
+                if isinstance(event, (Answered, Omitted, Declined)):
                     raise SessionError(f"item {item_id!r} has already been answered")
                 if isinstance(event, TimedOut) or event.reason == "time":
                     raise SessionError(f"time ran out for item {item_id!r}")
+        if item_id in self.withdrawn:
+            raise SessionError(f"item {item_id!r} has been withdrawn, and does not count")
         self._refuse_if_over()
         waiting = f"the pending item is {self.pending.id!r}" if self.pending else "none is pending"
         raise SessionError(f"item {item_id!r} cannot be answered: {waiting}")
@@ -375,10 +525,5 @@ class Session(SessionState):
             raise SessionError("the test is over")
 
 
-def _letter(item: Item, choice: str) -> str:
-    if not item.key:
-        raise InputError(f"item {item.id!r} has no key, so say whether the answer was correct")
-    letters = item.letters or LETTERS
-    if not isinstance(choice, str) or choice.strip().upper() not in tuple(letters):
-        raise InputError(f"the choice must be a letter from A to {letters[-1]}, not {choice!r}")
-    return choice.strip().upper()
+def _ids(ids: Iterable[str]) -> Iterable[str]:
+    return (ids,) if isinstance(ids, str) else ids

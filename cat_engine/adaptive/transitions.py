@@ -4,7 +4,7 @@ The state is the log: each change is an event, and resuming applies the same eve
 selecting or stopping anew. `SessionState._apply` lists what each kind of event does.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any, NamedTuple
@@ -19,8 +19,10 @@ from cat_engine.adaptive.events import (
     Answered,
     Candidate,
     Closed,
+    Declined,
     Event,
     Finished,
+    Flagged,
     Marked,
     NotReached,
     Omitted,
@@ -31,6 +33,7 @@ from cat_engine.adaptive.events import (
     TimedOut,
     TimeRestored,
     Unpaused,
+    Withdrawn,
     answers,
 )
 from cat_engine.adaptive.plan import Plan
@@ -38,7 +41,7 @@ from cat_engine.adaptive.pool import NONE
 from cat_engine.adaptive.result import Result, quiz_result, result_of
 from cat_engine.adaptive.state import DONE, OPEN, QUIT, TIME
 from cat_engine.adaptive.step import Step
-from cat_engine.bank import Bank, Item, parameters_of
+from cat_engine.bank import Bank, Item, marking
 from cat_engine.errors import InputError
 from cat_engine.irt import Prior
 from cat_engine.types import Ints
@@ -54,11 +57,25 @@ class Stage(NamedTuple):
 
     Attributes:
         items: In the order shown. Empty between stages.
-        drafts: By item id, the letter that is selected but not confirmed.
+        drafts: By item id, the choice that is selected but not confirmed, or else its score.
+        flagged: The ids of those that the candidate means to come back to.
     """
 
     items: tuple[Item, ...]
-    drafts: Mapping[str, str]
+    drafts: Mapping[str, str | int]
+    flagged: frozenset[str] = frozenset()
+
+    @property
+    def unanswered(self) -> tuple[Item, ...]:
+        """The items that have no draft."""
+        return tuple(item for item in self.items if item.id not in self.drafts)
+
+    def without(self, ids: Collection[str]) -> "Stage":
+        """The stage with these items gone."""
+        if not (items := tuple(item for item in self.items if item.id not in ids)):
+            return _BETWEEN_STAGES
+        drafts = {key: draft for key, draft in self.drafts.items() if key not in ids}
+        return Stage(items, drafts, self.flagged.difference(ids))
 
 
 _BETWEEN_STAGES = Stage((), {})
@@ -79,6 +96,10 @@ class SessionState:
             pool.name: pool.length + self._tryouts.count_in(index)
             for index, pool in enumerate(plan.pools)
         }
+        self.withdrawn: frozenset[str] = frozenset()
+        self._quiz = self._tryouts.positions[
+            self._tryouts.positions != NONE
+        ]  # Before any is given.
         self._clock = Clock(plan.design.timing, candidate.extended_time)
         self._closed: set[str] = set()
         self._unchecked: str | None = None  # A section whose last answer no stopping rule has seen.
@@ -86,13 +107,15 @@ class SessionState:
 
     @property
     def pending(self) -> Item | None:
-        """The item that has been shown and not yet answered."""
-        return self.stage.items[0] if self.stage.items else None
+        """The item that has been shown and not yet answered: in a module, the first of those."""
+        items = self.stage.items
+        return (self.stage.unanswered or items)[0] if len(items) > 1 else next(iter(items), None)
 
     @property
     def marked(self) -> str | None:
-        """The pending item's draft: the letter that is selected but not confirmed."""
-        return self.stage.drafts.get(item.id) if (item := self.pending) else None
+        """The pending item's draft: the choice that is selected but not confirmed."""
+        draft = self.stage.drafts.get(item.id) if (item := self.pending) else None
+        return draft if isinstance(draft, str) else None
 
     def _apply(self, event: Event) -> None:
         """Change the state by one event, and log it.
@@ -102,20 +125,32 @@ class SessionState:
         """
         match event:
             case Shown():
-                self._show(self.plan.bank[event.item], event.at)
+                self._show(self.plan.bank[event.item], event.at, event.module)
             case Outcome():
-                if (item := self.pending) is None or item.id != event.item:
-                    raise InputError(f"the session's log answers {event.item!r} without showing it")
-                check_score(item, event.score)
+                check_score(item := self._on_show(event.item), event.score)
                 self._observe(item, event.score)
+            case Declined():
+                self._decline(self._on_show(event.item))
             case Marked():
-                drafts = {**self.stage.drafts, event.item: event.choice}
-                self.stage = Stage(self.stage.items, drafts)
+                drafts = {key: d for key, d in self.stage.drafts.items() if key != event.item}
+                if (draft := event.choice or event.score) is not None:
+                    drafts[event.item] = draft
+                self.stage = self.stage._replace(drafts=drafts)
+            case Flagged():
+                others = self.stage.flagged - {event.item}
+                self.stage = self.stage._replace(
+                    flagged=others | {event.item} if event.on else others
+                )
+            case Withdrawn():
+                shown = self.stage.items
+                self._withdraw(event.items)
+                if shown and not self.stage.items:
+                    self._clock.give_back(event.at)
             case NotReached():
                 if self.pending and self.pending.section == event.section:
                     self.stage = _BETWEEN_STAGES
                 self._close(event.section, event.reason)
-                self._clock.end("item")
+                self._clock.end_stage()
             case Closed():
                 self._close(event.section, event.reason)
                 self._closed.add(event.section)
@@ -130,26 +165,83 @@ class SessionState:
                 self._clock.stop()
         self._log(event)
 
-    def _show(self, item: Item, at: datetime) -> datetime | None:
-        """Open a stage, and return its deadline. A multistage test would open it with a module."""
-        self.stage = Stage((item,), {})
+    def _show(self, item: Item, at: datetime, module: str | None = None) -> datetime | None:
+        """Put an item on show, beside any others of its module, and return their deadline."""
+        self.stage = Stage((*self.stage.items, item) if module else (item,), {})
         if item.scored:
             self._cohort.current[0], self._unchecked = self._index[item.section], None
             if self._tryouts.enemies:
                 self._tryouts.note_shown(self.plan.bank.positions([item.id])[None])
-        return self._clock.start(item.section, at)
+        if not module:
+            return self._clock.start(item.section, at)
+        self._enter(item.section, module)
+        return self._clock.start(item.section, at, self._stage_in(item.section))
+
+    def _enter(self, section: str, module: str) -> None:
+        index = self._index[section]
+        self._cohort.routes_taken()[index][0] = self.plan.routing[index].by_label[module]
+
+    def _on_show(self, item_id: str) -> Item:
+        for item in self.stage.items:
+            if item.id == item_id:
+                return item
+        raise InputError(f"the session's log answers {item_id!r} without showing it")
+
+    def _take_off_show(self, ids: Collection[str]) -> None:
+        self.stage = self.stage.without(ids)
+        if not self.stage.items:
+            self._clock.end_stage()
 
     def _observe(self, item: Item, score: int) -> tuple[float, float] | tuple[None, None]:
-        """Close the stage, and return its section's estimate and standard error."""
-        self.stage = _BETWEEN_STAGES
-        self._clock.end("item")
+        """Take in an item's score, and return its section's estimate and standard error."""
+        self._take_off_show((item.id,))
         if not item.scored:
             self._tryouts.note_given(self.plan.bank.positions([item.id]).item())
             return None, None
-        cohort, self._unchecked = self._cohort, item.section
-        step = Step(cohort, self._index[item.section], cohort.everyone)
-        cohort.observe(step, _array_of(step.pool.places[item.id]), _array_of(score))
+        self._unchecked, step = item.section, self._step(self._index[item.section])
+        self._cohort.observe(step, _array_of(step.pool.places[item.id]), _array_of(score))
         return step.state.theta.item(), step.state.se.item()
+
+    def _decline(self, item: Item) -> None:
+        """Another item takes its place, if the section has one to spare."""
+        self._take_off_show((item.id,))
+        spare = self._spare(item.section)
+        self._cohort.withdraw(self.plan.bank.positions([item.id]))
+        self._quiz = np.setdiff1d(self._quiz, self.plan.bank.positions([item.id]))
+        if item.scored:
+            self._unchecked = item.section
+            self.lengths[item.section] += spare > 0
+
+    def _withdraw(self, ids: Iterable[str]) -> None:
+        cohort, bank = self._cohort, self.plan.bank
+        self.withdrawn |= (ids := frozenset(ids))
+        self._take_off_show(ids)
+        positions = bank.positions(ids)
+        self._quiz = np.setdiff1d(self._quiz, np.intersect1d(positions, self._tryouts.positions))
+        before = [self._still_to_come(name) for name in self._index]
+        cohort.withdraw(positions)
+        for name, count in zip(self._index, before, strict=True):
+            self.lengths[name] -= count - self._still_to_come(name)
+
+    def _spare(self, section: str) -> int:
+        """How many more scored items a section has than it may still give. Below 0 if fewer."""
+        state = self._cohort.states[self._index[section]]
+        gone = self._cohort.withdrawn[state.pool.columns].copy()
+        gone[state.given[0, : state.count[0]]] = False
+        return 0 if self.plan.multistage else len(gone) - int(gone.sum()) - state.pool.length
+
+    def _still_to_come(self, section: str) -> int:
+        """Up to a constant, the most items that a section will yet show."""
+        return min(self._spare(section), 0) + self._tryouts.count_in(self._index[section])
+
+    def _step(self, section: int) -> Step:
+        return Step(self._cohort, section, self._cohort.everyone)
+
+    def _stage_in(self, section: str) -> int:
+        """The stage of the last module that a section showed, or else 0."""
+        routing = self.plan.routing[index := self._index[section]]
+        place = routing.places(self._step(index)).item()
+        return 0 if place == NONE else len(routing.routes[place].modules)
 
     def _close(self, section: str, reason: str) -> None:
         cohort, index, code = self._cohort, self._index[section], self.plan.reasons.index(reason)
@@ -166,24 +258,26 @@ class SessionState:
             clock.end("section")
         self.events.append(event)
 
-    def _submit(
-        self,
-        outcome: type[Answered | Omitted | TimedOut],
-        item: Item,
-        score: int,
-        choice: str | None,
-        at: datetime,
-    ) -> None:
-        """Submit the stage: the one place where a new answer reaches the posterior."""
-        theta, se = self._observe(item, score)
-        self._log(outcome(at, item.section, item.id, score, choice, theta, se))
+    def _submit(self, drafts: Mapping[str, str | int], at: datetime, late: bool = False) -> None:
+        """Submit the stage: the one place where new answers reach the posterior."""
+        for item in self.stage.items:
+            draft = drafts.get(item.id)
+            if draft is None and self.plan.is_rating(item):
+                self._apply(Declined(at, item.section, item.id))
+                continue
+            choice = draft if isinstance(draft, str) else None
+            score = marking.score_of(item, choice) if choice else int(draft or 0)
+            outcome = TimedOut if late else Omitted if draft is None else Answered
+            self._log(
+                outcome(at, item.section, item.id, score, choice, *self._observe(item, score))
+            )
         self._advance(at)
 
     def _advance(self, now: datetime) -> None:
         """Apply the stopping rules to the last answer, log what closed, and issue the result."""
         cohort = self._cohort
         if self._unchecked:
-            cohort.check_stopping(Step(cohort, self._index[self._unchecked], cohort.everyone))
+            cohort.check_stopping(self._step(self._index[self._unchecked]))
             self._unchecked = None
         for section, index in self._index.items():
             if section not in self._closed and (code := cohort.states[index].reason.item()) != OPEN:
@@ -200,9 +294,8 @@ class SessionState:
             scope, end = self._clock.next_deadline()
             if now < end:
                 break
-            draft = self.marked
-            if (item := self.pending) and (scope == "item" or draft):
-                self._submit(TimedOut, item, int(draft == item.key), draft, end)
+            if self.stage.items and (scope in ("item", "module") or self.stage.drafts):
+                self._submit(self.stage.drafts, end, late=True)
             else:
                 ended = self.plan.sections if scope == "test" else [self._clock.section or ""]
                 self._cut_short(ended, "time", end)
@@ -215,15 +308,30 @@ class SessionState:
                 self._apply(NotReached(at, section, reason, next(on_show, None)))
         self._advance(at)
 
-    def _select(self) -> Item | None:
-        """The next item, or None if its section turned out to have none left, and closed."""
+    def _open_stage(self, now: datetime) -> None:
+        """Show the next item or module, unless the test turns out to be over."""
+        while not self.stage.items and not self.over:
+            module, positions = self._select()
+            for item in map(self.plan.bank.items.__getitem__, positions):
+                self._log(Shown(now, item.section, item.id, self._show(item, now, module), module))
+            if not positions:
+                self._advance(now)
+
+    def _select(self) -> tuple[str | None, list[int]]:
+        """The label of any module, and the bank positions of what to show next. There are none if
+        the section turned out to have no item left, and closed."""
         cohort = self._cohort
-        if (position := cohort.due_tryout()) == NONE:
-            step = Step(cohort, cohort.current.item(), cohort.everyone)
-            if (place := cohort.select(step).item()) == NONE:
-                return None
-            position = step.positions[place]
-        return self.plan.bank.items[position]
+        if (position := cohort.due_tryout()) != NONE:
+            return None, [position]
+        if (section := cohort.current.item()) == DONE:
+            return None, []
+        if (place := cohort.select(step := self._step(section)).item()) == NONE:
+            return None, []
+        if not self.plan.routing:
+            return None, [step.positions[place]]
+        routing = self.plan.routing[section]
+        label = routing.routes[routing.places(step).item()].label
+        return label, step.positions[routing.left_in_module(step)].tolist()
 
     def _next_section(self) -> str | None:
         """The section of the next item, or None if there is no more to ask."""
@@ -236,14 +344,20 @@ class SessionState:
         index = self._index[section]
         return self._cohort.states[index].reason[0] == OPEN or self._tryouts.waiting_in(index)
 
-    def _result(self, scores: Mapping[str, int] | None = None) -> Result | None:
+    def _result(
+        self, scores: Mapping[str, int] | None = None, dropped: Collection[str] = ()
+    ) -> Result | None:
         """As things stand. A quiz without parameters goes by its item scores, or else these."""
         if self.plan.scored:
             return result_of(self._cohort)
-        if not (scores := scores or {item: e.score for item, e in answers(self.events).items()}):
+        if scores is None:
+            scores = {item: event.score for item, event in answers(self.events).items()}
+        if not scores:
             return None
-        out_of = sum(self.lengths.values())
-        return quiz_result(self.plan.scale, sum(scores.values()), out_of, len(scores) == out_of)
+        asked = [self.plan.bank.items[position] for position in self._quiz]
+        asked = [item for item in asked if item.id not in dropped]
+        out_of = sum(item.max_score for item in asked)
+        return quiz_result(self.plan.scale, sum(scores.values()), out_of, len(scores) == len(asked))
 
 
 def saved_plan(bank: Bank, design: dict[str, Any]) -> Plan:
@@ -263,7 +377,10 @@ def _cohort_of(plan: Plan, candidate: Candidate) -> Cohort:
     prior = plan.design.starting_prior(scale, candidate.group)
     prior = Prior(*candidate.prior) if candidate.prior else prior
     keys = draws.keys(candidate.seed, candidate.examinee)
-    return Cohort(plan.for_prior(prior), keys, prior, scale=scale)
+    cohort = Cohort(plan.for_prior(prior), keys, prior, scale=scale)
+    if candidate.exclude:
+        cohort.avoid(plan.bank.positions(i for i in candidate.exclude if i in plan.bank))
+    return cohort
 
 
 @cache
@@ -274,10 +391,18 @@ def _array_of(value: int) -> Ints:
     return array
 
 
+def draft_of(item: Item, choice: str | None, score: object) -> str | int:
+    """An answer given as a choice or else as a score, checked and in its canonical form."""
+    if choice is None:
+        check_score(item, score)
+        return int(score)  # type: ignore[call-overload, no-any-return]
+    return marking.read_choice(item, choice)
+
+
 def check_score(item: Item, score: object) -> None:
     if isinstance(score, NUMBERS) and score in (0, 1):  # Every item has these two.
         return
-    most = int(parameters_of([item]).max_score[0])
+    most = item.max_score
     if not isinstance(score, NUMBERS) or score not in range(most + 1):
         raise InputError(
             f"the `score` of item {item.id!r} must be a whole number from 0 to {most}, "

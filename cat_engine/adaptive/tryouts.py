@@ -163,14 +163,15 @@ class Tryouts:
                 )
             self._sections.append((section, items, places, count))
 
-    def seeding(self, cohort: CohortState) -> Seeding:
-        """Draw each examinee's items and places, every one as likely as any other."""
+    def seeding(self, cohort: CohortState, seen: Ints) -> Seeding:
+        """Draw each examinee's items and places, every one as likely as any other. Items at the
+        positions `seen` come only if there are too few others."""
         keys = cohort.keys
         positions = after = np.empty((len(keys), 0), np.intp)
         sections: list[int] = []
         for section, items, places, count in self._sections:
-            chosen = _sample(keys, items, count, 2 * section)
-            at = np.sort(_sample(keys, places, count, 2 * section + 1), axis=1)
+            chosen = _sample(keys, np.isin(items, seen), count, 2 * section)
+            at = np.sort(_sample(keys, np.zeros(len(places), bool), count, 2 * section + 1), axis=1)
             given = items[chosen]
             if self._enemies:
                 for k in range(count):
@@ -192,6 +193,7 @@ class Tryouts:
         )
 
 
-def _sample(keys: Keys, values: Ints, count: int, stream: int) -> Ints:
-    counters = (stream << 32) + np.arange(len(values))
-    return draws.uniform(keys[:, None], draws.Purpose.TRYOUT, counters).argsort(axis=1)[:, :count]
+def _sample(keys: Keys, last: Bools, count: int, stream: int) -> Ints:
+    """For each key, `count` places at random. Those that `last` marks come only if need be."""
+    luck = draws.uniform(keys[:, None], draws.Purpose.TRYOUT, (stream << 32) + np.arange(len(last)))
+    return (luck + last).argsort(axis=1)[:, :count]

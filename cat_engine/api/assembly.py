@@ -9,19 +9,18 @@ from typing import Any, TypeAlias, TypedDict, Unpack
 
 import polars as pl
 import polars.selectors as cs
-import tomli_w
 
 from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.plan import Plan, section_lengths
 from cat_engine.api.banks import BankSource, load_bank
 from cat_engine.api.conditions import scale_for_forms, with_some_cuts
-from cat_engine.api.designs import DesignSource, load_design
+from cat_engine.api.designs import DesignSource, load_design, save_design
 from cat_engine.bank import Bank
 from cat_engine.blueprint import Blueprint
 from cat_engine.blueprint.building import named_items
 from cat_engine.blueprint.conditions import Columns as BankColumns
 from cat_engine.errors import InputError, listing
-from cat_engine.formats.files import PathLike, check_output, replacing, split_sheet
+from cat_engine.formats.files import PathLike, check_output, split_sheet
 from cat_engine.formats.forms import read_forms
 from cat_engine.formats.tables import Columns, check_table_output, write_table
 from cat_engine.forms import NAMED, BestRecipe, EstRecipe, FixedRecipe, Form, ParallelRecipe
@@ -32,6 +31,7 @@ from cat_engine.forms.terms import Terms
 from cat_engine.report.forms import forms_page, forms_text
 from cat_engine.report.text import Text
 from cat_engine.scoring.scale import Scale
+from cat_engine.simulation.panels.recipe import SHAPE
 from cat_engine.simulation.placement import Placement
 from cat_engine.spec import explained
 from cat_engine.types import Progress
@@ -168,15 +168,14 @@ class Assembly(Forms):
         design = Design(
             name=self.forms[0].name,
             items=self.forms[0].items,
+            selection="in_order",
             stopping={"max_items": "all"},
             scoring={"prior_mean": mean, "prior_sd": sd, "norms": scale.norms},
             composite=scale.composite,
             scale=scale.settings,
             timing={"allow_pause": True},
-        ).model_dump(mode="json", exclude_defaults=True, exclude_none=True)
-        design = {"version": 1, "selection": "in_order"} | design
-        with replacing(path, inputs) as temporary:
-            temporary.write_text(tomli_w.dumps(design), "utf-8")
+        )
+        save_design(design, path, inputs)
 
 
 def check_form_output(path: PathLike | None, inputs: Iterable[object] = ()) -> None:
@@ -225,6 +224,10 @@ def assemble(
     Raises:
         InputError: A setting does not apply to the method, or the bank cannot give the forms.
     """
+    if isinstance(method, str) and SHAPE.fullmatch(method):
+        raise InputError(
+            f"for the panels of a multistage test, call assemble_panels(bank, {method!r})"
+        )
     bank, fields, placement = load_bank(bank), dict[str, Any](settings), Placement(group, age)
     design = form_design(method) if design is None else load_design(design)
     placement.check([design] if design else [])

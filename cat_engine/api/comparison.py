@@ -25,6 +25,7 @@ from cat_engine.report.text import Text
 from cat_engine.report.verdict import verdict
 from cat_engine.simulation.arms import FormScoring
 from cat_engine.simulation.examinees import Population
+from cat_engine.simulation.panels import PanelRecipe
 from cat_engine.simulation.performance import Condition, Performance
 from cat_engine.simulation.placement import Placement
 from cat_engine.simulation.run import Runner
@@ -52,6 +53,7 @@ class StudyChanges(TypedDict, total=False):
     scorings: Sequence[FormScoring] | None
     forms: Sequence[Form | Recipe | str | Mapping[str, object]] | None
     designs: Sequence[DesignSource | Mapping[str, object]] | None
+    panels: Sequence[PanelRecipe | str | Mapping[str, object]] | None
     populations: Sequence[Population | Mapping[str, object]] | None
     group: str | int | None
     age: float | None
@@ -333,4 +335,5 @@ def _row(condition: Condition, test: Performance) -> dict[str, object]:
 
 
 def _swept(condition: Condition, test: Performance) -> dict[str, Any]:
-    return condition.variants[test.name].settings if test.adaptive else {}
+    variant = condition.variants.get(test.name) if test.adaptive else None
+    return variant.settings if variant else {}

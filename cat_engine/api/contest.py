@@ -36,6 +36,7 @@ from cat_engine.scoring.scale import Scale
 from cat_engine.simulation.arms import AdaptiveArm, Arm, FormArm, FormScoring, Judging, comparable
 from cat_engine.simulation.examinees import People, one_row_each, replayed, true_parameters
 from cat_engine.simulation.holdout import judged_alike, split_items
+from cat_engine.simulation.panels import assembled
 from cat_engine.simulation.placement import Placed, Placement
 from cat_engine.simulation.run import Trial
 from cat_engine.simulation.study import Study
@@ -117,7 +118,7 @@ class Contest:
             terms = replace(terms, pool=Bank((i for i in terms.pool if i.id in usable), bank.name))
             entries = tested._forms(terms)
         scored = [i for i in split.criterion if bank[i].section in sections]
-        parts = [scored, *(design.items for design in designs)]
+        parts = [scored, *(design.items or _in_panels(design, bank) for design in designs)]
         kept, complete = judged_alike(bank, responses, parts, [entry.form for entry in entries])
         if not kept.any():
             raise InputError("nobody has answers in every section of every test, and to judge by")
@@ -152,9 +153,13 @@ class Contest:
 
     @cached_property
     def _adaptive(self) -> list[AdaptiveArm]:
+        bank, start, progress = self.bank, self.placed.start, self.progress
+        designs = [with_exposure(bank, design, progress) for design in self.designs]
+        designs += [assembled(r, bank, self.designs[0], start, progress) for r in self.study.panels]
+        names = numbered([design.name for design in designs])
         return [
-            AdaptiveArm(self.bank, with_exposure(self.bank, design, self.progress), self._judging)
-            for design in self.designs
+            AdaptiveArm(bank, design.model_copy(update={"name": name}), self._judging)
+            for design, name in zip(designs, names, strict=True)
         ]
 
     def _terms(self, population: tuple[float, float] | None) -> Terms:
@@ -244,7 +249,7 @@ class Contest:
             mask = named_items(named, Columns(self.bank, content.match_case))
             needed |= {self.bank.ids[position] for position in np.flatnonzero(mask)}
             if design.stopping.max_items == "all":
-                needed |= set(design.items or self.bank.ids)
+                needed |= set(design.items or _in_panels(design, self.bank) or self.bank.ids)
         return needed
 
     def _lengths(self) -> dict[str, int]:
@@ -317,7 +322,16 @@ def _for(recipe: AnyRecipe, terms: Terms) -> Terms:
     return Terms(terms.scale, terms.scale.bank, terms.population)
 
 
+def _in_panels(design: Design, bank: Bank) -> list[str]:
+    routes = (route for own in design.routes(bank).values() for route in own)
+    return list({bank.ids[position]: None for route in routes for position in route.items})
+
+
 def _within(design: Design, bank: Bank, usable: set[str]) -> Design:
+    if design.panels:
+        if lacking := listing(i for i in _in_panels(design, bank) if i not in usable):
+            raise InputError(f"there are no responses to {lacking}, which {design.name!r} gives")
+        return design
     if not (items := [item for item in design.items or bank.ids if item in usable]):
         raise InputError(f"there are no responses to the items of {design.name!r}")
     return design.but(items=items)

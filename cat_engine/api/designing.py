@@ -1,7 +1,7 @@
 """From what a test must do to a design that does it."""
 
-import re
 import textwrap
+import tomllib
 import warnings
 from collections.abc import Sequence
 from os import PathLike
@@ -9,12 +9,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-import tomli_w
 
 from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.rules.exposure import Capped
 from cat_engine.api.banks import BankSource, load_bank
-from cat_engine.api.designs import DesignSource, bank_for, design_from, load_design, read_toml
+from cat_engine.api.designs import (
+    DesignSource,
+    bank_for,
+    design_from,
+    design_text,
+    load_design,
+    read_toml,
+)
 from cat_engine.api.simulation import Simulation, simulate
 from cat_engine.errors import InputError, listing, printable, unknown
 from cat_engine.formats.files import replacing
@@ -93,7 +99,7 @@ class DesignSearch:
             "need": self._outcome.need.model_dump(exclude_none=True),
             "met": self.met,
             "checks": [check._asdict() | {"met": check.met} for check in self.checks],
-            "design": self.design and _settings(self.design),
+            "design": self.design and tomllib.loads(self.to_toml()),
             "tradeoff": self.frame().to_dicts(),
             "gaps": [gap._asdict() for gap in self.gaps],
             "seed": self.seed,
@@ -129,12 +135,9 @@ class DesignSearch:
             raise InputError("the need is not met, so there is no design to write")
         lines = (textwrap.wrap(printable(line), 98) for line in designing.preface(self._outcome))
         comment = "".join(f"# {line}\n" for wrapped in lines for line in wrapped)
-        # tomli_w gives every number of a list a line of its own.
-        body = re.sub(
-            r"\[\n((?: +[-+.e\d]+,\n)+) *\]",
-            lambda numbers: f"[{' '.join(numbers[1].split()).rstrip(',')}]",
-            tomli_w.dumps(_settings(self.design)),
-        )
+        stopping = self.design.stopping.model_dump(exclude_defaults=True, exclude_none=True)
+        chosen = {"selection": self.design.selection.model_dump(), "stopping": stopping}
+        body = design_text(self.design, first=chosen)
         note = "# Exposure prices for this bank. Any change above has them fitted again.\n"
         return f"{comment}\n" + body.replace("\n[exposure.fit]\n", f"\n{note}[exposure.fit]\n")
 
@@ -301,13 +304,3 @@ def _check(candidates: Candidates) -> None:
             "the base's content needs a shadow test for every answer, so this will take minutes",
             stacklevel=3,
         )
-
-
-def _settings(design: Design) -> dict[str, Any]:
-    """The keys of its file. What the search chose comes first, in full, and the prices last."""
-    settings = design.model_dump(mode="json", exclude_defaults=True, exclude_none=True)
-    chosen = {"selection": design.selection.model_dump(), "stopping": settings["stopping"]}
-    exposure = {"exposure": settings.pop("exposure")} if "exposure" in settings else {}
-    if settings.get("content", {}).get("proportions") == [{"shares": "bank"}]:
-        settings["content"]["proportions"] = "bank"
-    return {"version": design.version} | chosen | (settings | chosen) | exposure

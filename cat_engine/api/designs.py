@@ -1,8 +1,10 @@
 """Designs from names and files, and tests from banks and designs."""
 
 import os
+import re
 import secrets
 import tomllib
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from cat_engine.adaptive.assessment import Assessment, assess
 from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.events import Candidate, Saved
 from cat_engine.adaptive.plan import Plan
@@ -22,7 +25,7 @@ from cat_engine.api.banks import load_bank
 from cat_engine.bank import Bank
 from cat_engine.bank.ratings import provisional_bank
 from cat_engine.errors import InputError, listing
-from cat_engine.formats.files import read_text, replacing
+from cat_engine.formats.files import PathLike, read_text, replacing
 from cat_engine.scoring.checks import check_for_new_scores
 from cat_engine.simulation.exposure import fit_key, fitted, with_fit
 from cat_engine.spec import explained
@@ -62,6 +65,31 @@ def design_from(settings: dict[str, Any], path: Path) -> Design:
         settings = {**settings, "scoring": {**scoring, "norms": norms}}
     with explained(str(path)):
         return Design.model_validate(settings)
+
+
+def design_text(design: Design, first: Mapping[str, Any] | None = None) -> str:
+    """A design's file, with the keys that differ from their defaults. Those of `first` come first,
+    in place of its own, and the exposure control last, as its fit is long."""
+    import tomli_w
+
+    settings = design.model_dump(mode="json", exclude_defaults=True, exclude_none=True)
+    last = {"exposure": settings.pop("exposure")} if "exposure" in settings else {}
+    if design.panels and settings["stopping"] == {"max_items": "all"}:
+        del settings["stopping"]
+    if settings.get("content", {}).get("proportions") == [{"shares": "bank"}]:
+        settings["content"]["proportions"] = "bank"
+    settings = {"version": design.version, **(first or {}), **settings, **(first or {}), **last}
+    # tomli_w gives every member of a list a line of its own.
+    return re.sub(
+        r'\[\n((?: +(?:[-+.e\d]+|"[\w.-]*"),\n)+) *\]',
+        lambda members: f"[{' '.join(members[1].split()).rstrip(',')}]",
+        tomli_w.dumps(settings),
+    )
+
+
+def save_design(design: Design, path: PathLike, inputs: Iterable[object] = ()) -> None:
+    with replacing(path, inputs) as temporary:
+        temporary.write_text(design_text(design), "utf-8")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -122,6 +150,7 @@ class AdaptiveTest:
         test_date: date | None = None,
         group: str | int | None = None,
         examinee: int = 0,
+        exclude: Iterable[str] = (),
     ) -> Session:
         """Begin one candidate's test. NumPy's numbers serve as well as Python's.
 
@@ -133,6 +162,8 @@ class AdaptiveTest:
             test_date: The day on which their age is taken. By default, today.
             group: Such as a grade, for norms or starting priors by group.
             examinee: With a simulation's seed, gives the random draws of that simulated person.
+            exclude: The ids of items that the candidate has seen. They come again only where the
+                design could not be met without them. Ids that the bank lacks are passed over.
 
         Returns:
             A session that has shown nothing yet, so no clock is running.
@@ -150,8 +181,27 @@ class AdaptiveTest:
                 birth_date=birth_date,
                 test_date=test_date,
                 group=None if group is None else str(group),
+                exclude=tuple(dict.fromkeys([exclude] if isinstance(exclude, str) else exclude)),
             )
         return begin(self.plan, candidate)
+
+    def assess(
+        self, answers: Mapping[str, int | str], seed: int | None = None, **settings: Any
+    ) -> Assessment:
+        """Score any answers and choose the next item, for a host that keeps a test's state.
+
+        Args:
+            answers: By item id and in the order given: a score, true or false, or a choice as text.
+            seed: The one that this candidate's first call returned.
+            **settings: Those of `start`, such as `group` and `exclude`.
+
+        Returns:
+            The result so far, the next item and the seed.
+
+        Raises:
+            InputError: An answer does not fit its item, or the design has no place for it.
+        """
+        return assess(self.plan, self.start(seed, **settings).candidate, answers)
 
     def resume(self, saved: str | bytes) -> Session:
         """Carry on with a saved session. It keeps the design that it began with.

@@ -26,7 +26,7 @@ from cat_engine.bank import Bank, Responses
 from cat_engine.errors import InputError, unknown
 from cat_engine.formats.tables import Columns
 from cat_engine.forms import Form
-from cat_engine.irt import Parameters, Prior
+from cat_engine.irt import ItemModel, Prior
 from cat_engine.report.performance import simulation_text
 from cat_engine.report.text import Text
 from cat_engine.scoring.scores import Scores
@@ -83,7 +83,7 @@ class Simulation:
         reasons: (examinees, sections): why each stopped, as a place in `reason_names`.
         reason_names: The reasons for which this test can stop.
         given: Bank positions or -1: each section's items in order, and then the tryout items.
-        signs: The answers to `given`: +1 right, -1 wrong, 0 none.
+        signs: The answers to `given`: the score, with -1 for a score of 0, and 0 for none.
     """
 
     scores: Scores
@@ -203,7 +203,7 @@ class Simulation:
         rows, positions, signs = self._answered()
         items = pl.Series(self.bank.ids, dtype=pl.Enum(self.bank.ids)).gather(positions)
         ids = pl.Series(self._ids()).gather(rows)
-        return pl.DataFrame({"id": ids, "item": items, "response": (signs > 0).view(np.int8)})
+        return pl.DataFrame({"id": ids, "item": items, "response": signs.clip(0)})
 
     @cached_property
     def responses(self) -> Responses:
@@ -262,7 +262,7 @@ def simulate(
     age: float | None = None,
     scale: DesignSource | None = None,
     prior: Prior | None = None,
-    true_bank: BankSource | Parameters | None = None,
+    true_bank: BankSource | ItemModel | None = None,
     truth: Truth | Mapping[str, object] | None = None,
     responses: "ResponseSource | None" = None,
     keep: Keep = "scores",
@@ -356,8 +356,8 @@ def simulate(
 def _truth_of(
     bank: Bank,
     settings: Truth | Mapping[str, object] | None,
-    true_bank: BankSource | Parameters | None,
-) -> tuple[Truth, Parameters]:
+    true_bank: BankSource | ItemModel | None,
+) -> tuple[Truth, ItemModel]:
     """What `simulate` assumes, and the true parameters in the bank's order."""
     with explained("truth"):
         truth = Truth.model_validate({} if settings is None else settings)
@@ -366,7 +366,7 @@ def _truth_of(
     source = truth.bank if true_bank is None else true_bank
     if source is None:
         return truth, bank.parameters
-    given = source if isinstance(source, Parameters) else load_bank(source)
+    given = source if isinstance(source, ItemModel) else load_bank(source)
     with explained("truth"):
         truth = truth.but(bank=getattr(given, "name", "parameters"))
     return truth, true_parameters(bank, given)

@@ -1,4 +1,4 @@
-"""`cat-engine assemble`: fixed forms from a bank."""
+"""`cat-engine assemble`: fixed forms, or the panels of a multistage test, from a bank."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,6 +19,7 @@ from cat_engine.errors import InputError
 app = subcommand()
 
 _LAYOUT, _EST, _PARALLEL = "What the forms hold", "EST forms", "Parallel forms"
+_PANELS = "Multistage panels"
 
 
 @app.command()
@@ -27,7 +28,9 @@ def assemble(
     method: Annotated[
         str,
         Argument(
-            metavar="METHOD", help="est, fixed, best or parallel; or a file of a form's items."
+            metavar="METHOD",
+            help="est, fixed, best or parallel; a file of a form's items; or a multistage "
+            "panel's shape, such as 1-3-3.",
         ),
     ] = "est",
     bank: BankOption = "asvab-like",
@@ -79,9 +82,41 @@ def assemble(
             rich_help_panel=_PARALLEL,
         ),
     ] = None,
+    panels: Annotated[
+        int | None,
+        Option(min=1, help="How many in parallel.", show_default="1", rich_help_panel=_PANELS),
+    ] = None,
+    routing: Annotated[
+        str | None,
+        Option(
+            help="theta, number_right or information.",
+            show_default="theta",
+            rich_help_panel=_PANELS,
+        ),
+    ] = None,
+    shares: Annotated[
+        list[str] | None,
+        Option(
+            metavar="25,50,25",
+            help="Of people, for a stage's modules, easiest first. Repeat it for each stage.",
+            show_default="equal",
+            rich_help_panel=_PANELS,
+        ),
+    ] = None,
+    stage_shares: Annotated[
+        str | None,
+        Option(
+            metavar="2,1,1",
+            help="Of the items, for each stage.",
+            show_default="equal",
+            rich_help_panel=_PANELS,
+        ),
+    ] = None,
     design: Annotated[
         str | None,
-        Option(help="Take this design's scale, cuts and content; for parallel, its lengths too."),
+        Option(
+            help="Take its scale, cuts and content; for parallel forms and panels, its lengths."
+        ),
     ] = None,
     group: GroupOption = None,
     age: AgeOption = None,
@@ -100,7 +135,7 @@ def assemble(
         Path | None,
         Option(
             help="The items, in the format of the extension; - is CSV on stdout, "
-            "and .toml is a design that gives the form live."
+            "and .toml is a design that gives the form or the panels live."
         ),
     ] = None,
     conversion: Annotated[
@@ -115,10 +150,11 @@ def assemble(
     *,
     bank_options: BankOptions,
 ) -> None:
-    """Build EST screening forms, a paper-style form, the best form or parallel forms."""
+    """Build EST screening forms, a paper-style form, the best form, parallel forms or panels."""
     from cat_engine.api import assembly
     from cat_engine.cli.results import Results
     from cat_engine.formats.tables import write_table
+    from cat_engine.simulation.panels.recipe import SHAPE
 
     inputs = (bank, design, assembly.form_path(method)[0])
     assembly.check_form_output(out, inputs)
@@ -134,7 +170,40 @@ def assemble(
         "seed": seed,
         "forms": forms,
         "thetas": theta,
+        "panels": panels,
+        "routing": routing,
+        "shares": [_numbers(text, "--shares") for text in shares or []],
+        "stage_shares": stage_shares and _numbers(stage_shares, "--stage-shares"),
     }
+    settings = {name: value for name, value in settings.items() if value}
+    if SHAPE.fullmatch(method):
+        from cat_engine.api.panels import PanelSettings, assemble_panels
+
+        for_forms: dict[str, object] = {
+            "form": form,
+            "percentile": percentile,
+            "correlation": correlation,
+        }
+        for_forms |= {"reference_group": reference_group, "conversion": conversion}
+        given = {name for name, value in for_forms.items() if value is not None} | set(settings)
+        if unused := sorted(given - set(PanelSettings.__annotations__)):
+            raise InputError(f"`{unused[0]}=` does not apply to panels")
+        with progress("Assembling") as on_progress:
+            built = assemble_panels(
+                bank_options.load(bank),
+                method,
+                design=design or "standard",
+                group=group,
+                age=age,
+                progress=on_progress,
+                **settings,
+            )
+        if out:
+            built.save(out, inputs)
+        results.emit(built)
+        if not (out or as_json or report):
+            print_text("--out panels.toml saves the design, to take, serve or compare.")
+        return
     with progress("Assembling") as on_progress:
         result = assembly.assemble(
             bank_options.load(bank),
@@ -149,7 +218,7 @@ def assemble(
             encoding=bank_options.encoding,
             form_columns=form_columns,
             progress=on_progress,
-            **{name: value for name, value in settings.items() if value},
+            **settings,
         )
         table = result.conversion()
     if out:
@@ -159,6 +228,13 @@ def assemble(
     results.emit(result)
     if not (out or conversion or as_json or report):
         print_text("--out saves the items, and --conversion the table for scoring on paper.")
+
+
+def _numbers(text: str, option: str) -> list[float]:
+    try:
+        return [float(part.strip().removesuffix("%")) for part in text.split(",")]
+    except ValueError:
+        raise InputError(f"{option} takes numbers, such as 25,50,25, not {text!r}") from None
 
 
 def _counts(texts: list[str]) -> dict[str, int]:

@@ -12,6 +12,7 @@ from cat_engine.report.performance import (
     cut_rule,
     lead,
     ranked_among,
+    routes_table,
     scored_by,
 )
 from cat_engine.report.text import Text, TextTable
@@ -29,8 +30,10 @@ _SHORTER = {"Minutes": "Min", "number right": "no. right", "Reliability": "Relia
 
 
 def comparison_text(conditions: Sequence[Condition]) -> Text:
-    each = ((_fitted(comparison_table(c)), basis(c), c.verdict) for c in conditions)
-    return [*(part for parts in each for part in parts if part), legend(conditions[0])]
+    text: Text = []
+    for own in conditions:
+        text += [_fitted(comparison_table(own)), *routes_table(own.tests), basis(own), own.verdict]
+    return [*filter(None, text), legend(conditions[0])]
 
 
 def basis(condition: Condition) -> str:
@@ -80,7 +83,8 @@ def legend(condition: Condition) -> str:
     forms: dict[str, list[str]] = {}
     for name, kind in condition.forms.items():
         forms.setdefault(kind, []).append(name)
-    designs = listing((test.name for test in tests if test.adaptive), 4)
+    designs = listing((test.name for test in tests if test.adaptive and not test.routes), 4)
+    panels = listing((test.name for test in tests if test.routes), 4)
     deciding = listing((t.name for t in tests if t.adaptive and t.scale.decisions_only), 4)
     levels = [
         f"{c.name} from {cut_rule(scale, k)}" for k, c in enumerate(scale.cuts) if c.opens_level
@@ -104,6 +108,7 @@ def legend(condition: Condition) -> str:
     lines = [
         *(f"{listing(names, 4)}: {_FORMS[kind]}." for kind, names in forms.items()),
         forms and designs and f"Adaptive designs: {designs}.",
+        panels and f"{panels}: adapting between modules, in which candidates can go back.",
         deciding and f"Built for decisions, so rough by design far from the cuts: {deciding}.",
         len({test.scoring for test in tests if not test.adaptive}) > 1
         and "Scored by: EAP weighs which items were right, not only how many.",

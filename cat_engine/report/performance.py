@@ -59,7 +59,7 @@ def simulation_text(
         lines.append(f"Minutes: {figures['minutes']:.1f} on average.")
     if "out_of_time" in figures:
         lost = figures["timed_out"]
-        items = f", and each lost {lost:.1f} items on average to the limit for an item" * (lost > 0)
+        items = f", and each lost {lost:.1f} items on average to a limit" * (lost > 0)
         lines.append(f"Out of time: {figures['out_of_time']:.1%} were cut short{items}.")
     if "scaled_mean" in figures:
         mean, sd, rmse = (figures[f"scaled_{name}"] for name in ("mean", "sd", "rmse"))
@@ -81,7 +81,23 @@ def simulation_text(
     )
     lines.append(f"Stopped by: {', '.join(reasons)}.")
     table = TextTable(["Score", *(COLUMNS[m][0] for m in metrics)], rows, title)
-    return [table, *([_levels(test, replay)] if levels else []), "\n".join(lines)]
+    tables = [table, *([_levels(test, replay)] if levels else []), *routes_table([test])]
+    return [*tables, "\n".join(lines)]
+
+
+def routes_table(tests: Sequence[Performance]) -> list[TextTable]:
+    """The share of people on each route of the multistage tests, if there are any."""
+    parts = [(t.name, section, own) for t in tests for section, own in t.routes.items()]
+    tables = []
+    for names in dict.fromkeys(frozenset(own) for *_, own in parts):
+        alike = [part for part in parts if part[2].keys() == names]
+        header = ["Test", "Section", *(name.partition(" > ")[2] or name for name in alike[0][2])]
+        header = [heading.replace(" > ", "\n") for heading in header]
+        rows = [
+            [name, section, *(f"{own[r]:.0%}" for r in alike[0][2])] for name, section, own in alike
+        ]
+        tables.append(TextTable(header, rows, "Who takes each route, after the first module"))
+    return tables
 
 
 def _levels(test: Performance, replay: bool) -> TextTable:

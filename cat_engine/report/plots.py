@@ -86,7 +86,7 @@ def efficiency(source: Source) -> Figure:
     precision, word = precision_of(_condition(source))
     series: dict[str, list[Performance]] = {}
     for test in tests:
-        name = variants[test.name].series if test.adaptive else _label(test)
+        name = variants[test.name].series if test.name in variants else _label(test)
         series.setdefault(name, []).append(test)
     series = dict(list(series.items())[:MOST_LINES])
     figure, axes = style.figure(len(known), height=3.9)

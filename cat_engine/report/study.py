@@ -12,6 +12,7 @@ from cat_engine.report.performance import (
     cell,
     cut_name,
     lead,
+    routes_table,
     scored_by,
     simulation_text,
 )
@@ -30,6 +31,7 @@ def study_page(name: str, conditions: Sequence[Condition], settings: str) -> str
         blocks += [Heading(table.title)] * several
         blocks += [Verdict(condition.verdict), basis(condition)]
         blocks.append(Table(table.header, table.rows, legend(condition)))
+        blocks += [Table(*routes) for routes in routes_table(condition.tests)]
     for condition in conditions[:_MOST_PLOTTED]:
         where = f": {condition.bank} ({condition.population})" * several
         details = _agreement(condition) if condition.criterion else _details(condition)

@@ -1,5 +1,6 @@
 """An arm of a study: an adaptive design, or a form with one way of scoring it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -25,7 +26,7 @@ from cat_engine.scoring.settings import Level
 from cat_engine.simulation.examinees import Block, People
 from cat_engine.simulation.placement import Placement
 from cat_engine.simulation.strands import section_places
-from cat_engine.simulation.timing import TimedCohort, has_limits
+from cat_engine.simulation.timing import TimedCohort
 from cat_engine.types import Floats, Ints
 
 FormScoring = Literal["number right", "eap"]
@@ -56,7 +57,9 @@ class Outcomes(NamedTuple):
     """The answers to `given`, coded as in `Responses`."""
     minutes: Floats
     timed_out: Ints | None = None
-    """If time limits applied, how many items each lost to the limit for an item."""
+    """If time limits applied, how many items each lost to the limit for an item or a module."""
+    routes: Sequence[Ints] = ()
+    """By section of a multistage test, each one's place in the arm's `routes`."""
 
 
 class Judging(NamedTuple):
@@ -95,11 +98,14 @@ class AdaptiveArm:
             settings = settings.but(levels=judging.levels)
         self.scale = replace(scale, settings=settings).with_cuts(judging.cuts)
         self.reasons = plan.reasons
+        self.routes = [[route.name for route in routing.routes] for routing in plan.routing]
         solves = any(content.solves for content in plan.content)
         self.block_size = _SOLVER_BLOCK if solves else block_size(plan)
         self.least_seconds = _SLOW_SECONDS if solves or design.selection.chooses_section else 0.0
         """Of computing, for each examinee. It tells how soon other processes are worth starting."""
-        self.design, self.limited = design, has_limits(design.timing)
+        self.design, self.limited = design, design.timing.limited
+        if self.limited and (design.timing.item_seconds or plan.multistage):
+            _check_not_rated(plan.scale, self.name)
         tryouts = np.flatnonzero([bool(design.tryout) and not item.scored for item in bank])
         tryouts = tryouts[[bank.items[p].section in plan.sections for p in tryouts]]
         self.has_seconds = not np.isnan(bank.seconds[np.append(plan.positions, tryouts)]).any()
@@ -136,7 +142,8 @@ class AdaptiveArm:
         given.append(np.where(reached, tryouts.positions, NONE))
         signs.append(block.answers(tryouts.positions) * reached)
         scores = final_scores(cohort, self.scale)
-        return Outcomes(scores, _reasons(cohort), given, signs, block.minutes(given))
+        minutes, routes = block.minutes(given), cohort.routes_taken()
+        return Outcomes(scores, _reasons(cohort), given, signs, minutes, None, routes)
 
     def _timed_outcomes(self, cohort: TimedCohort, block: Block) -> Outcomes:
         given, signs = _scored_answers(cohort)
@@ -146,8 +153,16 @@ class AdaptiveArm:
         scores = completed_scores(cohort, COPIES, self.scale)
         silent = ~scores.items.any(axis=1, keepdims=True)  # A session gives them no result.
         scores = scores.without(np.broadcast_to(silent, scores.items.shape))
-        minutes = cohort.elapsed / 60
-        return Outcomes(scores, _reasons(cohort), given, signs, minutes, cohort.timed_out)
+        minutes, routes = cohort.elapsed / 60, cohort.routes_taken()
+        return Outcomes(scores, _reasons(cohort), given, signs, minutes, cohort.timed_out, routes)
+
+
+def _check_not_rated(scale: Scale, name: str) -> None:
+    if any(map(scale.is_questionnaire, scale.sections)):
+        raise InputError(
+            f"{name!r} cannot be simulated with these time limits: they would count a "
+            "questionnaire's unanswered items as wrong"
+        )
 
 
 def _scored_answers(cohort: Cohort) -> tuple[list[Ints], list[Ints]]:
@@ -166,6 +181,7 @@ class FormArm:
     adaptive = False
     least_seconds = 0.0
     reasons = ("max_items", "time")
+    routes: Sequence[list[str]] = ()
 
     def __init__(
         self, scale: Scale, form: Form, scoring: FormScoring, minutes: float | None = None
@@ -183,6 +199,8 @@ class FormArm:
         self.block_size = int(np.clip(2**18 // len(form), 64, 2048))
         self._limit, self.limited = 60 * (minutes or np.inf), bool(minutes)
         self.has_seconds = not np.isnan(bank.seconds[self._printed]).any()
+        if self.limited:
+            _check_not_rated(self.scale, self.name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FormArm, self._arguments

@@ -15,7 +15,7 @@ from cat_engine import draws
 from cat_engine.bank import Bank, Responses, parameters_of
 from cat_engine.errors import InputError, listing
 from cat_engine.forms import Form, FormScorer
-from cat_engine.irt import Parameters, Prior
+from cat_engine.irt import ItemModel, Prior
 from cat_engine.irt.estimators import as_answers
 from cat_engine.scoring.composite import Correlation, correlated_abilities, normal_cdf
 from cat_engine.scoring.scale import Scale
@@ -112,7 +112,7 @@ class ParameterError(Spec):
     b: float = Field(0.0, ge=0, le=5)
     c: float = Field(0.0, ge=0, le=5)
 
-    def drawn(self, items: Parameters, seed: int, replication: int) -> Parameters:
+    def drawn(self, items: ItemModel, seed: int, replication: int) -> ItemModel:
         key = draws.keys(seed, replication)
         a, b, c = draws.normal(
             key, draws.Purpose.PARAMETER_ERROR, np.arange(3 * len(items)).reshape(3, -1)
@@ -120,20 +120,25 @@ class ParameterError(Spec):
         return items.perturbed(self.a * a, self.b * b, self.c * c)
 
 
-def true_parameters(bank: Bank, truth: Bank | Parameters | None) -> Parameters:
+def true_parameters(bank: Bank, truth: Bank | ItemModel | None) -> ItemModel:
     """In the bank's order. A true bank is matched by id, and may leave out tryout items."""
     if truth is None:
         return bank.parameters
-    if isinstance(truth, Parameters):
+    if isinstance(truth, ItemModel):
         if len(truth) != len(bank):
             raise InputError(f"there are {len(truth)} true items for a bank of {len(bank)}")
-        return Bank.from_parameters(truth).parameters  # A bank checks them.
-    if missing := [
+        items = Bank.from_parameters(truth).parameters  # A bank checks them.
+    elif missing := [
         i.id for i in bank if i.scored and (i.id not in truth or not truth[i.id].has_parameters)
     ]:
         raise InputError(f"the true bank has no parameters for {listing(map(repr, missing))}")
-    known = (truth[item.id] if item.id in truth else item for item in bank)  # noqa: SIM401
-    return parameters_of(known)
+    else:
+        items = parameters_of(truth[i.id] if i.id in truth else i for i in bank)  # noqa: SIM401
+    scored = bank.scored()
+    if len(unlike := scored[items.max_score[scored] != bank.parameters.max_score[scored]]):
+        ids = listing(repr(bank.ids[position]) for position in unlike)
+        raise InputError(f"the true bank has another highest score for {ids}")
+    return items
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +148,7 @@ class People:
     seed: int
     numbers: range
     population: Population
-    parameters: Parameters
+    parameters: ItemModel
     """The items' true parameters, in the bank's order."""
     strands: Strands
     theta: Floats | None = None

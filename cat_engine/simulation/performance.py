@@ -48,6 +48,7 @@ class Performance:
         exposure: The share who were given each item, by id, for items that were given at all.
         replicates: Each metric with each group of examinees left out, for the jackknife.
         assumed: In words, what was assumed of the correlations, of time and of the parameters.
+        routes: For a multistage test, by section: the share who took each route, in any panel.
     """
 
     name: str
@@ -68,6 +69,7 @@ class Performance:
     exposure: dict[str, float]
     replicates: dict[str, Floats]
     assumed: str = ""
+    routes: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         figures = ", ".join(f"{k} {self.metrics[k]:.3f}" for k in ("items", "reliability", "rmse"))
@@ -232,6 +234,7 @@ def performance(arm: Arm, tested: People, tally: Tally) -> Performance:
         _shares(arm.bank.ids, rates),
         replicates,
         _assumed(arm, tested),
+        {sections[k]: route_shares(own, tally["routes", k][0]) for k, own in enumerate(arm.routes)},
     )
 
 
@@ -280,6 +283,14 @@ def _estimates(tally: Tally, scores: list[str], cuts: tuple[CutKey, ...]) -> dic
         sd = np.sqrt((square - mean**2).clip(0))
         estimates |= {"scaled_mean": mean, "scaled_sd": sd, "scaled_rmse": np.sqrt(error)}
     return estimates
+
+
+def route_shares(names: list[str], counts: Floats) -> dict[str, float]:
+    """Of the routes that anyone took, with those of parallel panels pooled by name."""
+    shares = dict.fromkeys(names, 0.0)
+    for name, count in zip(names, counts, strict=True):
+        shares[name] += float(count / max(counts.sum(), 1))
+    return {name: share for name, share in shares.items() if share}
 
 
 def _cut_keys(scale: Scale) -> tuple[CutKey, ...]:

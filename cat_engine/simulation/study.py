@@ -15,6 +15,7 @@ from cat_engine.forms import Recipe
 from cat_engine.scoring.composite import Percentile
 from cat_engine.simulation.arms import FormScoring
 from cat_engine.simulation.examinees import MAX_EXAMINEES, Population
+from cat_engine.simulation.panels import PanelRecipe
 from cat_engine.simulation.truth import BankOrName, Truth
 from cat_engine.spec import Spec, explained
 
@@ -46,6 +47,8 @@ class Study(Spec):
         forms: Names, files or recipes. By default, whichever of the fixed form, the two EST
             forms and the best form the bank can give.
         designs: The adaptive tests.
+        panels: Multistage tests to assemble from each bank, on the first design's terms: shapes
+            such as `1-3-3`, or tables with the keys of `PanelRecipe`.
         populations: Each is tested on each bank. By default, the one that the first design assumes.
         group: The examinees', for designs with norms or starts by group. By default the middle one.
         age: The same for norms by age, in years.
@@ -67,6 +70,7 @@ class Study(Spec):
     scorings: tuple[FormScoring, ...] = Field(("number right", "eap"), min_length=1)
     forms: tuple[_FormOrFile, ...] | None = Field(None, max_length=100)
     designs: tuple[Design, ...] = Field(max_length=100)
+    panels: tuple[PanelRecipe, ...] = Field((), max_length=100)
     populations: tuple[Population, ...] = Field((), max_length=100)
     group: str | int | None = None
     age: float | None = Field(None, ge=0, le=150)
@@ -80,6 +84,8 @@ class Study(Spec):
     def _has_a_test(self) -> Self:
         if not self.designs and (self.forms == () or self.sweep):
             raise ValueError("a sweep needs a design" if self.sweep else "give a design or a form")
+        if self.panels and not self.designs:
+            raise ValueError("panels take their blueprint and scale from a design: give one")
         return self
 
     @model_validator(mode="after")

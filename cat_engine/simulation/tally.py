@@ -73,6 +73,8 @@ def tally_of(arm: Arm, block: Block, outcomes: Outcomes, records: Records, strid
     if outcomes.timed_out is not None:  # Of everyone, since time may leave someone without a score.
         cut_short = (outcomes.reasons == arm.reasons.index("time")).any(axis=1)
         tally["limits", 0] = _sums(group, GROUPS, cut_short, outcomes.timed_out)
+    for section, (names, taken) in enumerate(zip(arm.routes, outcomes.routes, strict=True)):
+        tally["routes", section] = _sums(taken[taken != NONE], len(names))
     if not (scored := ~np.isnan(records.scores.composite)).all():
         records = records.mapped(lambda values: values[scored])
         keys, group, given = keys[scored], group[scored], [part[scored] for part in given]

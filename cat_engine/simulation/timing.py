@@ -9,7 +9,7 @@ import numpy as np
 
 from cat_engine import draws
 from cat_engine.adaptive.cohort import Cohort, Respond
-from cat_engine.adaptive.design import Timing, for_section
+from cat_engine.adaptive.design import for_section
 from cat_engine.adaptive.pool import NONE
 from cat_engine.adaptive.state import DONE, OPEN, TIME
 from cat_engine.adaptive.step import Step
@@ -54,15 +54,12 @@ def _quantiles(sd: float) -> Floats:
     return np.asarray(values / values.mean())
 
 
-def has_limits(timing: Timing) -> bool:
-    return bool(timing.test_minutes or timing.section_minutes or timing.item_seconds)
-
-
 class TimedCohort(Cohort):
     """A cohort against the clock, under the rules of `adaptive.clock` and `Session`.
 
     An item that outlasts its own limit is wrong. One that outlasts its section's or the test's is
     not reached, and ends that. Tryout items take their time too, so they are given in their places.
+    People work through a module in order, and whatever any limit keeps them from there is wrong.
     """
 
     def run_timed(self, respond: Respond, seconds: Seconds) -> None:
@@ -75,11 +72,13 @@ class TimedCohort(Cohort):
         )
         self._test_end = 60 * (timing.test_minutes or np.inf)
         self._section_ends = np.full((self.size, len(names)), np.inf)
+        self._modules = np.full((len(names), self.size), NONE)
+        self._module_ends = np.full(self.size, np.inf)
         self._late = np.zeros(self.size, bool)  # On the last item shown.
         self.elapsed = np.zeros(self.size)
         """Each examinee's seconds."""
         self.timed_out = np.zeros(self.size, np.intp)
-        """How many of their items outlasted the limit for an item."""
+        """How many of their items outlasted the limit for an item, or were left in a module."""
         self.tryouts_given = np.full(self.tryouts.positions.shape, NONE)
         self.tryouts_late = np.zeros(self.tryouts.positions.shape, bool)
         """These two have the columns of `tryouts.positions`."""
@@ -129,16 +128,32 @@ class TimedCohort(Cohort):
         )
         self._section_ends[rows, section] = section_end
         deadline = np.minimum(section_end, self._test_end)
-        now += np.minimum(needed, self._item_limits[section])
-        in_time: Bools = now < deadline
+        limit, begun = self._item_limits[section], np.zeros(len(rows), bool)
+        if self.plan.multistage:
+            limit, begun = self._left_for_module(rows, section, deadline)
+        now += np.minimum(needed, limit)
+        in_time: Bools = (now < deadline) | begun
         self.elapsed[rows] = np.minimum(now, deadline)
-        self._late[rows] = late = in_time & (needed >= self._item_limits[section])
+        self._late[rows] = late = in_time & (needed >= limit)
         self.timed_out[rows] += late
         if not in_time.all():
             self._cut_short(section, rows[~in_time])
             for other in range(len(self.states)):
                 self._cut_short(other, rows[~in_time & (deadline == self._test_end)])
         return in_time
+
+    def _left_for_module(self, rows: Ints, section: int, deadline: Floats) -> tuple[Floats, Bools]:
+        """The seconds that each row has for the rest of their module, and whether they have an
+        answer in it already, which any deadline then submits."""
+        timing, name = self.plan.design.timing, self.plan.sections[section]
+        stages = (len(route.modules) for route in self.plan.routing[section].routes)
+        limits = 60 * np.array([timing.for_module(name, stage) or np.inf for stage in stages])
+        modules, now = self.routes_taken()[section][rows], self.elapsed[rows]
+        begun = modules == self._modules[section, rows]
+        self._modules[section, rows] = modules
+        ends = np.where(begun, self._module_ends[rows], now + limits[modules])
+        self._module_ends[rows] = ends
+        return np.where(begun, np.minimum(ends, deadline), ends) - now, begun
 
     def _cut_short(self, section: int, rows: Ints) -> None:
         self.tryouts.positions[rows[:, None], self.tryouts.sections == section] = NONE

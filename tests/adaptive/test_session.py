@@ -73,7 +73,7 @@ def test_a_draft_stays_in_its_stage_and_moves_no_estimate():
     item, before = session.next_item(), session.result()
     for choice in "AB":
         session.mark(item.id, choice)
-    assert test.resume(session.to_json()).stage == session.stage == ((item,), {item.id: "B"})
+    assert test.resume(session.to_json()).stage == session.stage == ((item,), {item.id: "B"}, set())
     assert session.result() == before and len(session.answers()) == 1
     session.answer(item.id, choice="A")
     assert session.stage == ((), {}) and session.answers()[item.id].score == 1

@@ -1,0 +1,129 @@
+"""The score and the next item, for a host that keeps a test's answers and may choose its items."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from cat_engine.adaptive.design import Design
+from cat_engine.adaptive.events import Candidate
+from cat_engine.adaptive.plan import Plan
+from cat_engine.adaptive.result import Result, result_of
+from cat_engine.adaptive.transitions import SessionState, draft_of
+from cat_engine.bank import Item, marking
+from cat_engine.errors import InputError, listing
+
+
+class Assessment(NamedTuple):
+    """What `AdaptiveTest.assess` returns.
+
+    Attributes:
+        result: From the answers given alone, with nothing guessed for the rest of the test. It
+            has no composite until every section has an answer, and is None until one has.
+        next_item: What the design would give next, or None if it would stop here.
+        seed: Pass it back with this candidate's later answers, as exposure control rests on it.
+    """
+
+    result: Result | None
+    next_item: Item | None
+    seed: int
+
+
+def assess(
+    plan: Plan,
+    candidate: Candidate,
+    answers: Mapping[str, int | str],
+    withdrawn: Iterable[str] = (),
+) -> Assessment:
+    """`answers` has a score or a choice for each item id, in the order given."""
+    bank, scores = plan.bank, dict[Item, int]()
+    for position, answer in zip(bank.positions(answers), answers.values(), strict=True):
+        item, typed = bank.items[position], isinstance(answer, str)
+        draft = draft_of(item, str(answer) if typed else None, answer)
+        scores[item] = marking.score_of(item, draft) if isinstance(draft, str) else draft
+    if foreign := listing(item.id for item in scores if item.section not in plan.sections):
+        raise InputError(f"the design has no section for {foreign}")
+    state = _Told(_with_room(plan, [item for item in scores if item.scored]), candidate)
+    result, item = state.after(scores, withdrawn)
+    if state.plan is not plan:  # The design has nothing to say of what comes next.
+        result, item = result and replace(result, finished=True), None
+    return Assessment(result, item, candidate.seed)
+
+
+class _Told(SessionState):
+    """A session that is told its answers, and keeps neither a log nor the time."""
+
+    def after(
+        self, scores: Mapping[Item, int], withdrawn: Iterable[str]
+    ) -> tuple[Result | None, Item | None]:
+        plan, cohort, now = self.plan, self._cohort, self._clock.read(None)
+        self._withdraw(item_id for item_id in withdrawn if item_id in plan.bank)
+        if plan.multistage:
+            following = self._follow_route({item.id: score for item, score in scores.items()})
+            return result_of(cohort, interim=True), following
+        for item, score in scores.items():
+            self._show(item, now)
+            self._observe(item, score)
+        # The last answer's section goes last, since it decides which comes next.
+        answered = dict.fromkeys(item.section for item in reversed(list(scores)) if item.scored)
+        for section in reversed(answered):
+            cohort.check_stopping(self._step(self._index[section]))
+        self._unchecked = None
+        if plan.scored:
+            following = self._following()
+            return result_of(cohort, interim=True), following
+        self._quiz = plan.bank.positions(item.id for item in scores)
+        result = self._result({item.id: score for item, score in scores.items()})
+        following = self._following()
+        return result and replace(result, finished=following is None), following
+
+    def _following(self) -> Item | None:
+        while self._next_section() is not None:
+            if positions := self._select()[1]:
+                return self.plan.bank.items[positions[0]]
+        return None
+
+    def _follow_route(self, scores: dict[str, int]) -> Item | None:
+        """Take the answers as the panels ask for them. Returns the first item that has none."""
+        while self._next_section() is not None:
+            module = [self.plan.bank.items[position] for position in self._select()[1]]
+            blank = [item for item in module if item.id not in scores]
+            for item in module:
+                if item.id in scores:
+                    self._observe(item, scores.pop(item.id))
+            if blank:
+                break
+            if module:
+                self._cohort.check_stopping(self._step(self._index[module[0].section]))
+        else:
+            blank = []
+        if off_route := listing(scores.keys() - self.withdrawn):
+            raise InputError(
+                f"with this seed and the other answers, the panels do not lead to {off_route}"
+            )
+        return next(iter(blank), None)
+
+
+def _with_room(plan: Plan, given: list[Item]) -> Plan:
+    """The plan, or else one that can only score, if the answers go beyond its items or lengths."""
+    counts = Counter(item.section for item in given)
+    pools = {pool.name: pool for pool in plan.pools}
+    if all(item.id in pools[item.section].places for item in given) and all(
+        count <= pools[name].length for name, count in counts.items()
+    ):
+        return plan
+    return _scoring_only(plan)
+
+
+@lru_cache(maxsize=4)
+def _scoring_only(plan: Plan) -> Plan:
+    """The design on all the items of its sections. A cut in percent right stays at its θ."""
+    design = plan.design
+    if any(cut.unit == "percent" for cut in plan.scale.cuts):
+        raise InputError(
+            "the answers go beyond the design's items or lengths, so its levels in percent right "
+            "do not apply to them"
+        )
+    kept = {key: getattr(design, key) for key in ("name", "scoring", "composite", "scale")}
+    return Plan(plan.bank, Design(sections=plan.sections, stopping={"max_items": "all"}, **kept))
