@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cat_engine.adaptive.cohort import Cohort
-from cat_engine.adaptive.scores import UNFINISHED, completed_scores
+from cat_engine.adaptive.scores import UNFINISHED, completed_scores, final_scores
 from cat_engine.scoring.composite import COMPOSITE
 from cat_engine.scoring.cuts import reaches
 from cat_engine.scoring.scale import NO_LEVEL, Z_90, Scale
@@ -172,13 +172,14 @@ class Result:
         return pl.DataFrame(flat, infer_schema_length=None)
 
 
-def result_of(one: Cohort) -> Result | None:
+def result_of(one: Cohort, interim: bool = False) -> Result | None:
     """One examinee's result as things stand. None if they have answered no scored item, or a
-    section had none to give."""
+    section had none to give. An `interim` one guesses nothing, and has the sections answered."""
     plan, scale = one.plan, one.scale
     if not any(state.count[0] for state in one.scored):
         return None
-    if np.isnan((scores := completed_scores(one)).composite[0]):
+    scores = final_scores(one) if interim else completed_scores(one)
+    if (partial := np.isnan(scores.composite[0])) and not interim:
         return None
     sections, subscores = {}, iter(scores.subscores[0])
     for k, (name, state) in enumerate(zip(scale.sections, one.scored, strict=True)):
@@ -195,8 +196,8 @@ def result_of(one: Cohort) -> Result | None:
             subscores={part.name: _subscore(scale, name, next(subscores)) for part in parts},
         )
     return Result(
-        sections,
-        _composite(scale, scores),
+        {name: own for name, own in sections.items() if own.items or not interim},
+        CompositeScore() if partial else _composite(scale, scores),
         finished=all(section.finished for section in sections.values()),
         predicted=plan.predicted,
         provisional=plan.provisional,

@@ -99,6 +99,7 @@ def _copies(cohort: Cohort, of: Ints, numbers: Ints) -> Cohort:
             rows = np.flatnonzero(state.count[original] > place)
             items, scores = (own[original[rows], place] for own in (state.given, state.scores))
             copies.observe(Step(copies, section, rows), items.astype(np.intp), scores)
+    copies.take_after(cohort, original)
     return copies
 
 
@@ -111,7 +112,7 @@ def _lengths_if_continued(cohort: Cohort, rows: Ints, guessed: Bools, numbers: I
     """
     plan = cohort.plan
     if not any(plan.stop_rules):
-        return np.where(guessed, [state.pool.length for state in cohort.scored], 0)
+        return np.where(guessed, [plan.pools[s].length - cohort.dropped[s] for s in plan.scored], 0)
     copies, half = _copies(cohort, rows, numbers), numbers.size // 2  # The second half guess.
     guessed = np.tile(guessed, (len(numbers), 1))
     for state, carries_on in zip(copies.scored, guessed.T, strict=True):
@@ -140,7 +141,7 @@ def _lengths_if_continued(cohort: Cohort, rows: Ints, guessed: Bools, numbers: I
 def _guess_up_to(cohort: Cohort, section: int, lengths: Ints) -> None:
     step = Step(cohort, section, cohort.everyone)
     while len(step := step.subset(step.count < lengths[step.view])):
-        items = cohort.plan.design.selection.best(step)[:, 0]
+        items = cohort.select_plainly(step)
         step, items = step.subset(items != NONE), items[items != NONE]
         luck = step.uniform(draws.Purpose.ANSWER)[:, 0]
         cohort.observe(step, items, step.items[items].guess(luck))

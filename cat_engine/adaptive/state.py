@@ -125,6 +125,8 @@ class CohortState:
         """The section that each examinee's next scored item comes from."""
         columns = pools[-1].columns.stop
         self.barred = np.zeros((self.size, columns), np.uint8)
+        self.withdrawn, self.seen = np.zeros((2, columns), bool)
+        """The columns that were barred in mid-test, and those that a retake avoids."""
         self.starts = [self.everyone * columns + pool.offset for pool in pools]
         """By section, where each examinee's items start in the flattened `barred`."""
         self.scoring_prior = [self.states[0].theta.copy(), self.states[0].se.copy()]

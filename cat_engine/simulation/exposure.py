@@ -30,8 +30,8 @@ def fit_key(bank: Bank, design: Design) -> str | None:
     """A hash of all that the parameters depend on, or None for a design that needs none."""
     if not isinstance(design.exposure, Capped):
         return None
-    ignored = {"name": True, "timing": True, "exposure": {"fit"}}
-    settings = design.model_dump(mode="json", exclude=ignored)  # type: ignore[arg-type]
+    ignored = dict.fromkeys(("name", "timing", "feedback", "panels"), True) | {"exposure": {"fit"}}
+    settings = design.model_dump(mode="json", exclude=ignored)
     del settings["scoring"]["unfinished"], settings["scale"]["questionnaire"]
     if not (design.stopping.rules or design.selection.chooses_section):  # They look at the cuts.
         del settings["scale"]

@@ -114,6 +114,9 @@ class Shadow(Barring):
         if len(quota) == 1:
             return np.zeros(len(step), np.intp)
         sets = self._given_sets(step)
+        if (withdrawn := step.cohort.withdrawn).any():  # No set is owed more than it has left.
+            lost = withdrawn & ~np.isin(np.arange(len(withdrawn)), step.given + step.pool.offset)
+            quota = np.minimum(quota, np.bincount(self._set, ~lost, len(quota)))
         last = sets[np.arange(len(step)), step.count - 1]
         return np.where((sets == last[:, None]).sum(axis=1) < quota[last], last, 0)
 
@@ -134,6 +137,9 @@ class Shadow(Barring):
             ]
         )
         free = (cohort.barred[step.rows] & BARRED == 0) & self.inside
+        # A withdrawn item may fill a place that nothing else can. The test is then that much short.
+        for row in range(len(step)) if cohort.withdrawn.any() else ():
+            free[row] |= cohort.withdrawn & self.inside & ~np.isin(range(free.shape[1]), taken[row])
         chosen = np.zeros(free.shape, bool)
         solved: dict[bytes, Ints] = {}  # Early on, many examinees have given the same answers.
         for row, gain in enumerate(self._gains(step, picker)):
@@ -142,6 +148,7 @@ class Shadow(Barring):
             if key not in solved:
                 solved[key] = self._solve(*case)
             chosen[row, solved[key]] = True
+        chosen[:, cohort.withdrawn] = False
         return chosen[:, step.pool.columns]
 
     def _gains(self, step: Step, picker: Picker) -> Floats:
@@ -159,7 +166,8 @@ class Shadow(Barring):
             # Which ones must be used is left to chance: the best would be overexposed.
             luck = step.uniform(Purpose.CONTENT, len(step.items))
             np.copyto(gain[:, own], luck - sum(self.model.lengths) - 1, where=withheld)
-        return gain
+        worse = 10 * cohort.seen + 100 * cohort.withdrawn  # Than a withheld item.
+        return np.asarray(gain - worse * (sum(self.model.lengths) + 1))
 
     def _solve(self, gain: Floats, free: Bools, taken: Ints, running: Bools) -> Ints:
         sections, taken = np.array(self.sections), taken[taken != NONE]
