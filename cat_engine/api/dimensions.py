@@ -31,7 +31,9 @@ class Dimensions(Findings):
         explored_on: How many people the exploratory analyses used.
         confirmed_on: How many the confirmatory analyses used.
         items: The ids of the items that could be analysed.
-        tetrachorics: Their correlations in the whole sample, with NaN for a pair without one.
+        polychorics: Their correlations in the whole sample, with NaN for a pair without one.
+            Between right-or-wrong items these are tetrachorics.
+        max_score: The highest score on any item.
         strands: Each strand's items. Without strands there is one, `all items`.
         structures: The `scree`, the `exploratory` solutions and the confirmatory fits
             (`one_factor`, `by_strand`) of `all items`, each pool (`WK + PC`) and each strand.
@@ -39,11 +41,12 @@ class Dimensions(Findings):
         pairs: For every two strands, their latent `correlation`, its `se` and 95% `interval`, and
             the `verdict`.
         pools: The groups of strands that can be pooled. Every strand is in one, perhaps alone.
-        pooled_parameters: For each strand that pools with others, its 3PL parameters calibrated
+        pooled_parameters: For each strand that pools with others, its parameters calibrated
             `separate` and `pooled`, and the `gaps` between each item's two curves.
         factors: Without strands, the same as a pair for the items of two exploratory factors, if
             the second eigenvalue exceeds chance.
-        misfits: The items that do not belong to their strand, each with its `reason`.
+        misfits: The items that do not belong to their strand, each with its `reason`, and the
+            ratings that run against the rest of it.
         left_out: By id, why an item could not be analysed.
         notes: Anything else that limits the findings.
     """
@@ -122,7 +125,8 @@ def dimensions(
 
     Raises:
         InputError: If the responses cannot be read, or have fewer than 60 people, fewer than 4
-            usable items, more than 1,000 items or more than 30 strands.
+            usable items, more than 1,000 items (3,000 over the highest score, if that is fewer) or
+            more than 30 strands.
     """
     held = None if bank is None else load_bank(bank, scaling)
     answers = load_responses(responses, held, **reading)

@@ -1,4 +1,4 @@
-"""Confirmatory factor models of tetrachoric correlations, by diagonally weighted least squares.
+"""Confirmatory factor models of polychoric correlations, by diagonally weighted least squares.
 
 Residuals are measured in standard errors throughout, so no weights appear in the formulas. The
 plain χ² treats the correlations as independent. The adjusted one is scaled and shifted to have a
@@ -16,7 +16,7 @@ from scipy.sparse import csc_array, csr_array
 from scipy.special import chndtr, chndtrinc
 
 from cat_engine.bank import Responses
-from cat_engine.dimensionality.tetrachoric import Pairs, Tetrachorics
+from cat_engine.dimensionality.polychoric import Pairs, Polychorics
 from cat_engine.types import Floats, Ints
 
 
@@ -60,7 +60,7 @@ class _Model(NamedTuple):
         return (self.jacobian @ self.jacobian.T).toarray()
 
 
-def confirm(responses: Responses, table: Tetrachorics, models: Sequence[Ints]) -> list[Fit | None]:
+def confirm(responses: Responses, table: Polychorics, models: Sequence[Ints]) -> list[Fit | None]:
     """Fit each model, given as every item's factor, (items,).
 
     The fit is None for a model without degrees of freedom.
@@ -123,7 +123,7 @@ def _fit(pairs: Pairs, factor_of: Ints) -> _Model:
     # Jacobian it takes half the time of `least_squares`.
     found = minimize(
         misfit,
-        np.concatenate([np.full(items, 0.6), np.full(len(upper[0]), 0.5)]),
+        _start(pairs, factor_of),
         method="trust-exact",
         jac=True,
         hess=hessian,
@@ -131,6 +131,20 @@ def _fit(pairs: Pairs, factor_of: Ints) -> _Model:
         options={"maxiter": 200},
     )
     return at(*found.x)._replace(converged=bool(found.success))
+
+
+def _start(pairs: Pairs, factor_of: Ints) -> Floats:
+    """Loadings of ±0.6, with the signs of each factor's first principal component, so that reversed
+    items start on the right side of 0; and the factors' correlations that go with them."""
+    observed = np.zeros((len(factor_of),) * 2)
+    observed[pairs.first, pairs.second] = observed[pairs.second, pairs.first] = pairs.observed
+    pattern = np.zeros((len(factor_of), factor_of.max() + 1))
+    for factor in range(pattern.shape[1]):
+        own = np.flatnonzero(factor_of == factor)
+        component = np.linalg.eigh(observed[np.ix_(own, own)])[1][:, -1]
+        pattern[own, factor] = np.copysign(0.6, component * np.copysign(1, component.sum()))
+    between = (pattern.T @ observed @ pattern)[np.triu_indices(pattern.shape[1], 1)]
+    return np.append(pattern.sum(axis=1), np.copysign(0.5, between))
 
 
 def _whitener(model: _Model) -> Floats:

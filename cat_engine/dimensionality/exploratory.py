@@ -6,10 +6,12 @@ import numpy as np
 from scipy.optimize import minimize
 
 from cat_engine.bank import Responses
-from cat_engine.dimensionality.tetrachoric import Tetrachorics, tetrachorics
+from cat_engine.dimensionality.polychoric import Polychorics, polychorics
+from cat_engine.irt.estimators import as_answers
 from cat_engine.types import Floats
 
-MOST_FACTORS = 3
+USUAL_FACTORS, MOST_FACTORS = 3, 10
+_MOST_LOADINGS = 1500  # of a solution with more than the usual factors
 REPLICATIONS = 20
 _MOST_SIMULATED = 4000
 
@@ -36,26 +38,25 @@ class Scree:
     """How many leading eigenvalues exceed chance."""
 
 
-def unrelated(responses: Responses, rng: np.random.Generator) -> Floats:
-    """Correlations, (items, items), among independent items of the same difficulties, given to
-    people with the same blanks and weights."""
+def unrelated(responses: Responses, table: Polychorics, rng: np.random.Generator) -> Floats:
+    """Correlations, (items, items), among independent items with the margins in this table, given
+    to people with the same blanks and weights."""
     size = int(min(responses.sample_size, _MOST_SIMULATED))
     if responses.frequencies is None:
         rows = rng.permutation(len(responses))[:size]
     else:
         rows = rng.choice(len(responses), size, p=responses.frequencies / responses.sample_size)
     sample = replace(responses.people(rows), frequencies=None)
-    signs = sample.dense()
-    share = (signs > 0).sum(axis=0) / np.maximum((signs != 0).sum(axis=0), 1)
-    right = rng.random(signs.shape, np.float32) < share
-    drawn = replace(sample, answers=(2 * right.astype(np.int8) - 1) * abs(signs))
+    seen = sample.dense() != 0
+    scores = (rng.random(seen.shape, np.float32) < table.margins[:, None]).sum(0, np.int8)
+    drawn = replace(sample, answers=as_answers(scores, seen))
     # Chance correlations shrink with the root of the sample's size.
-    shrunk = np.nan_to_num(tetrachorics(drawn).correlations) * np.sqrt(size / responses.sample_size)
+    shrunk = np.nan_to_num(polychorics(drawn).correlations) * np.sqrt(size / responses.sample_size)
     np.fill_diagonal(shrunk, 1)
     return np.asarray(shrunk)
 
 
-def scree(pairs: Tetrachorics, one_factor: Solution, by_chance: Floats) -> Scree:
+def scree(pairs: Polychorics, one_factor: Solution, by_chance: Floats) -> Scree:
     """`by_chance` is (replications, items, items). An unknown pair takes its one-factor value."""
     implied = one_factor.loadings @ one_factor.loadings.T
     unknown = np.isnan(pairs.correlations)
@@ -64,14 +65,25 @@ def scree(pairs: Tetrachorics, one_factor: Solution, by_chance: Floats) -> Scree
     return Scree(eigenvalues, chance.astype(float), int(np.cumprod(eigenvalues > chance).sum()))
 
 
-def solutions(pairs: Tetrachorics) -> tuple[Solution, ...]:
+def solutions(pairs: Polychorics) -> tuple[Solution, ...]:
     """One to three factors, as far as the known correlations identify them."""
+    counts = (n for n in range(2, USUAL_FACTORS + 1) if _identified(pairs, n))
+    return tuple(solution(pairs, n) for n in (1, *counts))
+
+
+def beyond_three(pairs: Polychorics, factors: int) -> tuple[Solution, ...]:
+    """The solution with this many factors, if it is not among the usual ones and can be had."""
+    small = factors <= MOST_FACTORS and factors * len(pairs.mass) <= _MOST_LOADINGS
+    wanted = factors > USUAL_FACTORS and small and _identified(pairs, factors)
+    return (solution(pairs, factors),) if wanted else ()
+
+
+def _identified(pairs: Polychorics, factors: int) -> bool:
     items, known = len(pairs.mass), pairs.known.sum() // 2
-    counts = (n for n in range(2, MOST_FACTORS + 1) if n * items - n * (n - 1) // 2 <= known)
-    return tuple(solution(pairs, n) for n in (1, *counts) if n < items)
+    return bool(factors < items and factors * items - factors * (factors - 1) // 2 <= known)
 
 
-def solution(pairs: Tetrachorics, factors: int) -> Solution:
+def solution(pairs: Polychorics, factors: int) -> Solution:
     loadings = _extract(pairs, factors)
     residuals = (pairs.correlations - loadings @ loadings.T)[pairs.known]
     pattern, correlations = oblimin(loadings)
@@ -85,7 +97,7 @@ def solution(pairs: Tetrachorics, factors: int) -> Solution:
     )
 
 
-def _extract(pairs: Tetrachorics, factors: int) -> Floats:
+def _extract(pairs: Polychorics, factors: int) -> Floats:
     """Minimum residuals, each pair weighted by its people. Returns (items, factors)."""
     known = pairs.known
     observed, weights = np.nan_to_num(pairs.correlations), pairs.people * known
@@ -108,7 +120,8 @@ def _extract(pairs: Tetrachorics, factors: int) -> Floats:
 
 def oblimin(loadings: Floats) -> tuple[Floats, Floats]:
     """The direct quartimin pattern and the factors' correlations, with Jennrich's gradient."""
-    factors = loadings.shape[1]
+    if (factors := loadings.shape[1]) == 1:
+        return loadings, np.eye(1)
 
     def complexity(flat: Floats) -> tuple[float, Floats]:
         lengths = np.linalg.norm(flat.reshape(factors, factors), axis=0)

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 
 from cat_engine.bank import Responses
 from cat_engine.dimensionality.exploratory import Solution
-from cat_engine.dimensionality.tetrachoric import Pairs, Tetrachorics
+from cat_engine.dimensionality.polychoric import Pairs, Polychorics
 from cat_engine.types import Bools, Floats
 
 LEVEL = 0.05
@@ -27,7 +27,7 @@ def significant(loadings: Floats, standard_errors: Floats) -> Bools:
 
 
 def with_standard_errors(
-    solutions: Sequence[Solution], responses: Responses, table: Tetrachorics
+    solutions: Sequence[Solution], responses: Responses, table: Polychorics
 ) -> tuple[Solution, ...]:
     """`solutions` are of this `table`, which is of these `responses`."""
     pairs = Pairs(responses, table)
@@ -43,7 +43,7 @@ def with_standard_errors(
 
 
 def _sensitivity(
-    solution: Solution, pairs: Pairs, table: Tetrachorics
+    solution: Solution, pairs: Pairs, table: Polychorics
 ) -> tuple[Floats, "csr_array[np.float32, tuple[int, int]]"]:
     """How the gradient moves the loadings, (loadings, parameters), and how a standard error of each
     correlation moves the gradient, (parameters, pairs). The factors' correlations come last."""

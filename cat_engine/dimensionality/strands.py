@@ -1,7 +1,7 @@
 """Which strands can be pooled, and which items do not belong to their strand.
 
-Guessing lowers the correlations of hard items in every strand, so factors of the tetrachorics
-follow difficulty as much as content. Pooling is decided under the three-parameter model instead.
+Guessing lowers the correlations of hard items in every strand, so factors of the correlations
+follow difficulty as much as content. Pooling is decided under an item response model instead.
 Each strand is calibrated alone, and two strands' latent correlation is the one under which a
 bivariate normal ability makes both sets of answers most likely.
 """
@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,21 +20,22 @@ from scipy.special import ndtri
 
 from cat_engine import calibration
 from cat_engine.bank import Responses
-from cat_engine.calibration.sample import head_counts
+from cat_engine.calibration.diagnostics.people import log_likelihoods
+from cat_engine.calibration.sample import head_counts, informative
 from cat_engine.dimensionality.exploratory import solution
-from cat_engine.dimensionality.tetrachoric import Tetrachorics
+from cat_engine.dimensionality.polychoric import Polychorics
+from cat_engine.irt.estimators import as_answers
 from cat_engine.irt.grid import weights_from_logs
 from cat_engine.irt.models.base import ItemModel
-from cat_engine.irt.models.coordinates import ESTIMATED
 from cat_engine.types import Bools, Floats, Ints
 
 POOL_AT = 0.85
+REVERSED = "runs against the rest of its strand"
 FEWEST_ITEMS, FEWEST_PEOPLE = 4, 50
 _NODES = np.linspace(-4.5, 4.5, 61)
 _HIGHEST = 0.995  # Beyond it the bivariate normal is narrower than the nodes can follow.
 _FLOOR = 1e-11  # Keeps products of three float32s out of the subnormal range, which is slow.
 _MARGIN = 0.1  # How much more an item must load on another strand to belong there.
-_BLOCK = 8192
 
 Verdict = Literal["pool", "keep apart", "undecided"]
 
@@ -68,7 +69,7 @@ class Misfit:
 
 @dataclass(frozen=True, eq=False)
 class PooledParameters:
-    """One strand's 3PL parameters, calibrated alone and together with the rest of its pool.
+    """One strand's parameters, calibrated alone and together with the rest of its pool.
 
     Both calibrations are of the same people, so they are on nearly the same scale.
     """
@@ -78,10 +79,12 @@ class PooledParameters:
     items: tuple[str, ...]
     """Those that have parameters both ways."""
     separate: dict[str, Floats]
-    """`a`, `b` and `c`, each (items,)."""
+    """`a`, `b` and, if any item is right or wrong, `c`, each (items,). An item with several steps
+    has their mean as its `b`."""
     pooled: dict[str, Floats]
     gaps: Floats
-    """(items,): the root mean square difference between the two curves, in probability."""
+    """(items,): the root mean square difference between the two curves, as a share of the
+    highest score."""
 
     def correlation(self, name: str) -> float:
         return float(np.corrcoef(self.separate[name], self.pooled[name])[0, 1])
@@ -93,7 +96,7 @@ class PooledParameters:
 
 @dataclass(frozen=True, eq=False)
 class Calibrated:
-    """One strand under the three-parameter model."""
+    """One strand under the 3PL with partial credit, or as ratings under the graded model."""
 
     name: str
     items: tuple[str, ...]
@@ -113,18 +116,30 @@ def from_prefixes(items: Sequence[str]) -> list[str]:
     return [prefix if counts[prefix] > 1 else "" for prefix in prefixes]
 
 
+def aligned(responses: Responses, loadings: Floats, max_score: Ints) -> Responses:
+    """With the scores turned round on each rating that loads negatively, as a reversed item does.
+
+    A right-or-wrong item stays as it is, since a wrong key cannot be mended so.
+    """
+    if not (turned := (loadings < 0) & (max_score > 1)).any():
+        return responses
+    answers = responses.dense().copy()
+    own = answers[:, turned]
+    answers[:, turned] = as_answers(max_score[turned] - own.clip(0), own != 0)
+    return replace(responses, answers=answers)
+
+
 def calibrate(name: str, responses: Responses) -> Calibrated:
-    fit = calibration.fit(replace(responses, groups=None), "3pl", min_answers=FEWEST_PEOPLE)
+    answers: Any = responses.answers
+    model: Any = "grm" if ((answers > 1).sum(axis=0) > 0).all() else "3pl"
+    fit = calibration.fit(replace(responses, groups=None), model, min_answers=FEWEST_PEOPLE)
     used = np.flatnonzero(fit.parameters.has_parameters)
-    log_wrong, log_right = fit.parameters[used].log_likelihoods(_NODES[:, None])
-    likelihoods = np.empty((len(responses), len(_NODES)), np.float32)
-    answered = np.empty(len(responses))
-    for start in range(0, len(responses), _BLOCK):
-        rows = slice(start, start + _BLOCK)
-        signs = responses.dense(rows)[:, used]
-        logs = (signs > 0) @ log_right.T + (signs < 0) @ log_wrong.T
-        likelihoods[rows] = np.maximum(weights_from_logs(logs), _FLOOR)
-        answered[rows] = signs.any(axis=1)
+    kept = fit.responses.columns([responses.items[column] for column in used])
+    likelihoods = np.ones((len(responses), len(_NODES)), np.float32)
+    answered, rows = np.zeros(len(responses)), np.flatnonzero(informative(responses))
+    for block, logs in log_likelihoods(fit.parameters[used], kept, _NODES):
+        likelihoods[rows[block]] = np.maximum(weights_from_logs(logs), _FLOOR)
+        answered[rows[block]] = kept.dense(block).any(axis=1)
     return Calibrated(name, responses.items, fit.parameters, fit.converged, likelihoods, answered)
 
 
@@ -179,38 +194,57 @@ def compare_pooled(pool: Sequence[Calibrated], people: Responses) -> Iterator[Po
         if known.sum() < FEWEST_ITEMS:
             continue
         both = strand.parameters[known], pooled[known]
-        alone, joined = (own.expected_score(_NODES[:, None]) for own in both)
+        alone, joined = (own.expected_score(_NODES[:, None]) / own.max_score for own in both)
         gaps = np.sqrt(np.average((joined - alone) ** 2, axis=0, weights=weights))
-        first, second = ({name: own.columns()[name] for name in ESTIMATED} for own in both)
+        first, second = map(_compared, both)
         names = tuple(compress(strand.items, known))
         yield PooledParameters(together.name, strand.name, names, first, second, gaps)
 
 
+def _compared(items: ItemModel) -> dict[str, Floats]:
+    found = {"a": items.discrimination, "b": items.difficulty}
+    if (items.max_score == 1).any():
+        found["c"] = items.expected_score(-1e3) / items.max_score
+    return found
+
+
+def own_loadings(table: Polychorics, strands: Mapping[str, Ints]) -> Floats:
+    """Each item's loading on one factor for its own strand, and 0 elsewhere, (items, strands)."""
+    pattern = np.zeros((len(table.mass), len(strands)))
+    for place, columns in enumerate(strands.values()):
+        pattern[columns, place] = solution(table.among(columns), 1).loadings[:, 0]
+    return pattern
+
+
 def misfits(
     items: tuple[str, ...],
-    table: Tetrachorics,
+    table: Polychorics,
     strands: Mapping[str, Ints],
+    pattern: Floats,
     calibrated: Mapping[str, ItemModel],
 ) -> Iterator[Misfit]:
     """The items that load more on another strand, load negatively, or are weak.
 
-    An item is weak if its loading and its 3PL slope are both under half of its strand's medians.
+    An item is weak if its loading and its slope are both under half of its strand's medians. A
+    rating may be worded either way, so only the size of its loadings counts in that.
     """
-    loadings, errors = _loadings(table, strands)
+    loadings, errors = _loadings(table, strands, pattern)
+    ratings = table.max_score > 1
+    sizes = np.where(ratings[:, None], abs(loadings), loadings)
     for place, (name, columns) in enumerate(strands.items()):
-        own = loadings[columns, place]
-        typical = float(np.nanmedian(own))
-        for column, loading, sound in zip(
-            columns, own.tolist(), _sound(calibrated[name]), strict=True
-        ):
-            error, best = errors[column, place], int(np.nan_to_num(loadings[column]).argmax())
+        typical = float(np.nanmedian(sizes[columns, place]))
+        for column, sound in zip(columns, _sound(calibrated[name]), strict=True):
+            loading, size = float(loadings[column, place]), sizes[column, place]
+            error, best = errors[column, place], int(np.nan_to_num(sizes[column]).argmax())
             gain = max(_MARGIN, 3 * np.hypot(error, errors[column, best]))
-            if loadings[column, best] > max(loading + gain, typical / 2):
+            if sizes[column, best] > max(size + gain, typical / 2):
                 reason = f"loads more on {list(strands)[best]} ({loadings[column, best]:.2f})"
-            elif loading < -2 * error:
+            elif size < -2 * error:
                 reason = "loads negatively; check its key"
-            elif loading + error < typical / 2 and not (sound and loading > error):
+            elif size + error < typical / 2 and not (sound and size > error):
                 reason = f"loads weakly, {loading:.2f} against a median of {typical:.2f}"
+            elif loading < -2 * error:
+                reason = REVERSED
             else:
                 continue
             yield Misfit(items[column], name, loading, reason)
@@ -223,23 +257,22 @@ def _bivariate(correlation: float) -> NDArray[np.float32]:
     return np.asarray(np.maximum(density / density.sum(), _FLOOR), np.float32)
 
 
-def _loadings(table: Tetrachorics, strands: Mapping[str, Ints]) -> tuple[Floats, Floats]:
+def _loadings(
+    table: Polychorics, strands: Mapping[str, Ints], pattern: Floats
+) -> tuple[Floats, Floats]:
     """Every item's loading on every strand's factor, and its rough error, (items, strands)."""
-    pattern = np.zeros((len(table.mass), len(strands)))
-    for place, columns in enumerate(strands.values()):
-        pattern[columns, place] = solution(table.among(columns), 1).loadings[:, 0]
-    weights, right = table.people * table.known, table.right.diagonal()
+    weights = table.people * table.known
     with np.errstate(invalid="ignore", divide="ignore"):
         loadings = (np.nan_to_num(table.correlations) * weights) @ pattern / (weights @ pattern**2)
         people = np.column_stack([weights[:, columns].max(axis=1) for columns in strands.values()])
-        # The standard error of a biserial correlation near 0, with a score of reliability .8.
-        density = np.exp(-(ndtri(right) ** 2) / 2) / np.sqrt(2 * np.pi)
-        errors = (np.sqrt(right * (1 - right)) / density)[:, None] / np.sqrt(0.8 * people)
+        # The standard error of a polyserial correlation near 0, with a score of reliability .8.
+        density = np.exp(-(ndtri(table.margins.clip(0, 1)) ** 2) / 2).sum(axis=0)
+        errors = (np.sqrt(2 * np.pi * table.variances) / density)[:, None] / np.sqrt(0.8 * people)
     return loadings, errors
 
 
 def _sound(items: ItemModel) -> Bools:
-    """The items whose 3PL slope is good, even if guessing has lowered their loading.
+    """The items whose slope is good, even if guessing has lowered their loading.
 
     The slope of an item more than three SDs from the mean is mostly its prior, so does not count.
     """

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from cat_engine.dimensionality import ALL, Findings, Indices, Structure
+from cat_engine.dimensionality import ALL, REVERSED, Findings, Indices, Structure
 from cat_engine.dimensionality.significance import significant
 from cat_engine.errors import listing
 from cat_engine.report.text import Text, TextTable
@@ -37,9 +37,9 @@ def dimensions_text(found: Findings) -> Text:
         _confirmation(found, "Confirmatory fit (DWLS)", adjusted=False),
         _confirmation(found, "Adjusted fit", adjusted=True),
         CUTOFFS,
-        *([_correlations(found, "Latent correlations (3PL)")] if found.pairs else []),
+        *([_correlations(found, "Latent correlations")] if found.pairs else []),
         *(
-            [_pooled(found, "Pooled against separate parameters (3PL)")]
+            [_pooled(found, "Pooled against separate parameters")]
             if found.pooled_parameters
             else []
         ),
@@ -62,9 +62,15 @@ def _sample(found: Findings) -> str:
 
 def verdicts(found: Findings) -> list[str]:
     """Whether the strands can be pooled, and which items do not belong."""
-    misfits = [f"{misfit.item} ({misfit.reason})" for misfit in found.misfits]
-    belonging = f"Does not belong: {listing(misfits)}." if misfits else "Every item belongs."
-    return [*(_pooling(found) if found.pairs else _single(found)), belonging]
+    turned = [misfit.item for misfit in found.misfits if misfit.reason == REVERSED]
+    misfits = [f"{m.item} ({m.reason})" for m in found.misfits if m.reason != REVERSED]
+    lines = [*(_pooling(found) if found.pairs else _single(found))]
+    if turned:
+        lines.append(
+            f"Run against the rest of their strand: {listing(turned, 30)}. To score or calibrate, "
+            "reverse either these or the rest, so that high means the same throughout."
+        )
+    return [*lines, f"Does not belong: {listing(misfits)}." if misfits else "Every item belongs."]
 
 
 def _caveats(found: Findings) -> list[str]:
@@ -129,7 +135,7 @@ def _pooled(found: Findings, title: str) -> TextTable:
         [
             *(own.pool, own.strand),
             *(value for name in "ab" for value in (own.correlation(name), own.difference(name))),
-            own.difference("c"),
+            own.difference("c") if "c" in own.pooled else None,
             f"{own.gaps.max():.3f} ({own.items[own.gaps.argmax()]})",
         ]
         for own in found.pooled_parameters
@@ -164,7 +170,7 @@ def _significance(found: Findings, title: str) -> TextTable:
     """How many items load significantly on each factor."""
     rows = []
     for s in found.structures.values():
-        counts = [significant(e.loadings, e.standard_errors).sum(axis=0) for e in s.exploratory]
+        counts = [significant(e.loadings, e.standard_errors).sum(axis=0) for e in s.exploratory[:3]]
         cells = [", ".join(map(str, own)) for own in counts] + [None] * (3 - len(counts))
         confirmed = s.one_factor and int(loadings(s)["confirmatory"].significant.sum())
         rows.append([s.name, len(s.items), *cells, confirmed])
@@ -209,13 +215,16 @@ def _single(found: Findings) -> Iterator[str]:
             "undecided": "These data cannot tell whether the items measure one thing",
         }[pair.verdict]
         yield (
-            f"{finding}: {scree.factors} eigenvalues exceed chance, and with guessing allowed for, "
+            f"{finding}: {scree.factors} eigenvalues exceed chance, and "
+            f"{'with guessing allowed for, ' * (found.max_score == 1)}"
             f"the items of two factors correlate {pair.correlation:.2f} ({pair.interval[0]:.2f} to "
             f"{pair.interval[1]:.2f}), against the {found.pool_at:g} that pooling needs."
         )
         if pair.verdict != "pool":
-            one, other = (listing(side, 30) for side in found.structures[ALL].sides())
-            yield f"One factor has {one}. The other has {other}."
+            # Guessing adds factors of difficulty, so it leaves only the tested two to vouch for.
+            sides = found.structures[ALL].sides(2 if found.max_score == 1 else scree.factors)
+            named = enumerate(filter(None, sides), 1)
+            yield " ".join(f"Factor {n} has {listing(side, 30)}." for n, side in named)
     yield "There are no strands to compare: name them in a bank's content, or by id (WK1, PC1)."
 
 
@@ -227,7 +236,7 @@ def _blocks(found: Findings) -> Iterator["Block"]:
     if found.pairs:
         yield Heading("Can the strands be pooled?")
         caption = (
-            "The correlation of two strands' abilities under the three-parameter model, which "
+            "The correlation of two strands' abilities under an item response model, which "
             "neither guessing nor unreliability lowers."
         )
         yield Table(*_correlations(found, caption))
@@ -235,24 +244,25 @@ def _blocks(found: Findings) -> Iterator["Block"]:
         yield Heading("Does pooling change the parameters?")
         yield Plot(
             _pooled_plot(found),
-            "Each item's 3PL parameters, with its strand calibrated alone and in its pool.",
+            "Each item's parameters, with its strand calibrated alone and in its pool.",
         )
         caption = (
             "RMSD is the root mean square difference. A gap is that between an item's two curves, "
-            "in probability."
+            "as a share of its highest score."
         )
         yield Table(*_pooled(found, caption))
     yield Heading("Items")
     yield Plot(
         _items(found),
         "Left: each item's loading on one factor for its strand, with those that do not belong "
-        "named. Right: tetrachoric correlations in the whole sample; grey pairs have none.",
+        f"named. Right: {_kind(found)} correlations in the whole sample; grey pairs have none.",
     )
     yield Heading("How many factors?")
     yield Plot(
         _screes(found),
-        "Eigenvalues of the tetrachoric correlations. Guessing can lift the second above chance "
-        "although the items measure one thing.",
+        f"Eigenvalues of the {_kind(found)} correlations. "
+        f"{'Guessing' if found.max_score == 1 else 'Guessing or reversed wording'} can lift the "
+        "second above chance although the items measure one thing.",
     )
     yield Table(*_exploration(found))
     yield Table(*_significance(found, "How many items load significantly on each factor."))
@@ -263,6 +273,10 @@ def _blocks(found: Findings) -> Iterator["Block"]:
     for structure in found.structures.values():
         yield Heading(f"Loadings: {structure.name}")
         yield Table(*_loadings(structure))
+
+
+def _kind(found: Findings) -> str:
+    return "tetrachoric" if found.max_score == 1 else "polychoric"
 
 
 def _screes(found: Findings) -> "Figure":
@@ -284,8 +298,10 @@ def _screes(found: Findings) -> "Figure":
 def _pooled_plot(found: Findings) -> "Figure":
     from cat_engine.report.style import MUTED, figure, label, legend
 
-    result, panels = figure(3, columns=3)
     titles = {"a": "Slope a", "b": "Difficulty b", "c": "Guessing c"}
+    if not all("c" in own.pooled for own in found.pooled_parameters):
+        del titles["c"]
+    result, panels = figure(len(titles), columns=len(titles))
     for panel, (name, title) in zip(panels, titles.items(), strict=True):
         dots = [
             panel.plot(own.separate[name], own.pooled[name], "o", markersize=4)[0]
@@ -306,7 +322,7 @@ def _items(found: Findings) -> "Figure":
     columns = [place[item] for item in dict.fromkeys([*ordered, *found.items])]
     right.set_facecolor("#c9ced4")
     image = right.imshow(
-        found.tetrachorics[np.ix_(columns, columns)], "RdBu", vmin=-1, vmax=1, interpolation="none"
+        found.polychorics[np.ix_(columns, columns)], "RdBu", vmin=-1, vmax=1, interpolation="none"
     )
     result.colorbar(image, ax=right, shrink=0.8).outline.set_visible(False)
     right.grid(False)

@@ -12,7 +12,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri, owens_t
 
 import cat_engine as cat
-from cat_engine.dimensionality.tetrachoric import tetrachorics
+from cat_engine.dimensionality.polychoric import polychorics
 from simulations import nlsy79
 from simulations.benchmarks.harness import Row, mirt_model, random_bank, timed
 
@@ -47,7 +47,7 @@ def _pair_by_pair(right):
 def _tetrachorics():
     frame = nlsy79.survey()[0]
     responses = cat.load_responses(frame)
-    ours, table = timed(lambda: tetrachorics(responses))
+    ours, table = timed(lambda: polychorics(responses))
     theirs, slow = timed(lambda: _pair_by_pair(frame.to_numpy().astype(float)))
     gap = f"differ by {abs(table.correlations - slow).max():.0e}"
     return Row("tetrachorics, 11,000 × 105", ours, "SciPy, pair by pair", theirs, gap)

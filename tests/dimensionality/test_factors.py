@@ -1,24 +1,42 @@
-"""Tetrachorics and factor models, against psych, lavaan and slow versions."""
+"""Polychorics and factor models, against psych, lavaan and slow versions."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import minimize_scalar
+from scipy.special import ndtr
 from scipy.stats import multivariate_normal, norm
 
 import cat_engine as cat
-from cat_engine.dimensionality import confirmatory, exploratory, tetrachoric
+from cat_engine.dimensionality import confirmatory, exploratory, polychoric
+from cat_engine.dimensionality.polychoric import polychorics
 from cat_engine.dimensionality.significance import significant, with_standard_errors
-from cat_engine.dimensionality.tetrachoric import tetrachorics
+from cat_engine.irt.estimators import as_answers
 
-PATTERNS = np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]], np.int8)
+
+def tabled(counts):
+    patterns = as_answers(np.argwhere(np.ones(counts.shape)))
+    return polychorics(cat.Responses(("x", "y"), patterns, frequencies=counts.ravel() * 1.0))
 
 
 def two_by_two(counts):
-    return tetrachorics(cat.Responses(("x", "y"), PATTERNS, frequencies=np.array(counts, float)))
+    """From the counts of right-right, right-wrong, wrong-right and wrong-wrong."""
+    return tabled(np.reshape(counts[::-1], (2, 2)))
+
+
+def cells(first, second, r):
+    """A bivariate normal's mass between these thresholds, by integrating the conditional."""
+    rows, (x, weights) = [], np.polynomial.legendre.leggauss(80)
+    for low, high in pairwise([-8, *first, 8]):
+        z = low + (high - low) * (x + 1) / 2
+        below = ndtr((np.array([-99, *second, 99]) - r * z[:, None]) / np.sqrt(1 - r * r))
+        rows.append((high - low) / 2 * weights * np.exp(-z * z / 2) @ np.diff(below))
+    return np.array(rows) / np.sqrt(2 * np.pi)
 
 
 def normal_ogive(loadings, correlations, people, seed=0):
@@ -31,7 +49,7 @@ def normal_ogive(loadings, correlations, people, seed=0):
 
 def one_factor(responses):
     models = [np.zeros(len(responses.items), int)]
-    return confirmatory.confirm(responses, tetrachorics(responses), models)[0]
+    return confirmatory.confirm(responses, polychorics(responses), models)[0]
 
 
 def test_form_x_matches_psych_and_lavaan(data):
@@ -42,7 +60,7 @@ def test_form_x_matches_psych_and_lavaan(data):
     )
     structure = found.structures["all items"]
     fit = structure.one_factor
-    assert found.tetrachorics == pytest.approx(psych, abs=1e-4)
+    assert found.polychorics == pytest.approx(psych, abs=1e-4)
     assert structure.scree.eigenvalues[:4] == pytest.approx([8.940, 1.778, 1.408, 1.254], abs=1e-3)
     assert fit.loadings == pytest.approx(lavaan[:, 0], abs=1e-4)
     assert (fit.df, fit.plain.chi_square, fit.adjusted.chi_square) == pytest.approx(
@@ -65,13 +83,41 @@ def test_a_tetrachoric_reproduces_its_table(counts):
     assert multivariate_normal.cdf(corner, cov=[[1, r], [r, 1]]) == pytest.approx(both, abs=2e-5)
 
 
-def test_influence_is_the_slope_of_the_estimate():
-    counts, pair = np.array([3000.0, 1200, 700, 2500]), (np.array([0]), np.array([1]))
+@pytest.mark.parametrize(
+    "cuts", [([0.3], [-0.5]), ([-1, 0.2, 0.9], [0.4]), ([-1, 0, 2], [-2, 0.1, 0.5, 1])]
+)
+def test_influence_is_the_slope_of_the_estimate(cuts):
+    counts, pair = 9000 * cells(*cuts, 0.4), (np.array([0]), np.array([1]))
     slopes = [
-        (two_by_two(counts + step).correlations - two_by_two(counts - step).correlations)[0, 1] / 2
-        for step in np.eye(4)
+        (tabled(counts + step).correlations - tabled(counts - step).correlations)[0, 1] / 0.1
+        for step in 0.05 * np.eye(counts.size).reshape(-1, *counts.shape)
     ]
-    assert two_by_two(counts).influence(*pair)[:, 0] == pytest.approx(slopes, rel=1e-3)
+    influence = tabled(counts).influence(*pair)[: len(counts), : counts.shape[1], 0]
+    assert influence.ravel() == pytest.approx(slopes, rel=0.01, abs=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_polychoric_is_the_maximum_of_the_likelihood(seed):
+    """On tables that are far from normal, with empty cells and scores that nobody got."""
+    rng = np.random.default_rng(seed)
+    r, sizes = rng.uniform(-0.97, 0.97), rng.integers(1, 7, 2)
+    expected = cells(*(np.sort(rng.normal(0, 1.1, size)) for size in sizes), r)
+    counts = rng.poisson(500 * expected * rng.lognormal(0, 0.5, expected.shape) + 0.2)
+    counts = np.insert(counts, rng.integers(0, len(counts)), 0, axis=0)
+    used = counts[counts.any(axis=1)][:, counts.any(axis=0)]
+    cuts = [norm.ppf(used.sum(axis).cumsum()[:-1] / used.sum()) for axis in (1, 0)]
+    slow = minimize_scalar(
+        lambda r: -(used * np.log(cells(*cuts, r).clip(1e-14))).sum(), bounds=(-0.999, 0.999)
+    )
+    assert tabled(counts).correlations[0, 1] == pytest.approx(slow.x, abs=1e-4)
+    assert tabled(counts[::-1]).correlations[0, 1] == pytest.approx(-slow.x, abs=1e-4)
+
+
+def test_ratings_in_perfect_order_stop_short_of_one():
+    table = tabled(np.array([[30, 10, 0], [0, 25, 0], [0, 5, 30]]))
+    assert table.corrected[0, 1]
+    assert 0.95 < table.correlations[0, 1] < 0.999
+    assert not tabled(np.array([[30, 10, 0], [3, 25, 4], [0, 5, 30]])).corrected.any()
 
 
 @pytest.mark.parametrize(
@@ -88,9 +134,9 @@ def test_a_pair_rests_on_the_people_who_saw_both():
     responses = normal_ogive(np.full((5, 1), 0.7), np.eye(1), 600)
     signs = responses.dense().copy()
     signs[:200, 0] = signs[200:, 1] = 0
-    table = tetrachorics(replace(responses, answers=signs))
+    table = polychorics(replace(responses, answers=signs))
     assert np.isnan(table.correlations[0, 1])
-    expected = tetrachorics(responses.people(slice(200, None))).correlations
+    expected = polychorics(responses.people(slice(200, None))).correlations
     assert table.correlations[0, 2:] == pytest.approx(expected[0, 2:])
 
 
@@ -120,7 +166,7 @@ def test_the_adjusted_statistic_is_a_chi_square_despite_weights_and_blanks():
 def test_blocks_of_people_stand_for_all_their_products(monkeypatch):
     responses = normal_ogive(np.linspace(0.3, 0.8, 20)[:, None], np.eye(1), 1500)
     exact = one_factor(responses).adjusted
-    monkeypatch.setattr(tetrachoric, "_BLOCK_CELLS", 200_000)
+    monkeypatch.setattr(polychoric, "_BLOCK_CELLS", 25_000)
     blocked = one_factor(responses).adjusted
     assert blocked != exact
     assert blocked.chi_square == pytest.approx(exact.chi_square, rel=0.002)
@@ -130,7 +176,7 @@ def test_planted_oblique_factors_are_recovered():
     loadings = np.kron(np.diag([0.8, 0.7, 0.6]), np.ones((6, 1)))
     correlations = np.array([[1, 0.5, 0.2], [0.5, 1, 0.35], [0.2, 0.35, 1]])
     responses = normal_ogive(loadings, correlations, 120_000)
-    table = tetrachorics(responses)
+    table = polychorics(responses)
     solution = exploratory.solutions(table)[2]
     assert solution.loadings == pytest.approx(loadings, abs=0.02)
     assert solution.correlations == pytest.approx(correlations, abs=0.015)
@@ -156,7 +202,7 @@ def test_standard_errors_match_how_the_loadings_vary_despite_weights_and_blanks(
         responses = normal_ogive(loadings, np.array([[1, 0.4], [0.4, 1]]), 2500, seed)
         signs = responses.dense() * (rng.random((2500, 10)) < 0.85)
         responses = replace(responses, answers=signs, weights=rng.lognormal(0, 0.4, 2500))
-        table = tetrachorics(responses)
+        table = polychorics(responses)
         (solution,) = with_standard_errors([exploratory.solution(table, 2)], responses, table)
         (fit,) = confirmatory.confirm(responses, table, [np.repeat([0, 1], 5)])
         estimates.append(np.column_stack([solution.loadings, fit.loadings]))

@@ -117,7 +117,7 @@ def test_a_long_table_equals_a_wide_one():
         index="id", variable_name="item", value_name="response"
     )
     one, other = (cat.dimensions(table, split=False) for table in (wide, long))
-    assert other.tetrachorics == pytest.approx(one.tetrachorics)
+    assert other.polychorics == pytest.approx(one.polychorics)
     assert other.pairs[0].correlation == pytest.approx(one.pairs[0].correlation, abs=1e-4)
 
 

@@ -1,14 +1,22 @@
 """Checks of people's scores: person fit, reliability, and how the models rank them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cat_engine.bank import Responses
 from cat_engine.calibration.estimates import Solution
 from cat_engine.calibration.fitting import fit
-from cat_engine.calibration.sample import AnswerList, Sample, answer_blocks, head_counts, ratio
+from cat_engine.calibration.sample import (
+    AnswerList,
+    Sample,
+    answer_blocks,
+    head_counts,
+    ratio,
+    slices,
+)
 from cat_engine.irt import ItemModel, Scorer
 from cat_engine.irt.models.coordinates import Model
 from cat_engine.types import Floats, Ints
@@ -37,6 +45,17 @@ def measure_people(solution: Solution) -> People:
         fit[answers.rows] = _person_fit(answers, items[answers.item], answers.of(theta))
     fit[sample.lengths < _LEAST_ANSWERS] = np.nan
     return People(theta, se, fit)
+
+
+def log_likelihoods(
+    items: ItemModel, responses: Responses, nodes: Floats
+) -> Iterator[tuple[slice, Floats]]:
+    """Blocks of people, each with their log-likelihoods at the nodes, (people, nodes)."""
+    by_score = np.nan_to_num(items[:, None].log_likelihoods(nodes), neginf=-1e3)
+    for rows in slices(len(responses), 8192):
+        answers: Any = responses.answers[rows]
+        terms: Any = ((answers == (k or -1)) @ table for k, table in enumerate(by_score))
+        yield rows, sum(terms, np.zeros((answers.shape[0], len(nodes))))
 
 
 def _person_fit(answers: AnswerList, items: ItemModel, theta: Floats) -> Floats:
