@@ -10,13 +10,13 @@ import numpy as np
 from cat_engine.bank import Bank, Item, parameters_of
 from cat_engine.errors import InputError, listing
 from cat_engine.irt import ItemModel
+from cat_engine.irt.models.mixed import Arrays
 from cat_engine.linking.constants import (
     Constants,
     Quadrature,
     by_common_items,
     curve_gaps,
     find_drift,
-    jackknife,
 )
 from cat_engine.linking.pool import MARK, CommonItem, Link, LinkError, Pool, PooledBank
 from cat_engine.types import Floats
@@ -127,10 +127,8 @@ def link_by_items(
             shared = [
                 (form[n], pool.known[b]) for n, b in pairs.items() if form[n].section == section
             ]
-            usable = [
-                (new, old) for new, old in shared if new.has_parameters and old.has_parameters
-            ]
             where = form.name if len(form.sections) == 1 else f"section {section} of {form.name}"
+            usable = _comparable(where, shared, drop)
             used = np.array([new.id not in drop for new, _ in usable], bool)
             if used.sum() < FEWEST:
                 raise InputError(
@@ -144,7 +142,7 @@ def link_by_items(
             drifted[used] = find_drift(new[used], old[used], nodes)
             used &= ~drifted | keep_drifted
             _check_agreement(where, new[used], old[used], stated=common is not None)
-            constants = by_common_items(new[used], old[used], nodes)
+            constants, of_items = by_common_items(new[used], old[used], nodes)
             if np.isnan(constants[method].A):
                 raise InputError(
                     f"{method} needs common items of different difficulties in {where}"
@@ -157,7 +155,6 @@ def link_by_items(
             items = tuple(map(CommonItem, *ids, *columns))
             basis = f"{used.sum()} common items, matched {how}"
             scored = form.parameters[form.scored(section)]
-            of_items = jackknife(new[used], old[used], nodes, constants)
             own, inherited = map(_scale_error, zip(*compress(usable, used), strict=True))
             errors = {m: _errors(constants[m], of_items[m], own, inherited) for m in constants}
             error = LinkError(of_items[method], inherited, bool(own.any()) + bool(inherited.any()))
@@ -168,6 +165,30 @@ def link_by_items(
     if strangers := set(drop) - dropped:
         raise InputError(f"`drop=` names items that are not common: {listing(sorted(strangers))}")
     return pool.result()
+
+
+def _comparable(
+    where: str, shared: Sequence[tuple[Item, Item]], drop: Collection[str]
+) -> list[tuple[Item, Item]]:
+    """The common items that have parameters of the same kind in both banks."""
+
+    def kind(item: Item) -> str:
+        return f"{item.model.upper()}, 0 to {item.max_score}" if item.steps else "right or wrong"
+
+    usable, unlike = [], []
+    for new, old in shared:
+        if not (new.has_parameters and old.has_parameters):
+            continue
+        if not (new.steps or old.steps) or kind(new) == kind(old):
+            usable.append((new, old))
+        elif new.id not in drop:
+            unlike.append(f"{new.id} ({kind(new)}; in the base {kind(old)})")
+    if unlike:
+        raise InputError(
+            f"common items of {where} have another model or other scores than in the base: "
+            f"{listing(unlike, 4)}. Calibrate both banks alike, or leave these out with `drop=`"
+        )
+    return usable
 
 
 def _scale_error(items: Sequence[Item]) -> Floats:
@@ -187,9 +208,10 @@ def _errors(link: Constants, of_items: Floats, new: Floats, base: Floats) -> Con
 def _check_agreement(where: str, new: ItemModel, base: ItemModel, stated: bool) -> None:
     if len(new) < ENOUGH:
         warnings.warn(f"the link of {where} rests on only {len(new)} common items", stacklevel=2)
-    if min(new.difficulty.std(), base.difficulty.std()) < 1e-9:
+    own, other = (steps[np.isfinite(steps)] for steps in (Arrays.of(i).steps for i in (new, base)))
+    if min(own.std(), other.std()) < 1e-9:
         return
-    agreement = np.corrcoef(new.difficulty, base.difficulty)[0, 1]
+    agreement = np.corrcoef(own, other)[0, 1]
     text = (
         f"the difficulties of the common items of {where} correlate {agreement:.2f} with the base's"
     )

@@ -1,4 +1,4 @@
-"""Divgi's linking without common items, from linear equatings of number-right scores.
+"""Divgi's linking without common items, from linear equatings of total scores.
 
 The base's parameters give the mean and SD of its scores in a standard normal population. The
 equating turns them into those of the new form, and A and B are found that reproduce these. A form
@@ -38,7 +38,7 @@ class Equating(Spec):
     """Without these two, `mean` and `sd` are already those of the base's population."""
     to_slope: PositiveFloat = 1.0
     to_intercept: float = 0.0
-    """These turn the reference's number right into the units of `to_mean` and `to_sd`."""
+    """These turn the reference's total score into the units of `to_mean` and `to_sd`."""
     section: str = ""
     also: str = ""
     """Forms calibrated on an equivalent sample: the same A and B."""
@@ -54,7 +54,7 @@ class Equating(Spec):
         if self.to_mean is None or self.to_sd is None:
             return self.mean, self.sd
         mean, sd = score_moments(reference)
-        units = self.to_slope * sum(map(len, reference)) / len(reference)
+        units = self.to_slope * sum(f.max_score.sum() for f in reference) / len(reference)
         if not 0 < self.to_mean - self.to_intercept < units:
             raise InputError(
                 f"to_mean is {self.to_mean:g}, which no group can score on the reference form; "

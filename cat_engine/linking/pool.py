@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cat_engine.bank import Bank, Item
 from cat_engine.errors import InputError, listing
-from cat_engine.irt import ItemModel, Uncertainty
+from cat_engine.irt import ItemModel
 from cat_engine.irt.models.coordinates import error_factors
 from cat_engine.linking.constants import Constants
 from cat_engine.types import Floats
@@ -24,7 +24,7 @@ class CommonItem:
     base: str
     a: float
     b: float
-    """The new bank's parameters, once linked."""
+    """The new bank's parameters, once linked. With several steps, `b` is their mean."""
     base_a: float
     base_b: float
     gap: float
@@ -61,7 +61,7 @@ class Link:
     """Of the form's scored items in this section, before linking."""
     common: tuple[CommonItem, ...] = ()
     moments: tuple[float, float] | None = None
-    """Divgi's method: the mean and SD of number right that the constants reproduce."""
+    """Divgi's method: the mean and SD of the total score that the constants reproduce."""
     standard_errors: dict[str, Constants] = field(default_factory=dict)
     """Of A and B, by each common-item method."""
     error: LinkError | None = None
@@ -200,11 +200,11 @@ def _rescaled(item: Item, link: Link) -> Item:
     if not item.has_parameters:
         return item
     if item.uncertainty and link.error:
-        unscaled = replace(item, uncertainty=Uncertainty.of(item.uncertainty.own))
+        unscaled = replace(item, uncertainty=item.uncertainty.with_scale())
         moved = unscaled.rescaled(*link.chosen, link.error.constants)
         assert moved.uncertainty is not None
         scale = moved.uncertainty.scale + link.error.scale
-        moved = replace(moved, uncertainty=Uncertainty.of(moved.uncertainty.own, scale))
+        moved = replace(moved, uncertainty=moved.uncertainty.with_scale(scale))
     else:
         moved = item.rescaled(*link.chosen)
     attributes = dict(item.attributes)
@@ -218,8 +218,11 @@ def _rescaled(item: Item, link: Link) -> Item:
 
 def _completed(tryout: Item, linked: Item) -> Item:
     """A base item without parameters keeps its text, and takes those of its linked twin."""
-    taken = {
-        name: getattr(linked, name)
-        for name in (*linked.parameter_values, "uncertainty", "source", "reference_group")
-    }
+    if tryout.scores and tryout.max_score != linked.max_score:
+        raise InputError(
+            f"{tryout.id} is scored 0 to {tryout.max_score} in the base, but its linked twin "
+            f"0 to {linked.max_score}"
+        )
+    fields = (*"abcd", "model", "steps", "uncertainty", "source", "reference_group")
+    taken = {name: getattr(linked, name) for name in fields}
     return replace(tryout, **taken, attributes={**tryout.attributes, **linked.attributes})

@@ -49,7 +49,8 @@ def _blocks(linking: PooledBank) -> Iterator["Block"]:
             yield Table(
                 _COMMON,
                 [[*astuple(item)[:7], "yes" if item.used else "no"] for item in link.common],
-                "The gap is the root mean square difference between an item's two curves.",
+                "The gap is the root mean square difference between an item's two curves. With "
+                "several steps it is the widest of their gaps, and b is their mean.",
             )
 
 
@@ -63,7 +64,7 @@ def _curves(link: Link, linking: PooledBank) -> "Figure":
         left.plot(_THETA, items.expected_score(_THETA[:, None]).sum(axis=1), line, color=shade)
         right.plot(_THETA, items.test_information(_THETA), line, color=shade)
     right.plot(_THETA, pooled.test_information(_THETA), color=colour(1))
-    label(left, "Expected score", "θ", "Number right")
+    label(left, "Expected score", "θ", "Total score")
     label(right, "Information", "θ", "Information")
     legend(result, right.lines, ["As calibrated", "Linked", "Pooled bank"])
     return result
@@ -102,7 +103,9 @@ def _constants(link: Link) -> tuple[list[str], list[list[object]]]:
 
 def _remarks(link: Link) -> Iterator[str]:
     if link.moments:
-        yield "These give number right a mean of {:.2f} and an SD of {:.2f}.".format(*link.moments)
+        yield "These give the total score a mean of {:.2f} and an SD of {:.2f}.".format(
+            *link.moments
+        )
     if link.error is None:
         yield "There are no standard errors, since an equating does not state its own."
     elif link.error.samples < 2:
@@ -128,7 +131,8 @@ def _remarks(link: Link) -> Iterator[str]:
 
 
 def _outcome(linking: PooledBank) -> str:
+    place = "each b or step" if linking.bank.parameters.max_score.max() > 1 else "its b"
     return (
         f"The pooled bank has {len(linking.bank):,} items on the scale of {linking.base}: "
-        "each new item's a becomes a / A, and its b becomes A b + B."
+        f"each new item's a becomes a / A, and {place} becomes A b + B."
     )
