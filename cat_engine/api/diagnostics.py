@@ -95,17 +95,19 @@ def decisions(
 def _population(section: Section) -> tuple[float, float]:
     """The mean and SD of θ over all the groups."""
     assert section.diagnostics is not None
-    residuals = section.diagnostics.residuals
-    mean = np.average(residuals.nodes, weights=residuals.population)
-    return float(mean), float(
-        np.sqrt(np.cov(residuals.nodes, aweights=residuals.population, ddof=0))
-    )
+    nodes, weights = section.diagnostics.solution.nodes, section.diagnostics.solution.population
+    sd = np.sqrt(np.cov(nodes, aweights=weights, ddof=0))
+    return float(np.average(nodes, weights=weights)), float(sd)
 
 
 def _columns(found: Diagnostics) -> dict[str, list[Any]]:
     test, drift = found.item_fit, found.drift
     arrays = found.classical.right._asdict() | found.mean_squares._asdict()
     arrays |= {"fit": test.statistic, "fit_df": test.df, "fit_p": test.p, "fit_size": test.size}
+    if (highest := found.fit.max_score).max() > 1:
+        arrays["mean"] = found.classical.right.proportion * highest
+        for score, counts in enumerate(found.fit.score_counts):
+            arrays[f"n_{score}"] = np.where(score <= highest, counts, np.nan)
     if np.isfinite(drift.p).any():
         arrays |= {"drift_gap": found.gap, "drift_p": drift.p, "drift_size": drift.size}
     columns = {name: values.tolist() for name, values in arrays.items()}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cat_engine.bank.item import STEP_COLUMNS
 from cat_engine.calibration import MIN_ANSWERS, Status
 from cat_engine.calibration.diagnostics import Diagnostics
 from cat_engine.calibration.diagnostics.decisions import DecisionQuality
@@ -37,11 +38,11 @@ _STATISTICS = {
 _HEADERS = {
     "id": "Item",
     "proportion": "Right",
+    "mean": "Mean",
     "correlation": "r",
     "infit": "Infit",
     "outfit": "Outfit",
 }
-_COLUMNS = ("id", "n", "proportion", "correlation", "a", "se_a", "b", "se_b", "c", "se_c")
 
 
 def calibration_text(
@@ -86,7 +87,7 @@ def _section_text(section: Section, records: list[Record]) -> Iterator[str | Tex
     if len(records) > _MOST_ROWS:
         shown = [record for record in records if record["id"] in flagged][:_MOST_FLAGS]
     if shown:
-        yield TextTable(*_item_table(shown, ("infit", "outfit")))
+        yield TextTable(*_item_table(shown, brief=True))
     if (found := section.diagnostics) and found.dif:
         yield _dif_line(found.dif)
         table = _dif_table(found, "DIF of class B or C, or flagged", _dif_flagged(section))
@@ -119,6 +120,8 @@ def _section_blocks(section: Section, records: list[Record]) -> Iterator["Block"
         plot_curves(found, flagged), "Item curves: flagged items first, then the most answered"
     )
     yield Table(*_item_table(records), "Parameters, on scaling 1")
+    if found.fit.max_score.max() > 1:
+        yield Table(*_score_counts(found))
     names = [name for name in _STATISTICS if name in records[0]]
     rows = [[f"{r[n]:g}" if n == "fit_df" and r[n] > 0 else r[n] for n in names] for r in records]
     yield Table([_STATISTICS[name] for name in names], rows, f"Item fit ({found.item_fit_name})")
@@ -134,13 +137,26 @@ def _section_blocks(section: Section, records: list[Record]) -> Iterator["Block"
         yield _dif_line(found.dif)
         yield Plot(
             plot_groups(found, _dif_flagged(section)),
-            "Each group's proportion right along θ, for the items that differ most",
+            "Each group's mean score along θ, as a share of the highest, for the items that differ "
+            "most",
         )
         caption = (
-            "A negative D-DIF means harder for the focal group. The last two columns test whether "
-            "the slopes differ, which is non-uniform DIF."
+            "A negative D-DIF means that the focal group scores lower, and SMD says by how many "
+            "points. The last two columns test whether the slopes differ, which is non-uniform DIF."
         )
         yield Table(*_dif_table(found, caption))
+
+
+def _score_counts(found: Diagnostics) -> TextTable:
+    fit = found.fit
+    rows = [
+        [item, *(f"{n:,.0f}" if score <= top else None for score, n in enumerate(counts))]
+        for item, top, counts in zip(
+            fit.responses.items, fit.max_score, fit.score_counts.T, strict=True
+        )
+    ]
+    header = ["Item", *map(str, range(len(fit.score_counts)))]
+    return TextTable(header, rows, "How many people got each score")
 
 
 def _distractors(labels: Sequence[str], records: list[Record]) -> TextTable:
@@ -179,12 +195,12 @@ def _dif_table(found: Diagnostics, title: str, flagged: Sequence[str] | None = N
     if flagged is not None:
         worst = (np.arange(len(dif.focal))[:, None] == dif.most) & np.isin(items, flagged)
         shown &= (classes != "A") | worst
-    columns = mh.delta, mh.se, mh.chi_square, mh.p, classes, curves.slope**2, curves.slope_p
+    columns = mh.delta, mh.se, mh.smd, mh.chi_square, mh.p, classes, curves.slope**2, curves.slope_p
     rows = [
         [items[j], dif.focal[group], *(values[group, j].item() for values in columns)]
         for j, group in np.argwhere(shown.T)
     ]
-    header = ["Item", "Focal", "MH D-DIF", "SE", "χ²", "p", "Class", "Slope χ²", "Slope p"]
+    header = ["Item", "Focal", "MH D-DIF", "SE", "SMD", "χ²", "p", "Class", "Slope χ²", "Slope p"]
     return TextTable(header, rows, title)
 
 
@@ -209,8 +225,7 @@ def _no_flags(section: Section) -> str:
 def _headline(section: Section) -> str:
     fit = section.fit
     counts = f"{fit.status.count(Status.ESTIMATED):,} of {len(fit.status):,} items estimated"
-    model = "Rasch" if fit.model == "rasch" else fit.model.upper()
-    return f"{section.name}: {model}, {fit.responses.sample_size:,.0f} people, {counts}"
+    return f"{section.name}: {fit.model_name}, {fit.responses.sample_size:,.0f} people, {counts}"
 
 
 def _fit_lines(section: Section) -> Iterator[str]:
@@ -250,7 +265,7 @@ def _score_lines(section: Section) -> Iterator[str]:
 
 def _alpha(found: Diagnostics) -> str:
     if (alpha := found.alpha) is None:
-        return "No coefficient alpha: too few people have numbers right that can be compared."
+        return "No coefficient alpha: too few people have totals that can be compared."
     text = f"Coefficient alpha {alpha.value:.2f}"
     if alpha.forms > 1:
         text += f", the mean of {alpha.forms:,} forms ({alpha.lowest:.2f} to {alpha.highest:.2f})"
@@ -268,11 +283,15 @@ def _left_out_lines(section: Section, most: int) -> Iterator[str]:
         yield f"Still scored, so check the key: {listing(suspects, most)}."
 
 
-def _item_table(
-    records: list[Record], more: Sequence[str] = ()
-) -> tuple[list[str], list[list[object]]]:
-    """A header and rows, without the columns that have nothing to say."""
-    names = [name for name in (*_COLUMNS, *more) if any(record.get(name) for record in records)]
+def _item_table(records: list[Record], brief: bool = False) -> tuple[list[str], list[list[object]]]:
+    """A header and rows, without the columns that have nothing to say. To fit a terminal, a `brief`
+    one of items with steps has only the slope's standard error."""
+    steps = [name for name in STEP_COLUMNS if name in records[0]]
+    names = ["id", "n", "mean" if steps else "proportion", "correlation"]
+    for name in ("a", "b", "c", *steps):
+        names += [name] if brief and steps and name != "a" else [name, f"se_{name}"]
+    names += ["infit", "outfit"] if brief else []
+    names = [name for name in names if any(record.get(name) for record in records)]
     rows = [[f"{r[name]:,.0f}" if name == "n" else r[name] for name in names] for r in records]
     return [_HEADERS.get(name, name.replace("se_", "SE ")) for name in names], rows
 

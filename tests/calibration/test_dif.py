@@ -21,8 +21,8 @@ def two_groups(people=1000, mean=0.0, shown=1.0, seed=1, **first_item):
 
 def test_rs_example_of_rabbits_given_penicillin():
     """`?mantelhaen.test`: χ² 3.9286, p .04747, and an odds ratio of 7 (1.026713 to 47.725133)."""
-    at_once = np.array([[[0, 3, 6, 5, 2]], [[6, 3, 0, 1, 0]]], float)
-    delayed = np.array([[[0, 0, 2, 6, 5]], [[5, 6, 4, 0, 0]]], float)
+    at_once = np.array([[[6, 3, 0, 1, 0]], [[0, 3, 6, 5, 2]]], float)
+    delayed = np.array([[[5, 6, 4, 0, 0]], [[0, 0, 2, 6, 5]]], float)
     found = mantel_haenszel(at_once, delayed)
     assert [*found.chi_square, *found.p] == pytest.approx([3.9286, 0.04747], abs=1e-4)
     assert found.delta == pytest.approx([-2.35 * np.log(7)])
@@ -33,11 +33,11 @@ def test_rs_example_of_rabbits_given_penicillin():
 def test_ets_classes():
     delta = np.array([0.9, -2.0, 1.2, -1.6, -1.6, 1.45, np.nan])
     se = np.array([0.1, 1.2, 0.1, 0.4, 0.3, 0.1, np.nan])
-    assert MantelHaenszel(delta, se, (delta / se) ** 2).ets_class.tolist() == [*"AABBCB", ""]
+    assert MantelHaenszel(delta, se, (delta / se) ** 2, delta).ets_class.tolist() == [*"AABBCB", ""]
 
 
 def test_an_item_that_one_group_always_misses_has_a_finite_size():
-    found = mantel_haenszel(np.array([[[40.0]], [[10]]]), np.array([[[0.0]], [[50]]]))
+    found = mantel_haenszel(np.array([[[10.0]], [[40]]]), np.array([[[50.0]], [[0]]]))
     assert -20 < found.delta[0] < -5 and found.ets_class[0] in "BC"
 
 

@@ -1,4 +1,4 @@
-"""Statistics that need no model: proportions, correlations, distractors and coefficient alpha."""
+"""Statistics that need no model: counts, means, correlations, distractors and coefficient alpha."""
 
 from typing import Any, NamedTuple
 
@@ -14,18 +14,18 @@ from cat_engine.calibration.sample import (
     head_counts,
     ratio,
 )
-from cat_engine.irt.models.coordinates import flat_items, overlaid
+from cat_engine.irt.estimators import total_score
 from cat_engine.types import Floats, Ints
 
 LEAST_ON_A_FORM = 30  # people, for its alpha, unless it is the only form
 
 
 class Shares(NamedTuple):
-    """Of an outcome: being right, (items,), or choosing an option, (items, options)."""
+    """Of an item's score over its highest, (items,), or of choosing an option, (items, options)."""
 
     proportion: Floats
     correlation: Floats
-    """With the number right on the other items or, where people saw different ones, with θ."""
+    """With the total of the other items or, where people saw different ones, with θ."""
 
 
 class Classical(NamedTuple):
@@ -34,44 +34,46 @@ class Classical(NamedTuple):
     right: Shares
     options: Shares | None
     key: Ints | None
-    """(items,): the place of the option that counted as right, or -1 if nobody chose it."""
+    """(items,): the place of the option that got full marks, or -1 if nobody chose it."""
 
 
 def classical_statistics(fit: Fit, people: People) -> Classical:
-    responses = fit.responses
+    responses, highest = fit.responses, fit.max_score
     items, mass = len(responses.items), effective_mass(responses)
-    width = 1 + len(responses.options)
+    width, scores = 1 + len(responses.options), int(highest.max()) + 1
     rest = _RestScore(fit, people)
-    sums = np.zeros((3, items * width * 2))
+    sums = np.zeros((3, items * width * scores))
     for answers in answer_blocks(responses):
         cell = answers.item.astype(np.intp) * width
         if responses.choices is not None:
             choices: Any = responses.choices[answers.rows]
             cell += choices[answers.person, answers.item] if len(cell) else 0
-        cell = cell * 2 + answers.right
+        cell = cell * scores + answers.score
         weight, ability = answers.of(mass), rest(answers)
         for power, values in enumerate((weight, weight * ability, weight * ability * ability)):
             sums[power] += np.bincount(cell, values, sums.shape[1])
-    table = sums.reshape(3, items, width, 2)
-    whole = table.sum(axis=(2, 3))
-    right = _shares(table[..., 1].sum(axis=2), whole)
+    table = sums.reshape(3, items, width, scores)
+    by_score, credit = table.sum(axis=2), np.arange(scores) / highest[:, None]
+    whole, squares = by_score.sum(axis=2), (by_score[0] * credit**2).sum(axis=1)
+    right = _shares((by_score * credit).sum(axis=2), squares, whole)
     if responses.choices is None or width == 1:
         return Classical(whole[0], right, None, None)
-    keyed = table[0, :, 1:, 1]
+    keyed, chose = table[0, np.arange(items), 1:, highest], table[:, :, 1:].sum(axis=3)
     key = np.where(keyed.any(axis=1), keyed.argmax(axis=1), -1)
-    return Classical(whole[0], right, _shares(table[:, :, 1:].sum(axis=3), whole[..., None]), key)
+    return Classical(whole[0], right, _shares(chose, chose[0], whole[..., None]), key)
 
 
-def _shares(part: Floats, whole: Floats) -> Shares:
-    """`part` sums over those with the outcome and `whole` over all: 1, ability and its square."""
+def _shares(part: Floats, squares: Floats, whole: Floats) -> Shares:
+    """`whole` sums 1, ability and its square over the answers, and `part` each of those times the
+    outcome. `squares` sums the outcome's own square."""
     proportion, mean = ratio(part[0], whole[0]), ratio(whole[1], whole[0])
-    variances = proportion * (1 - proportion) * (ratio(whole[2], whole[0]) - mean**2)
+    variances = (ratio(squares, whole[0]) - proportion**2) * (ratio(whole[2], whole[0]) - mean**2)
     covariance = ratio(part[1], whole[0]) - proportion * mean
     return Shares(proportion, ratio(covariance, np.sqrt(np.where(variances > 1e-12, variances, 0))))
 
 
 class Alpha(NamedTuple):
-    """Coefficient alpha of number right. A form is a set of items that some people all answered."""
+    """Coefficient alpha of the total. A form is a set of items that some people all answered."""
 
     value: float
     """With several forms, their mean, weighted by their people."""
@@ -83,7 +85,8 @@ class Alpha(NamedTuple):
 
 
 def coefficient_alpha(responses: Responses) -> Alpha | None:
-    """Cronbach's (1951) k / (k − 1) × (1 − Σ p q / the variance of number right), which is KR-20.
+    """Cronbach's (1951) k / (k − 1) × (1 − Σ the items' variances / the total's). For
+    right-or-wrong items that is KR-20.
 
     None unless most people share their items with enough others: in an adaptive test few do.
     """
@@ -106,27 +109,29 @@ def coefficient_alpha(responses: Responses) -> Alpha | None:
 def _alpha(responses: Responses) -> float:
     """Of people who all answered the same items."""
     answers: Any = responses.answers
-    right, mass, length = answers > 0, responses.mass, np.count_nonzero(responses.dense(slice(1)))
-    p, total = mass @ right / mass.sum(), right.sum(axis=1)
-    variance = np.average((total - p.sum()) ** 2, weights=mass)
-    return float(ratio(length, length - 1) * (1 - ratio(p @ (1 - p), variance)))
+    scores, shares = answers * (answers > 0), responses.mass / responses.mass.sum()
+    means, length = shares @ scores, np.count_nonzero(responses.dense(slice(1)))
+    of_items = (shares @ (scores.astype(np.int16) * scores)).sum() - means @ means
+    of_total = shares @ (total_score(answers) - means.sum()) ** 2
+    return float(ratio(length, length - 1) * (1 - ratio(of_items, of_total)))
 
 
 class _RestScore:
-    """For each answer, the person's score on their other items: number right on one form, or θ."""
+    """For each answer, the person's score on their other items: their total on one form, or θ."""
 
     def __init__(self, fit: Fit, people: People) -> None:
         self.people, self.one_form = people, np.allclose(fit.answers, fit.responses.sample_size)
-        self.items = flat_items(len(fit.answers))
-        if fit.solution:
-            self.items = overlaid(self.items, fit.solution.columns, fit.solution.parameters)
+        assert fit.solution is not None
+        self.items, self.place = fit.solution.parameters, np.full(len(fit.answers), -1)
+        self.place[fit.solution.columns] = np.arange(len(self.items))
 
     def __call__(self, answers: AnswerList) -> Floats:
         if self.one_form:
-            return answers.by_person(answers.right)[answers.person] - answers.right
-        # One Newton step takes this answer back out of the posterior.
-        theta, items = answers.of(self.people.theta), self.items[answers.item]
-        down, up = items.log_likelihood_slopes(theta)
+            return answers.by_person(answers.score)[answers.person] - answers.score
+        # One Newton step takes this answer back out of the posterior, if its item is in the fit.
+        theta, place = answers.of(self.people.theta), self.place[answers.item]
+        items, fitted = self.items[place], place >= 0
+        slope = items.log_likelihood_slopes(theta)[answers.score * fitted, np.arange(len(theta))]
         precision = answers.of(self.people.se) ** -2
-        precision = np.maximum(precision + up * down, precision / 2)
-        return np.asarray(theta - np.where(answers.right, up, down) / precision)
+        precision = np.maximum(precision - items.information(theta), precision / 2)
+        return np.asarray(theta - fitted * slope / precision)

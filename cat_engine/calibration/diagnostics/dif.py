@@ -3,14 +3,16 @@
 The largest group is the reference, and each other group in turn is the focal one.
 """
 
-from typing import Any, NamedTuple
+from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
-from cat_engine.calibration.diagnostics.items import Residuals
+from cat_engine.calibration.diagnostics.items import Residuals, points_and_answers
 from cat_engine.calibration.sample import answer_blocks, effective_mass, ratio
+from cat_engine.irt.estimators import total_score
 from cat_engine.types import Floats, Ints
 
 STRATUM = 0.2  # SDs of θ, where people saw different items
@@ -18,9 +20,11 @@ STRATUM = 0.2  # SDs of θ, where people saw different items
 
 class MantelHaenszel(NamedTuple):
     delta: Floats
-    """MH D-DIF: negative when the item is harder for the focal group."""
+    """MH D-DIF: negative when the focal group scores lower."""
     se: Floats
     chi_square: Floats
+    smd: Floats
+    """The standardised mean difference, focal less reference, in the item's own points."""
 
     @property
     def p(self) -> Floats:
@@ -36,29 +40,50 @@ class MantelHaenszel(NamedTuple):
         return np.select([np.isnan(size), negligible, large], ["", "A", "C"], "B")
 
 
-def mantel_haenszel(reference: Floats, focal: Floats) -> MantelHaenszel:
-    """From each group's counts of right and wrong answers, (2, items, strata).
+def mantel_haenszel(reference: Floats, focal: Floats, max_score: Ints | int = 1) -> MantelHaenszel:
+    """From each group's counts, (scores from 0, items, strata).
 
-    In a stratum of N people the reference group has A right and B wrong, and the focal group C and
-    D. The common odds ratio is α = Σ (A D / N) / Σ (B C / N), and MH D-DIF = −2.35 ln α (Holland
-    and Thayer, 1988). The variance of ln α is Robins, Breslow and Greenland's (1986), and
-    χ² = (|Σ A − Σ E A| − ½)² / Σ var A.
+    χ² = (Σ F − Σ E F)² / Σ var F, where F is the sum of the focal group's scores in a stratum
+    (Mantel, 1963). For a right-or-wrong item it has Mantel and Haenszel's correction of ½. The SMD
+    is the mean over the focal group of the two groups' difference in their stratum.
     """
-    cells = np.concatenate([reference, focal])
-    (a, b, c, d), n = cells, np.maximum(cells.sum(axis=0), 1e-12)
+    (own, n_own), (other, n_other) = map(points_and_answers, (focal, reference))
+    n, points = np.maximum(n_own + n_other, 1e-12), own + other
+    squares = np.tensordot(np.arange(len(focal)) ** 2, focal + reference, 1)
     # Under weights a stratum can hold less than two people's worth, and N − 1 must stay positive.
-    variance = ((a + b) * (c + d) * (a + c) * (b + d) / (n * n * np.maximum(n - 1, n / 2))).sum(1)
-    excess = np.abs((a - (a + b) * (a + c) / n).sum(axis=1))
-    chi_square = ratio(np.where(excess >= 0.5, excess - 0.5, excess) ** 2, variance)
+    variance = n_own * n_other * (n * squares - points**2) / (n * n * np.maximum(n - 1, n / 2))
+    excess = np.abs((own - n_own * points / n).sum(axis=1))
+    excess -= 0.5 * (excess >= 0.5) * (max_score == 1)
+    chi_square = ratio(excess**2, variance.sum(axis=1))
+    differences = np.nansum(own - n_own * ratio(other, n_other), axis=1)
+    smd = ratio(differences, (n_own * (n_other > 1e-12)).sum(axis=1))
     # An odds ratio of 0 or infinity gets one more stratum, with half a person in each cell.
-    endless = ((a * d).sum(axis=1) * (b * c).sum(axis=1) == 0) & np.isfinite(chi_square)
-    cells = np.concatenate([cells, np.tile(endless[:, None] / 2, (4, 1, 1))], axis=2)
-    (a, b, c, d), n = cells, np.maximum(cells.sum(axis=0), 1e-12)
-    top, bottom = (a * d / n).sum(axis=1), (b * c / n).sum(axis=1)
-    alpha = ratio(top, bottom)[:, None]
-    spread = ((a * d + alpha * b * c) * (a + d + alpha * (b + c)) / (n * n)).sum(axis=1)
-    se = np.sqrt(ratio(spread, 2 * top**2))
-    return MantelHaenszel(-2.35 * np.log(alpha[:, 0]), 2.35 * se, chi_square)
+    endless = ~(_odds_ratio(reference, focal)[0] > 0) & np.isfinite(chi_square)
+    extra = np.zeros((*focal.shape[:2], 1))
+    extra[:2, endless] = 0.5
+    alpha, se = _odds_ratio(*(np.dstack([counts, extra]) for counts in (reference, focal)))
+    return MantelHaenszel(-2.35 * np.log(alpha), 2.35 * se, chi_square, smd)
+
+
+def _odds_ratio(reference: Floats, focal: Floats) -> tuple[Floats, Floats]:
+    """The common odds ratio α, of which MH D-DIF = −2.35 ln α, and the standard error of ln α.
+
+    In a stratum of N people, A of the reference group reach a score and B do not, and of the focal
+    group C and D. Then α = Σ (A D / N) / Σ (B C / N), over the strata and the scores above 0 (Liu
+    and Agresti, 1996). The variance is theirs, averaged over which group comes first. With one
+    score above 0 these are Mantel and Haenszel's α, and Robins, Breslow and Greenland's variance.
+    """
+    a, c = (counts[:0:-1].cumsum(axis=0) for counts in (reference, focal))  # Highest score first.
+    b, d = (counts[:-1].cumsum(axis=0)[::-1] for counts in (reference, focal))
+    n = np.maximum((reference + focal).sum(axis=0), 1e-12)
+    top = (a * d / n).sum(axis=(0, 2))
+    alpha, spread = ratio(top, (b * c / n).sum(axis=(0, 2)))[:, None], np.zeros(n.shape)
+    for j, k in combinations_with_replacement(range(len(a)), 2):
+        spread += (1 + (j < k)) * (
+            a[j] * d[k] * (a[k] + d[j] + alpha * (b[k] + c[j]))
+            + alpha * b[k] * c[j] * (a[j] + d[k] + alpha * (b[j] + c[k]))
+        )
+    return alpha[:, 0], np.sqrt(ratio((spread / (n * n)).sum(axis=1), 2 * top**2))
 
 
 class Curves(NamedTuple):
@@ -69,7 +94,8 @@ class Curves(NamedTuple):
     slope: Floats
     """z, positive when it is steeper: the test of non-uniform DIF."""
     slope_gap: Floats
-    """About the root-mean-square gap that the slopes put between the curves, as a probability."""
+    """About the root-mean-square gap that the slopes put between the curves, as a share of the
+    highest score."""
 
     @property
     def level_p(self) -> Floats:
@@ -102,44 +128,40 @@ class Dif(NamedTuple):
 
 def measure_dif(residuals: Residuals) -> Dif:
     """Of the items in a fit of several groups."""
-    sample = residuals.likelihood.sample
+    sample = residuals.solution.sample
     matched_on, strata = _strata(residuals)
     reference, tests = _counts(residuals, strata, 0), []
     for group in range(1, len(sample.groups)):
-        mh = mantel_haenszel(reference, _counts(residuals, strata, group))
+        mh = mantel_haenszel(reference, _counts(residuals, strata, group), residuals.max_score)
         tests.append([*mh, *_compare_curves(residuals, group)])
     table = np.array(tests).swapaxes(0, 1)
     first, *others = sample.groups
-    return Dif(first, tuple(others), matched_on, MantelHaenszel(*table[:3]), Curves(*table[3:]))
+    return Dif(first, tuple(others), matched_on, MantelHaenszel(*table[:4]), Curves(*table[4:]))
 
 
 def _strata(residuals: Residuals) -> tuple[str, Ints]:
     """What people are matched on, which counts the studied item too, and each one's stratum."""
-    sample = residuals.likelihood.sample
+    sample = residuals.solution.sample
     if (sample.lengths == sample.items).all():
-        answers: Any = sample.responses.answers
-        totals: Ints = (answers > 0).sum(axis=1)
-        return "number right", totals
+        name = "number right" if residuals.max_score.max() == 1 else "total score"
+        return name, total_score(sample.responses.answers)
     # Under their own groups' priors, people with the same answers would not be matched.
-    logs, groups = residuals.logs.copy(), 2 * sample.items
-    logs[groups:] = 0
-    logs[groups : groups + len(sample.groups)] = np.log(residuals.population.clip(1e-300))
-    theta = np.concatenate([weights @ residuals.nodes for _, weights, _ in sample.posteriors(logs)])
-    width = STRATUM * np.sqrt(np.cov(residuals.nodes, aweights=residuals.population, ddof=0))
+    theta, population = residuals.solution.pooled_theta, residuals.solution.population
+    width = STRATUM * np.sqrt(np.cov(residuals.nodes, aweights=population, ddof=0))
     strata: Ints = np.unique(np.floor(theta / width), return_inverse=True)[1]
     return "θ", strata
 
 
 def _counts(residuals: Residuals, strata: Ints, group: int) -> Floats:
-    """One group's right and wrong answers, (2, items, strata)."""
-    sample = residuals.likelihood.sample
+    """How many of one group got each score, (scores, items, strata)."""
+    sample = residuals.solution.sample
     members = sample.group == group
     mass, own = effective_mass(sample.responses)[members], strata[members]
-    shape = 2, sample.items, int(strata.max()) + 1
+    shape = len(residuals.counts), sample.items, int(strata.max()) + 1
     counts = np.zeros(shape)
     for answers in answer_blocks(sample.responses.people(members)):
         cell = np.ravel_multi_index(
-            (~answers.right, answers.item, own[answers.rows][answers.person]), shape
+            (answers.score, answers.item, own[answers.rows][answers.person]), shape
         )
         counts += np.bincount(cell, answers.of(mass), counts.size).reshape(shape)
     return counts
@@ -148,7 +170,7 @@ def _counts(residuals: Residuals, strata: Ints, group: int) -> Floats:
 def _compare_curves(residuals: Residuals, group: int) -> Curves:
     """One Newton step from the common curve gives each group an intercept and a slope."""
     (own, own_covariance, held), (other, other_covariance, other_held) = (
-        residuals.line(*residuals.by_group[g]) for g in (group, 0)
+        residuals.line(residuals.solution.counts_by_group[g]) for g in (group, 0)
     )
     change, covariance = own - other, own_covariance + other_covariance
     precision = np.linalg.inv(covariance)
@@ -156,5 +178,6 @@ def _compare_curves(residuals: Residuals, group: int) -> Curves:
     slope = change[:, 1] / np.sqrt(covariance[:, 1, 1])
     # The variance of θ about the point where the two curves are best compared.
     spread = 1 / (covariance[:, 1, 1] * precision[:, 0, 0])
-    gap = np.abs(change[:, 1]) * np.sqrt(spread) * ratio(residuals.variance, residuals.answers)
+    per_logit = ratio(residuals.variance, residuals.answers * residuals.max_score)
+    gap = np.abs(change[:, 1]) * np.sqrt(spread) * per_logit
     return Curves(*np.where(np.minimum(held, other_held) > 1, [level, slope, gap], np.nan))

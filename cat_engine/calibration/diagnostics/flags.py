@@ -13,11 +13,13 @@ from scipy.special import ndtr
 from cat_engine.calibration.diagnostics.items import Pairs
 from cat_engine.calibration.diagnostics.section import Diagnostics
 from cat_engine.calibration.estimates import Status
+from cat_engine.errors import listing
 from cat_engine.types import Bools, Floats
 
 LEVEL = 0.05
 LEAST_ANSWERS = 30
-LEAST_GAP = 0.05  # in probability
+LEAST_PER_SCORE = 5  # people
+LEAST_GAP = 0.05  # in probability, or as a share of the highest score
 LEAST_Q3 = 0.2
 WEAK_SLOPE = 0.35  # per SD of θ: a loading of 0.2
 WEAK_CORRELATION = 0.1
@@ -26,7 +28,7 @@ WEAK_CORRELATION = 0.1
 class Flag(NamedTuple):
     item: str
     kind: str
-    """miskey, weak, misfit, drift, dif or dependence."""
+    """miskey, reversed, sparse, weak, misfit, drift, dif or dependence."""
     text: str
 
 
@@ -34,6 +36,8 @@ def find_flags(found: Diagnostics, kinds: Collection[str] | None = None) -> list
     """In the order of the items."""
     checks = {
         "miskey": _miskeys,
+        "reversed": _reversed,
+        "sparse": _sparse,
         "weak": _weak,
         "misfit": _misfit,
         "drift": _drift,
@@ -67,14 +71,29 @@ def _where(mask: Bools) -> list[int]:
     return [int(place) for place in np.flatnonzero(mask)]
 
 
+def _backward(found: Diagnostics) -> Bools:
+    return _significant(ndtr(found.classical.right.correlation * np.sqrt(found.classical.size)))
+
+
+def _having(found: Diagnostics, status: Status) -> Bools:
+    return np.array([own is status for own in found.fit.status])
+
+
+def _people_sd(found: Diagnostics) -> float:
+    people, mass = found.people, found.sample.mass
+    return float(np.sqrt(np.cov(people.theta, aweights=mass, ddof=0) + np.mean(people.se**2)))
+
+
 def _miskeys(found: Diagnostics) -> Findings:
     size, right, options, key = found.classical
-    backward = _significant(ndtr(right.correlation * np.sqrt(size)))
+    keyed_once = found.fit.max_score == 1
+    backward = _backward(found) & keyed_once
     if options is not None and key is not None:
         labels, r = found.fit.responses.options, options.correlation
         preferred = _significant(ndtr(-r * np.sqrt(size[:, None])))
         preferred &= (r > np.nan_to_num(right.correlation)[:, None]) & (r > WEAK_CORRELATION)
         preferred &= (np.arange(len(labels)) != key[:, None]) & (options.proportion > 0.05)
+        preferred &= keyed_once[:, None]
         backward &= ~preferred.any(axis=1)
         for j in _where(np.asarray(preferred.any(axis=1))):
             best = np.where(preferred[j], r[j], -1).argmax()
@@ -87,12 +106,31 @@ def _miskeys(found: Diagnostics) -> Findings:
         yield j, f"likely miskeyed: abler people do worse on it (r = {right.correlation[j]:.2f})"
 
 
+def _reversed(found: Diagnostics) -> Findings:
+    """Where nearly half of a scale is reversed, every item can correlate negatively with the total
+    of the rest. So the fitted slope decides, unless the item was held at the bank's."""
+    falling = _having(found, Status.NOT_RISING) & (found.slopes * _people_sd(found) < -WEAK_SLOPE)
+    falling |= _having(found, Status.FIXED) & _backward(found)
+    for j in _where(falling & (found.fit.max_score > 1)):
+        yield j, "runs against the rest: if it is worded the other way, reverse its scores"
+
+
+def _sparse(found: Diagnostics) -> Findings:
+    """A score that is never the likeliest, as disordered steps make it, is no fault."""
+    fit = found.fit
+    for j in _where(fit.estimated & (fit.max_score > 1)):
+        counts = enumerate(fit.score_counts[: fit.max_score[j] + 1, j])
+        if few := [f"{n:.0f} scored {score}" for score, n in counts if n < LEAST_PER_SCORE]:
+            yield j, f"sparse: {listing(few)}, too few to place a step well"
+
+
 def _weak(found: Diagnostics) -> Findings:
-    people, mass = found.people, found.sample.mass
-    sd = np.sqrt(np.cov(people.theta, aweights=mass, ddof=0) + np.mean(people.se**2))
-    a, r = found.fit.parameters.discrimination, found.classical.right.correlation
-    estimated = np.array([status is Status.ESTIMATED for status in found.fit.status])
-    flat = estimated & (a * sd < WEAK_SLOPE)
+    sd, a, r = (
+        _people_sd(found),
+        found.fit.parameters.discrimination,
+        found.classical.right.correlation,
+    )
+    flat = found.fit.estimated & (found.slopes * sd < WEAK_SLOPE)
     for j in _where(flat):
         yield j, f"barely tells people apart (a = {a[j]:.2f})"
     # A 3PL fits an item that measures nothing as one too hard for everybody.
@@ -103,17 +141,30 @@ def _weak(found: Diagnostics) -> Findings:
 def _misfit(found: Diagnostics) -> Findings:
     test = found.item_fit
     for j in _where(_significant(test.p) & (test.size > LEAST_GAP)):
-        yield j, f"the answers stray from its curve by about {test.size[j]:.2f}"
+        yield j, f"the answers stray from its curve by about {_amount(found, j, test.size[j])}"
+
+
+def _amount(found: Diagnostics, item: int, share: float, sign: str = "") -> str:
+    """A share of an item's highest score, in its own points."""
+    top = found.fit.max_score[item]
+    return f"{share * top:{sign}.2f}{' points' if top > 1 else ''}"
+
+
+def _way(found: Diagnostics, item: int, up: bool) -> str:
+    words = ("harder", "easier") if found.fit.max_score[item] == 1 else ("lower", "higher")
+    return "scored " * int(found.fit.max_score[item] > 1) + words[int(up)]
 
 
 def _drift(found: Diagnostics) -> Findings:
     test, gap = found.drift, found.gap
     for j in _where(_significant(test.p) & (test.size > LEAST_GAP)):
         if abs(gap[j]) > test.size[j] / 2:
-            way = "easier" if gap[j] > 0 else "harder"
-            yield j, f"drift: {way} than the bank says ({gap[j]:+.2f} in proportion right)"
+            size = _amount(found, j, gap[j], "+")
+            size += " in proportion right" if found.fit.max_score[j] == 1 else ""
+            yield j, f"drift: {_way(found, j, gap[j] > 0)} than the bank says ({size})"
         else:
-            yield j, f"drift: its slope is not the bank's (curves {test.size[j]:.2f} apart)"
+            apart = _amount(found, j, test.size[j])
+            yield j, f"drift: its slope is not the bank's (curves {apart} apart)"
 
 
 def _dif(found: Diagnostics) -> Findings:
@@ -124,7 +175,7 @@ def _dif(found: Diagnostics) -> Findings:
     # The model's test has no such fault, so it must agree.
     uniform = np.isin(classes, ["B", "C"]) & _significant(mh.p) & (curves.level_p < LEVEL)
     for group, j in np.argwhere(uniform).tolist():
-        way = "easier" if mh.delta[group, j] > 0 else "harder"
+        way = _way(found, j, mh.delta[group, j] > 0)
         size = f"MH D-DIF {mh.delta[group, j]:+.2f}, class {classes[group, j]}"
         yield j, f"DIF: {way} for group {dif.focal[group]} than for {dif.reference} ({size})"
     crossing = _significant(curves.slope_p) & (curves.slope_gap > LEAST_GAP)

@@ -34,11 +34,12 @@ class People(NamedTuple):
     """EAP, under the estimated distribution of the person's group."""
     se: Floats
     fit: Floats
-    """About standard normal, and low for someone who missed easy items yet solved hard ones."""
+    """About standard normal, and low for answers that are unlikely together, as when someone
+    missed easy items yet solved hard ones."""
 
 
 def measure_people(solution: Solution) -> People:
-    sample, items = solution.likelihood.sample, solution.parameters
+    sample, items = solution.sample, solution.parameters
     theta, se = solution.likelihood.abilities(solution.point)
     fit = np.empty(len(theta))
     for answers in answer_blocks(sample.responses):
@@ -59,17 +60,25 @@ def log_likelihoods(
 
 
 def _person_fit(answers: AnswerList, items: ItemModel, theta: Floats) -> Floats:
-    """Snijders' (2001) lz*, which allows for θ having been estimated, with its skew taken out by
-    Wilson and Hilferty's cube root."""
-    p = items.expected_score(theta).clip(1e-9, 1 - 1e-9)
-    down, up = items.log_likelihood_slopes(theta)
-    variance, slope, weight = p * (1 - p), up - down, np.log(p / (1 - p))
-    total, leverage = answers.by_person, variance * slope
-    weight -= ratio(total(leverage * weight), total(leverage * slope))[answers.person] * slope
-    spread = variance * weight * weight
-    sd = np.sqrt(total(spread))
-    z = ratio(total((answers.right - p) * weight), sd)
-    skew = np.minimum(ratio(total(spread * weight * (1 - 2 * p)), sd**3), -1e-3).clip(-2)
+    """Snijders' (2001) lz*, with its skew taken out by Wilson and Hilferty's cube root.
+
+    It standardises the log-likelihood of the answers, less the part that goes with its own slope,
+    which estimating θ has already used up. So written, it holds for items with any scores.
+    """
+    p, slopes, total = (
+        items.probabilities(theta),
+        items.log_likelihood_slopes(theta),
+        answers.by_person,
+    )
+    terms = np.log(p.clip(1e-9))
+    terms -= (p * terms).sum(axis=0)
+    rises = p * slopes
+    along = ratio(total((rises * terms).sum(axis=0)), total((rises * slopes).sum(axis=0)))
+    terms -= along[answers.person] * slopes
+    squares = p * terms * terms
+    sd = np.sqrt(total(squares.sum(axis=0)))
+    z = ratio(total(terms[answers.score, np.arange(len(theta))]), sd)
+    skew = np.minimum(ratio(total((squares * terms).sum(axis=0)), sd**3), -1e-3).clip(-2)
     return np.asarray(6 / skew * (np.cbrt(1 + skew * z / 2) - 1) + skew / 6)
 
 
@@ -126,7 +135,7 @@ class Rankings(NamedTuple):
 def compare_rankings(responses: Responses, min_answers: int) -> Rankings | None:
     """Do number right, the 2PL and the 3PL rank people alike? After Ing, Lunney and Olsen.
 
-    For people who all answered every item. None unless both models can be fitted.
+    For people who all answered every item, right or wrong. None unless both models can be fitted.
     """
     stride = (len(responses) - 1) // _MOST_RANKED + 1
     responses = replace(responses.people(slice(None, None, stride)), groups=None)

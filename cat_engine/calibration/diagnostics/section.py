@@ -14,13 +14,11 @@ from cat_engine.calibration.diagnostics.classical import (
 )
 from cat_engine.calibration.diagnostics.dif import Curves, Dif, MantelHaenszel, measure_dif
 from cat_engine.calibration.diagnostics.items import (
-    MOST_S_X2_ITEMS,
     FitTest,
     MeanSquares,
     Pairs,
     Residuals,
     local_dependence,
-    s_x2,
 )
 from cat_engine.calibration.diagnostics.people import (
     MISFIT_BELOW,
@@ -31,6 +29,7 @@ from cat_engine.calibration.diagnostics.people import (
     measure_people,
     measure_reliability,
 )
+from cat_engine.calibration.diagnostics.totals import has_totals, s_x2
 from cat_engine.calibration.estimates import Fit, Status
 from cat_engine.calibration.fitting import MIN_ANSWERS
 from cat_engine.calibration.sample import ratio
@@ -44,7 +43,7 @@ class Diagnostics:
         if fit.solution is None:
             raise ValueError("nothing was fitted")
         self.fit, self.solution = fit, fit.solution
-        self.sample = fit.solution.likelihood.sample
+        self.sample = fit.solution.sample
 
     @cached_property
     def ids(self) -> NDArray[Any]:
@@ -77,12 +76,11 @@ class Diagnostics:
 
     @property
     def item_fit_name(self) -> str:
-        one_form = self.sample.complete and self.sample.items <= MOST_S_X2_ITEMS
-        return "S-X²" if one_form else "shape"
+        return "S-X²" if has_totals(self.solution) else "shape"
 
     @cached_property
     def item_fit(self) -> FitTest:
-        """S-X² where everyone took one form; otherwise a test of the curve's shape."""
+        """S-X² where nearly everyone took one form; otherwise a test of the curve's shape."""
         if self.item_fit_name == "shape":
             return FitTest(*map(self._by_item, self.residuals.shape()))
         return FitTest(*map(self._by_item, s_x2(self.solution, self.residuals)))
@@ -94,8 +92,14 @@ class Diagnostics:
 
     @cached_property
     def gap(self) -> Floats:
-        """The proportion right of the items held fixed, less what the bank expects."""
+        """The mean score of the items held fixed less what the bank expects, as a share of the
+        highest."""
         return self._if_fixed(self.residuals.gap)
+
+    @cached_property
+    def slopes(self) -> Floats:
+        """On the footing of a right-or-wrong item's, whatever the model."""
+        return self._by_item(self.residuals.slopes())
 
     @cached_property
     def steepest(self) -> Floats:
@@ -121,8 +125,9 @@ class Diagnostics:
 
     @cached_property
     def rankings(self) -> Rankings | None:
-        """Only where everyone took one form, so that numbers right can be compared."""
-        if not self.sample.complete or self.fit.responses.sample_size < MIN_ANSWERS:
+        """Only where everyone took one form of right-or-wrong items."""
+        plain = self.sample.complete and self.fit.max_score.max() == 1
+        if not plain or self.fit.responses.sample_size < MIN_ANSWERS:
             return None
         return compare_rankings(self.sample.responses, MIN_ANSWERS)
 
