@@ -36,7 +36,7 @@ def matched(
     """Improve `held`, (forms, items), given information and expected scores, (items, targets).
 
     The objective is the forms' mean log information, less a penalty on how it and the log of their
-    expected number right vary between them.
+    expected total vary between them.
     """
     values = np.hstack([information, expected])
     steps, last = len(_PENALTIES) + _RESTARTS, _PENALTIES[-1]

@@ -1,7 +1,8 @@
-"""Scoring many people's answers to one form, by their pattern (EAP) or by number right.
+"""Scoring many people's answers to one form, by their pattern (EAP) or by their total.
 
-By number right, θ is the posterior mean given that number alone (Thissen and Orlando, 2001). The
-percentile is the number's own rank in the population, so a cut on it passes the intended share.
+The total is the summed score: the number right, or the points on partial credit items and ratings.
+By it, θ is the posterior mean given the total alone (Thissen and Orlando, 2001). The percentile is
+the total's own rank in the population, so a cut on it passes the intended share.
 Where percentiles are of some other group than the prior's, as with norms, it is that of the θ.
 """
 
@@ -27,19 +28,19 @@ from cat_engine.scoring.scale import Scale
 from cat_engine.scoring.scores import Scores
 from cat_engine.types import Answers, Bools, Floats, Ints
 
-MAX_ITEMS = 1000
+MAX_ITEMS, MAX_POINTS = 1000, 2000
 
 
 class Conversion(NamedTuple):
-    """Each array has a value for every number right, from 0."""
+    """Each array has a value for every total, from 0."""
 
     share: Floats
-    """Of the population, who get this many right."""
+    """Of the population, who get this total."""
     posterior: Moments
 
     @classmethod
     def of(cls, sums: Floats, error: ScaleError) -> "Conversion":
-        """From the integrals of 1, θ, θ² and θ³ over those with each number right, (4, scores)."""
+        """From the integrals of 1, θ, θ² and θ³ over those with each total, (4, scores)."""
         m1, m2, m3 = sums[1:] / sums[0]
         variance = m2 - m1 * m1
         skew = (m3 - m1 * (3 * variance + m1 * m1)) / variance**1.5
@@ -47,7 +48,7 @@ class Conversion(NamedTuple):
 
     @property
     def percentile(self) -> Floats:
-        """The percent who get fewer right, and half of those who get as many."""
+        """The percent who get a lower total, and half of those who get the same."""
         return np.asarray(100 * (self.share.cumsum() - self.share / 2))
 
     @property
@@ -58,14 +59,16 @@ class Conversion(NamedTuple):
         return float(explained / (explained + np.nansum(self.share * se**2)))
 
     def cut_scores(self, cuts: Sequence[float]) -> Ints:
-        """The least number right that reaches each percentile; past the last, if none does."""
+        """The least total that reaches each percentile; past the last, if none does."""
         return np.searchsorted(self.percentile, cuts)
 
 
 def conversions(scorers: Sequence[Scorer], joint: Joint) -> list[Conversion]:
-    """A table for each section, and last one from the total number right to the composite."""
+    """A table for each section, and last one from the whole total to the composite."""
     if (length := sum(len(scorer.items) for scorer in scorers)) > MAX_ITEMS:
-        raise InputError(f"number-right tables are for up to {MAX_ITEMS:,} items, not {length:,}")
+        raise InputError(f"scoring tables are for up to {MAX_ITEMS:,} items, not {length:,}")
+    if (points := sum(scorer.items.max_score.sum() for scorer in scorers)) > MAX_POINTS:
+        raise InputError(f"scoring tables are for up to {MAX_POINTS:,} points, not {points:,}")
     tables = []
     whole = np.zeros((4, len(joint.prior), 1))
     whole[0] = joint.prior
@@ -80,9 +83,9 @@ def conversions(scorers: Sequence[Scorer], joint: Joint) -> list[Conversion]:
 
 
 def _added(first: Floats, second: Floats) -> Floats:
-    """Join two parts of a form. Each array is (powers 0 to 3, general factor, number right).
+    """Join two parts of a form. Each array is (powers 0 to 3, general factor, total).
 
-    Given the general factor the parts are independent, so their numbers right convolve, and the
+    Given the general factor the parts are independent, so their totals convolve, and the
     powers of the sum of their shares of the composite follow from the binomial theorem.
     """
     total = np.zeros((*first.shape[:2], first.shape[2] + second.shape[2] - 1))
@@ -129,25 +132,27 @@ class FormScorer:
             prior = Prior(prior_mean, prior_sd)
             scale = Scale(bank, self.sections, composite or Composite(), prior=prior)
         self.scale = form_scale(scale, form)
+        self._max_score = bank.parameters.max_score[self.positions]
         self._columns = [np.flatnonzero(of_item == section) for section in self.sections]
         positions = [self.positions[columns] for columns in self._columns]
         self._scorer = SectionsScorer(self.scale, positions, scale.prior)
 
     @cached_property
     def conversions(self) -> list[Conversion]:
-        """A number-right table for each section, and last the whole form's."""
+        """A table of totals for each section, and last the whole form's."""
         return conversions(self._scorer.scorers, self._scorer.joint)
 
     @cached_property
     def by_total(self) -> Scores:
-        """The composite's scores and decisions for each total number right, from 0."""
+        """The composite's scores and decisions for each total, from 0."""
         whole, scale = self.conversions[-1], self.scale
         right = np.arange(len(whole.share))[:, None]
         unknown = np.full(right.shape, np.nan)
         above = whole.posterior.probability_above(scale.cut_scores)
         sections = Estimate(unknown, unknown, np.zeros(right.shape, bool))
         items = np.full(right.shape, len(self.form))
-        scores = scale.scores(sections, whole.posterior, above, items, right)
+        out_of = np.full(right.shape, self._max_score.sum())
+        scores = scale.scores(sections, whole.posterior, above, items, right, out_of=out_of)
         scores.percentile[:] = self.percentiles(COMPOSITE)
         for k, cut in enumerate(scale.cuts):
             if cut.unit == "percentile" and self._is_prior(COMPOSITE):
@@ -155,13 +160,13 @@ class FormScorer:
         return scores
 
     def percentiles(self, name: str) -> Floats:
-        """Look up the percentile of each number right.
+        """Look up the percentile of each total.
 
         Args:
             name: A section, or `composite`.
 
         Returns:
-            A percentile for each number from 0, or NaNs if the score has no reference group.
+            A percentile for each total from 0, or NaNs if the score has no reference group.
         """
         table = self.conversions[[*self.sections, COMPOSITE].index(name)]
         if self.scale.reference_group(name) is not None and self._is_prior(name):
@@ -178,12 +183,12 @@ class FormScorer:
             Each person's scores.
 
         Raises:
-            InputError: The answers have another shape.
+            InputError: The answers have another shape, or a score that its item lacks.
         """
         return self._scorer.scores(self._by_section(answers))
 
     def number_right(self, answers: "Answers | Bools") -> Scores:
-        """By the conversion tables, which hold only for someone who was given every item.
+        """By the tables of totals, which hold only for someone who was given every item.
 
         Args:
             answers: (people, the form's items): true for right, or coded as in `Responses`.
@@ -192,7 +197,7 @@ class FormScorer:
             Each person's scores.
 
         Raises:
-            InputError: The answers have another shape.
+            InputError: The answers have another shape, or a score that its item lacks.
         """
         parts = self._by_section(answers)
         items, right = counts(parts)
@@ -202,7 +207,12 @@ class FormScorer:
         )
         total, subscores = right.sum(axis=1), self._scorer.subscores(parts, theta)
         scores = Scores._make(column[total] for column in self.by_total)._replace(
-            theta=theta, se=se, at_bound=np.zeros(theta.shape, bool), items=items, right=right
+            theta=theta,
+            se=se,
+            at_bound=np.zeros(theta.shape, bool),
+            items=items,
+            right=right,
+            out_of=self._scorer.out_of(parts),
         )
         if subscores:
             scores = scores._replace(subscores=np.hstack(subscores))
@@ -222,6 +232,14 @@ class FormScorer:
                 f"not {answers.shape}"
             )
         dense = answers if isinstance(answers, np.ndarray) else answers.toarray()
+        if dense.dtype == bool and self._max_score.max() > 1:
+            raise InputError(f"the form {self.form.name!r} needs scores, not true or false")
+        if (over := dense.max(axis=0, initial=0) > self._max_score).any():
+            item = over.argmax()
+            raise InputError(
+                f"{self.form.items[item]} is scored 0 to {self._max_score[item]}, "
+                f"but someone has {dense[:, item].max()}"
+            )
         coded = (
             as_answers(dense.view(np.int8))
             if dense.dtype == bool

@@ -15,8 +15,9 @@ _WIDEST_POPULATION = 5.0
 def form_scale(scale: Scale, form: Form) -> Scale:
     """The same scale for a form.
 
-    An adaptive test's cut in percent right is the θ at which that percent is expected on its whole
-    pool. The form keeps that θ, or else an easy form would pass more people than a hard one.
+    An adaptive test's cut in percent is the θ at which that percent of the points is expected on
+    its whole pool. The form keeps that θ, or else an easy form would pass more people than a
+    hard one.
     """
     bank, settings, weights = scale.bank, scale.settings, scale.composite.weights
     positions = form.positions(bank)

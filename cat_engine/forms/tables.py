@@ -16,7 +16,8 @@ from cat_engine.scoring.scale import Z_90, Scale
 from cat_engine.types import Bools, Floats
 
 SCALING = 1.7
-"""The slopes of the item table are on this scaling, as Divgi's are."""
+"""The slopes of the item table are on this scaling, as Divgi's are. With partial credit or ratings
+they are on scaling 1, as such banks are usually published."""
 
 
 class Part(NamedTuple):
@@ -29,10 +30,10 @@ class Part(NamedTuple):
     information: dict[str, float]
     """At each target. The whole of a form has none, as its sections measure different things."""
     reliability: float
-    """Of θ from the number right: its squared correlation with the true θ."""
+    """Of θ from the total: its squared correlation with the true θ."""
     right_needed: dict[str, int | None]
-    """By cut: a percentile, or the level that it opens. None if no number right reaches it, and for
-    a level in one section of several."""
+    """The number right or the points, by cut: a percentile, or the level that it opens. None if no
+    total reaches it, and for a level in one section of several."""
 
 
 def pick(forms: list[Form] | tuple[Form, ...], name: str) -> Form:
@@ -68,6 +69,11 @@ class Forms:
         return tuple(FormScorer(self.bank, form, scale=self.scale) for form in self.forms)
 
     @cached_property
+    def in_points(self) -> bool:
+        """Whether totals are in points, as with partial credit or ratings, or numbers right."""
+        return any(scorer.scale.in_points(*scorer.sections) for scorer in self.scorers)
+
+    @cached_property
     def summary(self) -> list[Part]:
         """The figures of each section of each form, and of the whole where it has several."""
         parts, thetas = [], np.array(list(self.targets.values()))
@@ -92,28 +98,30 @@ class Forms:
     def item_rows(self) -> Iterator[dict[str, Any]]:
         """A row for each item, with the columns of Divgi's tables 3 to 6."""
         thetas = np.array(list(self.targets.values()))
-        hidden = () if (self.bank.parameters.columns()["d"] < 1).any() else ("d",)
+        used = self.bank.parameters[np.concatenate([f.positions(self.bank) for f in self.forms])]
+        names = [name for name, values in used.columns().items() if np.isfinite(values).any()]
+        if "d" in names and not (self.bank.parameters.columns()["d"] < 1).any():
+            names.remove("d")
+        scaling = 1.0 if self.in_points else SCALING
         for form in self.forms:
             items = self.bank.parameters[form.positions(self.bank)][:, None]
-            percent = 100 * items.expected_score(thetas) / items.max_score
-            information = items.information(thetas)
+            expected, information = items.expected_score(thetas), items.information(thetas)
             for row, item in enumerate(map(self.bank.__getitem__, form.items)):
                 values = item.parameter_values
-                values["a"] = round(values["a"] / SCALING, 6)
-                yield {
-                    "form": form.name,
-                    "position": row + 1,
-                    "section": item.section,
-                    "id": item.id,
-                    "content": item.content,
-                    **self._by_target("percent_correct", percent[row].round(2)),
-                    **{name: value for name, value in values.items() if name not in hidden},
-                    "scaling": SCALING,
-                    **self._by_target("information", information[row].round(4)),
-                }
+                values["a"] = round(values["a"] / scaling, 6)
+                cells: dict[str, Any] = {"form": form.name, "position": row + 1}
+                cells |= {"section": item.section, "id": item.id, "content": item.content}
+                if self.in_points:
+                    cells |= self._by_target("mean_score", expected[row].round(4))
+                    cells["model"] = item.model or None
+                else:
+                    cells |= self._by_target("percent_correct", (100 * expected[row]).round(2))
+                cells |= {name: values.get(name) for name in names} | {"scaling": scaling}
+                yield cells | self._by_target("information", information[row].round(4))
 
     def conversion_rows(self) -> Iterator[dict[str, Any]]:
-        """A row for each number right, in each section of each form and in the whole."""
+        """A row for each total, in each section of each form and in the whole."""
+        unit = "points" if self.in_points else "right"
         for scorer, place, section in self._scores():
             scale, (theta, se, _) = scorer.scale, scorer.conversions[place].posterior
             columns: dict[str, Any] = {"theta": theta.round(4), "se": se.round(4)}
@@ -128,8 +136,8 @@ class Forms:
                 names = np.array([*(level.name for level in scale.levels), None])
                 levels = names[scale.level(scorer.by_total)] if whole else [None] * len(theta)
                 columns["category" if scale.settings.levels == "afqt" else "level"] = levels
-            for right, row in enumerate(zip(*map(_cells, columns.values()), strict=True)):
-                labels = {"form": scorer.form.name, "section": section, "right": right}
+            for total, row in enumerate(zip(*map(_cells, columns.values()), strict=True)):
+                labels = {"form": scorer.form.name, "section": section, unit: total}
                 yield labels | dict(zip(columns, row, strict=True))
 
     def _scores(self) -> Iterator[tuple[FormScorer, int, str]]:

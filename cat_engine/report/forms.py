@@ -28,7 +28,7 @@ def forms_page(forms: Forms) -> str:
     blocks: list[Block] = [
         *_contents(forms).splitlines(),
         Table(summary.header, summary.rows, _notes(forms)),
-        Heading("Information and difficulty"),
+        Heading("Information and expected totals"),
         Plot(_curves(forms), "Parallel forms have the same curves. Grey lines mark the targets."),
     ]
     return page(f"Forms from {forms.bank.name}", blocks)
@@ -75,16 +75,22 @@ def _notes(forms: Forms) -> str:
     if left_out := [name for name in scale.sections if name not in own[0].sections]:
         scale = own[0]
     groups = dict.fromkeys(s.reference_group(name) for s in own for name in s.sections)
-    notes = ["I(θ) is test information, and reliability is for scoring by number right."]
+    total = _total(forms)
+    notes = [f"I(θ) is test information, and reliability is for scoring by {total}."]
+    if any(s.is_questionnaire(name) for s in own for name in s.sections):
+        notes.append(
+            "Each item's points count from 0. From a total of answers coded from 1, take away the "
+            "number of items."
+        )
     if left_out and any(cut.opens_level for cut in scale.cuts):
         notes.append(f"Unlike the design's, these levels take no account of {listing(left_out)}.")
     if forms.placement:
         notes.append(f"The forms and tables are for {forms.placement}.")
     if ranks := [names[c.name] for c in scale.cuts if c.name in names and not c.opens_level]:
         among = " or ".join(filter(None, groups))
-        notes.append(f"{listing(ranks)}: the number right that reaches that percentile of {among}.")
+        notes.append(f"{listing(ranks)}: the {total} that reaches that percentile of {among}.")
     notes += [
-        f"{cut.name}: the number right that reaches this level, from {cut_rule(scale, place)}."
+        f"{cut.name}: the {total} that reaches this level, from {cut_rule(scale, place)}."
         for place, cut in enumerate(scale.cuts)
         if cut.opens_level and not np.isnan(scale.cut_scores[place])
     ]
@@ -101,8 +107,12 @@ def _notes(forms: Forms) -> str:
     return "\n".join(notes)
 
 
+def _total(forms: Forms) -> str:
+    return "total of points" if forms.in_points else "number right"
+
+
 def _curves(forms: Forms) -> "Figure":
-    """Each section's test information and expected number right, with a line for each form."""
+    """Each section's test information and expected total, with a line for each form."""
     from matplotlib.lines import Line2D
 
     from cat_engine.report import style
@@ -119,11 +129,15 @@ def _curves(forms: Forms) -> "Figure":
                 items, colour = bank.parameters[bank.positions(own)], style.colour(place)
                 left.plot(theta, items.test_information(theta), color=colour)
                 right.plot(theta, items.expected_score(theta[:, None]).sum(axis=1), color=colour)
-        for panel, title in ((left, "Information"), (right, "Expected number right")):
+        for panel, title in ((left, "Information"), (right, f"Expected {_total(forms)}")):
             for target in forms.targets.values():
                 panel.axvline(target, color=style.MUTED, linewidth=0.8)
             panel.set_ylim(bottom=0)
-            style.label(panel, f"{title}: {section}", "Ability θ")
+            style.label(
+                panel,
+                f"{title}: {section}",
+                "θ" if forms.scale.is_questionnaire(section) else "Ability θ",
+            )
             style.scaled_axis(panel, forms.scorers[0].scale.line(section))
     named = forms.forms[: len(style.PALETTE)]
     handles = [Line2D([], [], color=style.colour(place)) for place in range(len(named))]
