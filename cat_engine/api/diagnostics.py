@@ -106,7 +106,7 @@ def _columns(found: Diagnostics) -> dict[str, list[Any]]:
     arrays |= {"fit": test.statistic, "fit_df": test.df, "fit_p": test.p, "fit_size": test.size}
     if (highest := found.fit.max_score).max() > 1:
         arrays["mean"] = found.classical.right.proportion * highest
-        for score, counts in enumerate(found.fit.score_counts):
+        for score, counts in enumerate(found.classical.counts):
             arrays[f"n_{score}"] = np.where(score <= highest, counts, np.nan)
     if np.isfinite(drift.p).any():
         arrays |= {"drift_gap": found.gap, "drift_p": drift.p, "drift_size": drift.size}
@@ -140,7 +140,7 @@ def _dif_columns(dif: Dif) -> dict[str, list[Any]]:
 
 
 def _options(found: Diagnostics, item: int) -> list[Record]:
-    _, _, shares, key = found.classical
+    shares, key = found.classical.options, found.classical.key
     assert shares is not None and key is not None
     rows = zip(shares.proportion[item].tolist(), shares.correlation[item].tolist(), strict=True)
     return [

@@ -199,13 +199,19 @@ def _minimum(
     def at(*x: float) -> Floats:
         return products(link(x))[..., 0]
 
-    first = [np.log(start.A), start.B][same_unit:]
+    def criterion(x: Floats) -> tuple[float, Floats]:
+        return float(at(*x)[0, 0]) / 2, at(*x)[0, free]
+
+    def hessian(x: Floats) -> Floats:
+        return at(*x)[free, free]
+
+    first = np.array([np.log(start.A), start.B][same_unit:])
     found = minimize(
-        lambda x: (at(*x)[0, 0] / 2, at(*x)[0, free]),
+        criterion,
         first,
         method="trust-exact",
         jac=True,
-        hess=lambda x: at(*x)[free, free],
+        hess=hessian,
         tol=tolerance * max(float(at(*first)[2, 2]), 1e-12),
         options={"maxiter": 60},
     )
@@ -228,7 +234,7 @@ def find_drift(new: ItemModel, base: ItemModel, nodes: Quadrature) -> Bools:
         gaps = np.sqrt(products[0, 0] + _SMALL_GAP**2)
         products = products @ (1 / gaps[:, None])
         products[0, 0] = 2 * gaps.sum()
-        return products
+        return np.asarray(products)
 
     slope = float(np.median(new.discrimination / base.discrimination))
     start = Constants(slope, float(np.median(base.difficulty - slope * new.difficulty)))

@@ -152,10 +152,10 @@ def _score_counts(found: Diagnostics) -> TextTable:
     rows = [
         [item, *(f"{n:,.0f}" if score <= top else None for score, n in enumerate(counts))]
         for item, top, counts in zip(
-            fit.responses.items, fit.max_score, fit.score_counts.T, strict=True
+            fit.responses.items, fit.max_score, found.classical.counts.T, strict=True
         )
     ]
-    header = ["Item", *map(str, range(len(fit.score_counts)))]
+    header = ["Item", *map(str, range(len(found.classical.counts)))]
     return TextTable(header, rows, "How many people got each score")
 
 

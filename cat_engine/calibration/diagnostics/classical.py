@@ -31,6 +31,8 @@ class Shares(NamedTuple):
 class Classical(NamedTuple):
     size: Floats
     """(items,): the effective number of answers."""
+    counts: Floats
+    """(scores, items): how many people got each score, whatever their sampling weights."""
     right: Shares
     options: Shares | None
     key: Ints | None
@@ -42,7 +44,7 @@ def classical_statistics(fit: Fit, people: People) -> Classical:
     items, mass = len(responses.items), effective_mass(responses)
     width, scores = 1 + len(responses.options), int(highest.max()) + 1
     rest = _RestScore(fit, people)
-    sums = np.zeros((3, items * width * scores))
+    heads, sums = head_counts(responses), np.zeros((4, items * width * scores))
     for answers in answer_blocks(responses):
         cell = answers.item.astype(np.intp) * width
         if responses.choices is not None:
@@ -50,17 +52,19 @@ def classical_statistics(fit: Fit, people: People) -> Classical:
             cell += choices[answers.person, answers.item] if len(cell) else 0
         cell = cell * scores + answers.score
         weight, ability = answers.of(mass), rest(answers)
-        for power, values in enumerate((weight, weight * ability, weight * ability * ability)):
-            sums[power] += np.bincount(cell, values, sums.shape[1])
-    table = sums.reshape(3, items, width, scores)
+        terms = weight, weight * ability, weight * ability * ability, answers.of(heads)
+        for place, values in enumerate(terms):
+            sums[place] += np.bincount(cell, values, sums.shape[1])
+    table, counts = np.split(sums.reshape(4, items, width, scores), [3])
+    counts = counts[0].sum(axis=1).T
     by_score, credit = table.sum(axis=2), np.arange(scores) / highest[:, None]
     whole, squares = by_score.sum(axis=2), (by_score[0] * credit**2).sum(axis=1)
     right = _shares((by_score * credit).sum(axis=2), squares, whole)
     if responses.choices is None or width == 1:
-        return Classical(whole[0], right, None, None)
+        return Classical(whole[0], counts, right, None, None)
     keyed, chose = table[0, np.arange(items), 1:, highest], table[:, :, 1:].sum(axis=3)
     key = np.where(keyed.any(axis=1), keyed.argmax(axis=1), -1)
-    return Classical(whole[0], right, _shares(chose, chose[0], whole[..., None]), key)
+    return Classical(whole[0], counts, right, _shares(chose, chose[0], whole[..., None]), key)
 
 
 def _shares(part: Floats, squares: Floats, whole: Floats) -> Shares:

@@ -85,7 +85,7 @@ def _people_sd(found: Diagnostics) -> float:
 
 
 def _miskeys(found: Diagnostics) -> Findings:
-    size, right, options, key = found.classical
+    size, _, right, options, key = found.classical
     keyed_once = found.fit.max_score == 1
     backward = _backward(found) & keyed_once
     if options is not None and key is not None:
@@ -119,7 +119,7 @@ def _sparse(found: Diagnostics) -> Findings:
     """A score that is never the likeliest, as disordered steps make it, is no fault."""
     fit = found.fit
     for j in _where(fit.estimated & (fit.max_score > 1)):
-        counts = enumerate(fit.score_counts[: fit.max_score[j] + 1, j])
+        counts = enumerate(found.classical.counts[: fit.max_score[j] + 1, j])
         if few := [f"{n:.0f} scored {score}" for score, n in counts if n < LEAST_PER_SCORE]:
             yield j, f"sparse: {listing(few)}, too few to place a step well"
 
