@@ -32,13 +32,24 @@ GRADES = {
 
 
 UNCERTAIN = {"uncertainty": Uncertainty(0.08, 0.09, 0.15, -0.02, 0.02, -0.05, 0.004, 0.007)}
-KNOWLEDGE = [{}, {}, UNCERTAIN, UNCERTAIN | {"source": "provisional"}]
+MIXED = {}
+KNOWLEDGE = [{}, MIXED, UNCERTAIN, UNCERTAIN | {"source": "provisional"}]
+
+
+def with_steps(item, n):
+    """Every third item gets partial credit, with disordered steps, and every third is graded."""
+    steps = {"gpcm": (item.b + 0.6, item.b - 0.6), "grm": (item.b - 1.5, item.b, item.b + 1.5)}
+    if (model := ("", "gpcm", "grm")[n // 3 % 3]) == "":
+        return item
+    return replace(item, model=model, steps=steps[model], b=None, c=0, options=(), key="")
 
 
 def random_bank(pick, knowledge):
     sections = ("a", "b", "c")[: pick([1, 1, 2, 3])]
     group = pick(["", "adults"])
     items = make_bank(pick([24, 90]), sections, tryouts=3)
+    if knowledge is MIXED:
+        items = [with_steps(item, n) if item.scored else item for n, item in enumerate(items)]
     items = [replace(item, **knowledge) if item.scored else item for item in items]
     return cat.Bank(
         replace(item, content=f"{item.section}{n // len(sections) % 2}", reference_group=group)
@@ -91,6 +102,29 @@ def random_design(pick, bank):
     )
 
 
+def as_multistage(pick, bank, design):
+    """Parallel panels for each section, with routes of unequal lengths."""
+    panels = []
+    for section in bank.sections:
+        ids = [bank.ids[position] for position in bank.scored(section)]
+        for own in (ids[:8], ids[-8:])[: 1 + (len(ids) >= 16)]:
+            routing = pick(["information", "theta", "number_right"])
+            cuts = {"information": [], "theta": [0.1], "number_right": [1.5]}[routing]
+            parts = [("1", 1, own[:3], cuts), ("2E", 2, own[3:6], []), ("2H", 2, own[6:], [])]
+            keys = "name", "stage", "items", "cuts"
+            modules = [dict(zip(keys, part, strict=True)) for part in parts]
+            panels.append({"routing": routing, "modules": modules})
+    kept = {key: getattr(design, key) for key in ("borrow", "scoring", "composite", "scale")}
+    stopping = {"max_items": "all", "min_items": design.stopping.min_items}
+    return cat.Design(panels=panels, stopping=stopping, **kept)
+
+
+def simulated_scores(run, person):
+    """By id. A tryout item has no simulated answer."""
+    given = zip(run.given[person], run.signs[person].clip(0), strict=True)
+    return {run.bank.ids[position]: int(score) for position, score in given if position >= 0}
+
+
 def columns(result):
     """A result under the names of a table of scores."""
     several, whole = len(result.sections) > 1, result.composite
@@ -118,7 +152,7 @@ def columns(result):
 def assert_agrees(row, result):
     """Tables leave out the columns that have no value. `score` integrates on a grid of its own."""
     for name, value in columns(result).items():
-        found = row.get(name)
+        found = row.get(name, row.get(name.removesuffix("right") + "points"))
         found = None if found == "" or found != found else found
         margin = 0.1 if "percentile" in name else 2e-3
         assert found == (pytest.approx(value, abs=margin) if type(value) is float else value), name
@@ -134,6 +168,7 @@ def test_every_way_of_scoring_agrees(seed):
     pick = random.Random(seed).choice
     bank = random_bank(pick, KNOWLEDGE[seed % 4])
     design = random_design(pick, bank)
+    design = as_multistage(pick, bank, design) if seed % 5 == 4 else design
     group = {"group": pick(["3", "4"])} if design.scoring.norms else {}
     test = cat.AdaptiveTest(bank, design)
     run = cat.simulate(bank, design, examinees=3, seed=seed, keep="answers", **group)
@@ -142,21 +177,29 @@ def test_every_way_of_scoring_agrees(seed):
     groups = {"groups": [group["group"]] * 3} if group else {}
     scored = cat.score(responses, bank, design=design, **groups)
     for person in range(3):
-        right = {bank.ids[p] for p in run.given[person][run.signs[person] > 0]}
+        scores = simulated_scores(run, person)
         live = test.start(seed, examinee=person, **group)
         while item := live.next_item():
-            live.answer(item.id, correct=item.id in right)
-            if len(live.answers()) <= 4 and not live.over:
+            live.answer(item.id, score=scores.get(item.id, 0))
+            if len(live.answers()) <= 4 and not (live.over or live.stage.drafts):
                 halfway = live.to_json()
-        assert set(live.answers()) == {bank.ids[p] for p in run.given[person] if p >= 0}
+        assert set(live.answers()) == set(scores)
         result = live.result()
         assert_agrees(run.frame().row(person, named=True), result)
         assert_agrees(scored.row(person, named=True), result)
         assert test.resume(live.to_json()).result() == result == live.rescore(bank)
         resumed = test.resume(halfway)
         while item := resumed.next_item():
-            resumed.answer(item.id, correct=item.id in right)
+            resumed.answer(item.id, score=scores.get(item.id, 0))
         assert resumed.result() == result
+        assert test.assess(scores, seed, examinee=person, **group) == (result, None, seed)
+
+    pulled = test.resume(halfway)
+    pulled.withdraw([gone := pulled.next_item().id])
+    while item := pulled.next_item():
+        pulled.answer(item.id, score=0)
+    assert gone not in pulled.answers()
+    assert test.resume(pulled.to_json()).result() == pulled.result() == pulled.rescore(bank)
 
     quitter = test.resume(halfway)
     expected = quitter.result()
@@ -169,6 +212,8 @@ def test_every_way_of_scoring_agrees(seed):
 def random_timing(pick, design):
     """Items take 30 seconds on average, so most of these limits cut someone short."""
     timing = {"test_minutes": pick([None, 1.5, 4, 7]), "item_seconds": pick([None, 40, {"a": 25}])}
+    if design.panels:
+        timing |= {"item_seconds": None, "module_minutes": pick([None, 1.2, [1.5, 0.7]])}
     if not design.interleave:
         timing["section_minutes"] = pick([None, 3, {"a": 1}])
     return timing if any(timing.values()) else {"test_minutes": 3}
@@ -186,6 +231,7 @@ def test_a_simulated_clock_agrees_with_a_live_one(seed, monkeypatch):
         for n, i in enumerate(items)
     )
     design = random_design(pick, bank)
+    design = as_multistage(pick, bank, design) if seed % 3 == 2 else design
     design = design.but(timing=random_timing(pick, design))
     group = {"group": pick(["3", "4"])} if design.scoring.norms else {}
     with warnings.catch_warnings(action="ignore"):  # Of tryouts that are never given.
@@ -195,18 +241,20 @@ def test_a_simulated_clock_agrees_with_a_live_one(seed, monkeypatch):
     block, everything = Block(people, bank), np.arange(len(bank))
     seconds, lost = block.seconds(block.rows, everything), 0
     for person in range(3):
-        right = {bank.ids[p] for p in run.given[person][run.signs[person] > 0]}
+        scores = simulated_scores(run, person)
         now = start = datetime(2030, 1, 1, tzinfo=UTC)
-        live = test.start(seed, examinee=person, **group)
+        live, confirmed = test.start(seed, examinee=person, **group), set()
         while item := live.next_item(now):
             needed = seconds[person, bank.positions([item.id])[0]]
             left = min(live.status(now).seconds_left.values(), default=np.inf)
             now += timedelta(seconds=min(needed, left))
             if needed < left:
-                live.answer(item.id, correct=item.id in right, now=now)
-        assert set(live.answers()) == {bank.ids[p] for p in run.given[person] if p >= 0}
+                live.answer(item.id, score=scores.get(item.id, 0), now=now)
+                confirmed.add(item.id)
+        assert set(live.answers()) == set(scores)
         assert (now - start).total_seconds() / 60 == pytest.approx(run.minutes[person])
-        lost += sum(isinstance(event, TimedOut) for event in live.events)
+        late = [event for event in live.events if isinstance(event, TimedOut)]
+        lost += sum(event.item not in confirmed for event in late)
         if (result := live.result_if_scored(now)) is None:
             assert np.isnan(run.composite[person])
             continue

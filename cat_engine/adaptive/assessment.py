@@ -10,6 +10,7 @@ from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.events import Candidate
 from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.result import Result, result_of
+from cat_engine.adaptive.state import OPEN
 from cat_engine.adaptive.transitions import SessionState, draft_of
 from cat_engine.bank import Item, marking
 from cat_engine.errors import InputError, listing
@@ -63,13 +64,13 @@ class _Told(SessionState):
             following = self._follow_route({item.id: score for item, score in scores.items()})
             return result_of(cohort, interim=True), following
         for item, score in scores.items():
+            if item.scored and cohort.states[self._index[item.section]].reason[0] != OPEN:
+                for state in cohort.states:  # The host went on where the design would have stopped.
+                    state.reason[state.count < state.pool.length] = OPEN
             self._show(item, now)
             self._observe(item, score)
-        # The last answer's section goes last, since it decides which comes next.
-        answered = dict.fromkeys(item.section for item in reversed(list(scores)) if item.scored)
-        for section in reversed(answered):
-            cohort.check_stopping(self._step(self._index[section]))
-        self._unchecked = None
+            if item.scored:
+                cohort.check_stopping(self._step(self._index[item.section]))
         if plan.scored:
             following = self._following()
             return result_of(cohort, interim=True), following
