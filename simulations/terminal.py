@@ -43,6 +43,10 @@ class Terminal:
     def text(self):
         return " ".join(" ".join(self._screen.display).split())
 
+    def clear(self):
+        """Forget what plain mode has printed, so that `wait` sees only what is new."""
+        self._screen.reset()
+
     def hang_up(self):
         if self._end is not None:
             os.close(self._end)

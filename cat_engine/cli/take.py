@@ -125,10 +125,10 @@ def _bank(source: str, options: BankOptions, lock: "SessionLock") -> "Bank":
 def _design(source: str | None, bank: "Bank", norms: Path | None, bundled: bool) -> "Design":
     from cat_engine.api.designs import load_design
     from cat_engine.api.sessions import default_design
-    from cat_engine.tui.launch import require_text
+    from cat_engine.delivery import require_questions
 
     design = load_design(source or ("practice" if bundled else default_design(bank)))
-    require_text(bank, design)
+    require_questions(bank, design, pictures=False)
     if norms:
         from cat_engine.api.norms import load_norms
 

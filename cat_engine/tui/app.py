@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import ClassVar
 
-from rich.console import Console
+from rich.console import Console, Group
 from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
@@ -14,8 +14,8 @@ from textual.content import Content
 from textual.widgets import Static
 
 from cat_engine.bank import LETTERS
+from cat_engine.delivery import Page, Slot
 from cat_engine.tui import drawing
-from cat_engine.tui.pages import Page
 from cat_engine.tui.proctor import WORKING, Proctor
 
 HOW_TO_ANSWER = "Choose with a letter, the arrow keys or the mouse, then press Enter to confirm."
@@ -37,6 +37,12 @@ class Control(Static):
         await self.run_action(f"app.{self.id}")
 
 
+class Navigator(Static):
+    async def on_click(self, event: events.Click) -> None:
+        if step := event.style.meta.get("step"):
+            await self.run_action(f"app.take('{step}')")
+
+
 class TakeApp(App[None]):
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
@@ -49,8 +55,11 @@ class TakeApp(App[None]):
         Binding("escape", "escape"),
         Binding("up,shift+tab", "move(-1)", priority=True),
         Binding("down,tab", "move(1)", priority=True),
-        Binding("left", "turn(-1)"),
-        Binding("right", "turn(1)"),
+        Binding("left", "command('previous')"),
+        Binding("right", "command('next')"),
+        Binding("exclamation_mark", "command('flag')"),
+        Binding("question_mark", "command('overview')"),
+        Binding("delete", "command('clear')"),
         Binding("pageup", "page(-1)"),
         Binding("pagedown", "page(1)"),
         Binding("space", "more"),
@@ -63,18 +72,20 @@ class TakeApp(App[None]):
         self.crash: Exception | None = None
         self.theme = "ansi-dark"  # The terminal's own colours, so it suits light ones too.
         self._drawn: Page | None = None
-        self._chosen: str | None = None
+        self._chosen, self._problem = "", ""
         self._header = Text()
+        self._slots: tuple[Slot, ...] = ()
         self._stalled_until, self._working = 0.0, False
         self._top, self._body = Static(id="top"), Static(id="body")
         self._options = [Option() for _ in LETTERS]
-        self._sheet = VerticalScroll(self._body, *self._options, can_focus=False)
+        self._navigator, self._below = Navigator(), Static(id="below")
+        self._sheet = VerticalScroll(self._body, *self._options, self._below, can_focus=False)
         self._confirm, self._escape = Control(id="confirm"), Control(id="escape")
         self._hint, self._more = Static(id="hint"), Control(id="more")
 
     def compose(self) -> ComposeResult:
         footer = Horizontal(self._confirm, self._hint, self._more, self._escape)
-        yield Vertical(self._top, self._sheet, footer)
+        yield Vertical(self._top, self._navigator, self._sheet, footer)
 
     def on_mount(self) -> None:
         self.title = "cat-engine"
@@ -94,7 +105,22 @@ class TakeApp(App[None]):
             await super().on_event(event)
 
     def on_key(self, event: events.Key) -> None:
-        self.action_choose((event.character or "").upper())
+        page, typed = self.proctor.page, self.proctor.chosen
+        if page.entry != "number":
+            if event.key == "backspace":
+                self.action_command("clear")
+            self.action_choose((event.character or "").upper())
+        elif event.key == "backspace":
+            self._act(lambda: self.proctor.write(typed[:-1]))
+        elif event.is_printable and event.character not in ("!", "?"):
+            self._act(lambda: self.proctor.write(f"{typed}{event.character}".lstrip()))
+
+    def on_paste(self, event: events.Paste) -> None:
+        if self.proctor.page.entry == "number":
+            self._act(lambda: self.proctor.write(self.proctor.chosen + event.text.strip()))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "more" or self.proctor.page.entry != "number"  # As in 1 1/2.
 
     def action_choose(self, key: str) -> None:
         self._act(lambda: self.proctor.choose(key))
@@ -105,12 +131,15 @@ class TakeApp(App[None]):
     def action_escape(self) -> None:
         self._act(self.proctor.escape)
 
-    def action_turn(self, step: int) -> None:
-        self._act(lambda: self.proctor.turn(step))
+    def action_command(self, word: str) -> None:
+        self._act(lambda: self.proctor.command(word))
+
+    def action_take(self, step: str) -> None:
+        self._act(lambda: self.proctor.take(step))
 
     def action_move(self, step: int) -> None:
         keys, chosen = list(self.proctor.page.options), self.proctor.chosen
-        if not keys or self.proctor.page.kind == "review":
+        if self.proctor.page.entry != "one":
             self._sheet.scroll_relative(y=step, animate=False)
         else:
             place = keys.index(chosen) + step if chosen else min(step, 0)
@@ -153,37 +182,48 @@ class TakeApp(App[None]):
     def _draw(self) -> None:
         page, chosen = self.proctor.page, self.proctor.chosen
         width = min(self.size.width, _WIDEST) - 4
-        top = drawing.header(page, self.proctor.title, self.proctor.clocks(), width)
+        top = drawing.header(page, self.proctor.clocks(), width)
         if top != self._header:
             self._header = top
             self._top.update(top, layout=False)
-        turned = page is not self._drawn
+        turned = page != self._drawn
+        if turned or page.slots != self._slots:
+            self._navigator.display = bool(page.slots)
+            self._navigator.update(drawing.navigator(page.slots, width))
         if turned:
             self._body.update(drawing.body(page, width - 1))
             self._sheet.set_class(_is_short(page), "airy")
-            self._sheet.set_class(bool(page.options), "choosing")
+            self._sheet.set_class(bool(page.options or page.entry or page.explanation), "choosing")
             self._sheet.scroll_home(animate=False, immediate=True)
             self._escape.update(_control("Esc", self.proctor.escape_label))
             self._hint.update(_hint(page))
-        if turned or chosen != self._chosen:
+        if turned or (chosen, page.problem) != (self._chosen, self._problem):
             self._draw_options(page, chosen, turned)
-            self._confirm.update(_control("Enter", page.button))
-            self._confirm.set_class(bool(chosen) or page.kind not in ("question", "sample"), "on")
-        self._drawn, self._chosen = page, chosen
+            self._draw_below(page, chosen, turned)
+            self._confirm.update(_control("Enter", self.proctor.button))
+            self._confirm.set_class(bool(chosen or page.slots or not page.entry), "on")
+        self._drawn, self._slots = page, page.slots
+        self._chosen, self._problem = chosen, page.problem
 
-    def _draw_options(self, page: Page, chosen: str | None, turned: bool) -> None:
+    def _draw_options(self, page: Page, chosen: str, turned: bool) -> None:
+        now, before = set(chosen.split(",")), set(self._chosen.split(","))
         for widget in self._options[len(page.options) :]:
             widget.display = False
-        for widget, (key, text) in zip(self._options, page.options.items(), strict=False):
-            if turned or key in (chosen, self._chosen):
-                note = page.notes.get(key, "")
+        for widget, key in zip(self._options, page.options, strict=False):
+            if turned or key in now ^ before:
+                tone = page.notes[key].tone or "on" if key in page.notes else "on" * (key in now)
                 widget.key, widget.display = key, True
-                widget.update(drawing.option(key, text, key == chosen, note), layout=turned)
-                widget.set_class(key == chosen, "on")
-                widget.set_class("right" in note, "right")
-                widget.set_class(note == "your answer", "wrong")
-            if key == chosen and not turned:
+                widget.update(drawing.option(page, key, key in now), layout=turned)
+                widget.set_classes(tone)
+            if key in now - before and not turned:
                 widget.scroll_visible(animate=False)
+
+    def _draw_below(self, page: Page, typed: str, turned: bool) -> None:
+        if (blocks := drawing.below(page, typed)) or self._below.display:
+            self._below.display = bool(blocks)
+            self._below.update(Group(*blocks))
+        if blocks and not turned:
+            self._sheet.scroll_end(animate=False)
 
     def _sheet_moved(self) -> None:
         self.call_after_refresh(self._draw_more)
@@ -191,7 +231,8 @@ class TakeApp(App[None]):
     def _draw_more(self) -> None:
         sheet = self._sheet
         label = "More ▼" if sheet.scroll_y < sheet.max_scroll_y else "Top ▲"
-        self._more.update(_control("Space", label if sheet.max_scroll_y else ""))
+        key = "PgDn" if self.proctor.page.entry == "number" else "Space"
+        self._more.update(_control(key, label if sheet.max_scroll_y else ""))
 
     def _handle_exception(self, error: Exception) -> None:
         """In place of Textual's crash screen, which prints local variables and so the keys."""
@@ -216,12 +257,16 @@ def _control(key: str, label: str) -> Content:
 
 def _is_short(page: Page) -> bool:
     """Whether the page fits on 24 rows with its options spaced out."""
-    text = "".join((*page.paragraphs, page.passage, page.stem, *page.options.values()))
+    text = "".join((*page.paragraphs, page.stem, page.explanation, *page.options.values()))
     return len(text) < 300 and len(page.options) <= 5 and not page.passage and "\n" not in text
 
 
 def _hint(page: Page) -> str:
     if page.kind == "review":
         return "← → Turn"
-    keys = list(page.options)
-    return f"{keys[0]}–{keys[-1]} or ↑↓ Choose" if keys else ""
+    if page.slots and page.kind == "question":
+        return "←→ Move  ! Flag  Del Clear  ? Check and submit"
+    if not page.options:
+        return ""
+    first, *_, last = page.options
+    return f"{first}–{last} " + ("Tick or untick" if page.entry == "several" else "or ↑↓ Choose")

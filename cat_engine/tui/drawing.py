@@ -1,28 +1,29 @@
 """Pages as Rich renderables, with charts whose shapes read without colour.
 
-All text goes through `literal`, so none is read as markup.
+All text goes through `literal`, so none is read as Rich's markup.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from rich import box
 from rich.console import Group, RenderableType
 from rich.padding import Padding
+from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
+from cat_engine.delivery import Page, Slot
 from cat_engine.errors import printable
 from cat_engine.report.results import Card, Gauge
 from cat_engine.report.text import TextTable
-from cat_engine.tui.pages import Page
 
 ACCENT = "#3584e4"
 """Legible on both black and white."""
 _BRAILLE = np.array([[1, 8], [2, 16], [4, 32], [64, 128]])
 _CHART_WIDTH, _CHART_HEIGHT = 28, 6
-_LAST_SECONDS = {"question": 10, "part": 60, "test": 60}
+_LAST_SECONDS = {"question": 10, "module": 60, "part": 60, "test": 60}
 _WORDMARK = """\
 ╭─╴ ╭─╮ ╶┬╴     ╭─╴ ╭╮ ╷ ╭─╴ ╷ ╭╮ ╷ ╭─╴
 │   ├─┤  │  ╶─╴ ├─  │╰╮│ │╶╮ │ │╰╮│ ├─
@@ -31,6 +32,15 @@ _WORDMARK = """\
 
 def literal(text: str, style: str = "") -> Text:
     return Text(printable(text), style, overflow="fold")
+
+
+def _item_text(page: Page, text: str, style: str = "", inline: bool = False) -> RenderableType:
+    """Markdown takes no style from us, as that would hide its own emphasis."""
+    if not page.markup:
+        return literal(text, style)
+    from cat_engine.tui.markdown import drawn
+
+    return drawn(text, inline)
 
 
 def body(page: Page, width: int) -> RenderableType:
@@ -46,26 +56,55 @@ def body(page: Page, width: int) -> RenderableType:
         blocks = [Group(*blocks, *map(literal, page.paragraphs))]
     else:
         blocks += map(literal, page.paragraphs)
-    if page.points:
-        blocks.append(_columns(*([literal(k, "bold"), literal(v)] for k, v in page.points)))
     blocks += (_card(card, width) for card in page.cards)
     if page.passage:
-        blocks.append(_quoted(page.passage))
+        blocks.append(_quoted(_item_text(page, page.passage)))
     if page.stem:
-        blocks.append(literal(page.stem, "bold"))
-    if page.footnote:
-        blocks.append(literal(page.footnote, "dim"))
+        blocks.append(_item_text(page, page.stem, "bold"))
+    if page.points:
+        blocks.append(_columns(*([literal(k, "bold"), literal(v)] for k, v in page.points)))
+    blocks += (literal(text, "dim") for text in (page.hint, page.footnote) if text)
     return Group(*[part for block in blocks for part in (Text(), block)][1:])
 
 
-def option(key: str, text: str, chosen: bool, note: str = "") -> RenderableType:
-    mark = "✓" if "right" in note else "✗" if note else "●" if chosen else "○"
-    words = literal(text).append(f"  ← {note}" if note else "", "italic")
+def option(page: Page, key: str, chosen: bool) -> RenderableType:
+    mark = (("[ ]", "[x]") if page.entry == "several" else "○●")[chosen]
+    words = _item_text(page, page.options[key], inline=True)
+    if note := page.notes.get(key):
+        mark, said = {"right": "✓", "wrong": "✗", "": "●"}[note.tone], f"← {note.text}"
+        beside = isinstance(words, Text) and words.append("  ").append(said, "italic")
+        words = beside or Group(words, Text(said, "italic"))
     return _columns([Text.assemble(f"{mark} ", (key, "bold")), words])
 
 
-def header(page: Page, title: str, clocks: dict[str, float], width: int) -> Text:
+def below(page: Page, typed: str) -> list[RenderableType]:
+    """What comes under the options: a field for a number, a problem, or an explanation."""
+    blocks: list[RenderableType] = []
+    if page.entry == "number":
+        field = Text.assemble(literal(typed), (" ", "reverse"), " " * (20 - len(typed)))
+        field.stylize("underline")
+        blocks.append(Text.assemble(("Your answer: ", "bold"), field))
+    if page.problem:
+        blocks.append(literal(f"▲ {page.problem}", "bold"))
+    if page.explanation:
+        blocks += [Text("Explanation", f"bold {ACCENT}"), _item_text(page, page.explanation)]
+    return blocks
+
+
+def navigator(slots: tuple[Slot, ...], width: int) -> Text:
+    """A module's questions, in as many rows as they need. Each can be clicked."""
+    cells = []
+    for slot in slots:
+        label = f"{'●' if slot.answered else '○'}{slot.number}{'!' if slot.flagged else ' '}"
+        look = Style(bold=slot.flagged, reverse=slot.current, meta={"step": slot.step})
+        cells.append(Text.assemble((label, look), " " * (len(str(len(slots))) + 3 - len(label))))
+    each = max(width // cells[0].cell_len, 1) if cells else 1
+    return Text("\n").join(Text().join(cells[n : n + each]) for n in range(0, len(cells), each))
+
+
+def header(page: Page, clocks: dict[str, float], width: int) -> Text:
     """Where the candidate is, the time left, and a bar of their progress."""
+    title = " · ".join(filter(None, ("cat-engine", page.test)))
     time = Text()
     for name, seconds in clocks.items():
         minutes, rest = divmod(math.ceil(seconds), 60)
@@ -77,6 +116,8 @@ def header(page: Page, title: str, clocks: dict[str, float], width: int) -> Text
     left = literal(" ".join(str(place or title).split()), "bold" if place else "dim")
     left.truncate(max(width - time.cell_len, 1), overflow="ellipsis", pad=True)
     done = (place.number - (page.kind == "question"), place.most) if place else (0, 1)
+    if page.slots:
+        done = sum(slot.answered for slot in page.slots), len(page.slots)
     return Text.assemble(left, time, "\n", bar(*done, width))
 
 
@@ -112,17 +153,17 @@ def _subscores(subscores: TextTable) -> Table:
     return table
 
 
-def _quoted(passage: str) -> Table:
+def _quoted(passage: RenderableType) -> Table:
     """A passage with a line down its side. A frame would take two more rows."""
     table = Table.grid(expand=True)
     table.box, table.border_style = box.MINIMAL, ACCENT
     table.add_column(width=0)
     table.add_column(ratio=1)
-    table.add_row("", Padding(literal(passage), (0, 0, 0, 1)))
+    table.add_row("", Padding(passage, (0, 0, 0, 1)))
     return table
 
 
-def _columns(*rows: list[Text]) -> Table:
+def _columns(*rows: Sequence[RenderableType]) -> Table:
     """Labels beside texts that wrap clear of them."""
     table = Table.grid(padding=(0, 2, 0, 0), expand=True)
     table.add_column(overflow="fold")

@@ -1,4 +1,4 @@
-"""Checks that a test can be shown, runs a front end, and leaves the session in order."""
+"""Chooses a front end, runs it, and leaves the session in order."""
 
 import io
 import os
@@ -8,25 +8,11 @@ from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 
-from cat_engine.adaptive.design import Design
-from cat_engine.api.sessions import givable
-from cat_engine.bank import Bank
-from cat_engine.errors import InputError, listing
+from cat_engine.errors import InputError
 from cat_engine.tui import plain
 from cat_engine.tui.proctor import Proctor
 
 _ENDINGS = [getattr(signal, name) for name in ("SIGHUP", "SIGTERM") if hasattr(signal, name)]
-
-
-def require_text(bank: Bank, design: Design) -> None:
-    """Refuse a test that could come to an item with nothing to show."""
-    given = givable(bank, design)
-    if bare := [i.id for i in given if not (i.options and (i.stem or i.passage))]:
-        which = "its items have" if len(bare) == len(given) else f"{listing(bare)}:"
-        raise InputError(
-            f"the bank {bank.name!r} cannot be taken: {which} no question text or no options "
-            "(the columns stem, option_a, option_b and so on, and key)"
-        )
 
 
 def front_end(line_by_line: bool) -> ModuleType:

@@ -8,12 +8,14 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterator
+from functools import partial
 
+from cat_engine.delivery import LEAVE, Page
+from cat_engine.delivery.pages import duration
 from cat_engine.errors import InputError, printable
-from cat_engine.tui.pages import Page, duration
 from cat_engine.tui.proctor import WORKING, Proctor
 
-HOW_TO_ANSWER = "Type the letter of your answer and press Enter, or type help."
+HOW_TO_ANSWER = "Type your answer and press Enter, or type help."
 _MAX_TRIES = 20  # Bad replies in a row, before giving up on an endless pipe such as `yes`.
 
 
@@ -31,51 +33,91 @@ def run(proctor: Proctor) -> None:
 
 
 def lines(page: Page) -> Iterator[str]:
+    words = partial(_words, markup=page.markup)
     yield from filter(None, (str(page.place or ""), page.remark, page.title, *page.paragraphs))
-    yield from (f"{label}: {text}" for label, text in page.points)
     for card in page.cards:
         yield from ("", *card.lines())
         if card.path:
             yield f"Score after each answer: {', '.join(map(card.label, card.path))}."
-    yield from filter(None, (page.passage, page.stem))
+    yield from map(words, filter(None, (page.passage, page.stem)))
+    yield from (f"{label}: {text}" for label, text in page.points)
+    yield from filter(None, [page.hint])
     for key, text in page.options.items():
-        yield f"  {key}. {text}" + (f"  ({page.notes[key]})" if key in page.notes else "")
+        note = f"  ({page.notes[key].text})" if key in page.notes else ""
+        yield f"  {key}. {words(text, inline=True)}{note}"
+    if page.kind == "question" and page.chosen:
+        yield f"Your answer so far: {page.chosen}"
+    if any(slot.current and slot.flagged for slot in page.slots):
+        yield "You have flagged this question."
+    if page.explanation:
+        yield f"Explanation: {words(page.explanation)}"
     if page.footnote:
         yield from ("", page.footnote) if page.cards else (page.footnote,)
+
+
+def _words(text: str, markup: bool, inline: bool = False) -> str:
+    if not markup:
+        return text
+    from cat_engine.tui.markdown import as_lines
+
+    return as_lines(text, inline)
 
 
 def _ask(proctor: Proctor) -> None:
     """Read replies until one of them does something."""
     page = proctor.page
-    commands = {"quit": proctor.leave, **proctor.commands}
-    keys = list(page.options) if page.kind != "review" else []
-    if keys:
-        prompt = f"{'Choose' if page.kind == 'menu' else 'Answer'} {keys[0]} to {keys[-1]}: "
-    else:
-        prompt = f"Press Enter to {'continue' if page.kind == 'review' else page.button.lower()}: "
+    prompt, usual = _prompt(page, proctor.button)
+    commands = {"quit": LEAVE} | {word: action.step for word, action in page.commands.items()}
+    jumps = {f"go {slot.number}": slot.step for slot in page.slots}
     for _ in range(_MAX_TRIES):
-        reply = input(prompt).strip().lower()
+        reply = " ".join(input(prompt).lower().split())
         if not sys.stdin.isatty():
             print()
         if proctor.is_slow(reply):
             _say(WORKING)
-        if reply in commands:
-            return commands[reply]()
-        if reply.upper() in keys:
-            return proctor.confirm(reply.upper())
-        if not reply and page.kind != "question":
-            return proctor.confirm()
+        if step := (commands | jumps).get(reply):
+            return proctor.take(step)
+        if _is_reply(page, reply):
+            proctor.confirm(reply)
+            if not (problem := proctor.page.problem):
+                return None
+            proctor.chosen = page.chosen
+            _say(problem)
         proctor.tick()
-        if proctor.page is not page:
+        if proctor.page != page:
             return None
         if reply == "repeat":
             _say(*lines(page))
         elif reply == "time":
             _say(*_clocks(proctor) or ["No clock is running."])
         else:
-            usual = f"Type {keys[0]} to {keys[-1]}" if keys else "Press Enter alone"
-            _say(f"{usual}, or type one of: {', '.join(['repeat', 'time', *commands])}.")
+            words = ["repeat", "time", *commands, *[f"go 1 to go {len(jumps)}"] * bool(jumps)]
+            _say(f"{usual}, or type one of: {', '.join(words)}.")
     raise InputError(f"stopped after {_MAX_TRIES} replies in a row that were not among the choices")
+
+
+def _is_reply(page: Page, reply: str) -> bool:
+    if page.kind == "menu" or not page.entry:
+        return not reply or (page.kind == "menu" and reply in page.options)
+    if not reply:  # It passes over the sample, and on to a module's next question.
+        return page.kind == "sample" or bool(page.slots)
+    if page.entry == "one":
+        return reply.upper() in page.options
+    return reply not in ("help", "repeat", "time")
+
+
+def _prompt(page: Page, button: str) -> tuple[str, str]:
+    """What is asked for, and the same as help."""
+    if not page.entry:
+        does = "continue" if page.kind == "review" else button.lower()
+        return f"Press Enter to {does}: ", "Press Enter alone"
+    if page.entry == "number":
+        return "Your number: ", "Type a number"
+    first, *_, last = page.options
+    if page.entry == "several":
+        return f"Answer any of {first} to {last}: ", f"Type letters, such as {first} {last}"
+    verb = "Choose" if page.kind == "menu" else "Answer"
+    return f"{verb} {first} to {last}: ", f"Type {first} to {last}"
 
 
 def _clocks(proctor: Proctor) -> list[str]:

@@ -1,28 +1,28 @@
-"""Takes a candidate through a stored session, page by page.
+"""Takes a candidate through a stored session: the flow's pages, and what a terminal adds to them.
 
 A page shows only after whatever led to it has been committed. If the commit fails, nothing has
-happened, and the candidate may try the same step again as of the same moment.
+happened, and the candidate may try the same step again.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from cat_engine.adaptive.events import Shown, rescored_by
 from cat_engine.adaptive.session import MAX_RESTORED_SECONDS, Session
 from cat_engine.api import folders
+from cat_engine.bank.marking import MAX_TYPED
+from cat_engine.delivery import Action, Flow, Page, Unreadable, pages
+from cat_engine.delivery.content import BEGIN, DRAFT, END, LEAVE
 from cat_engine.errors import SessionError
+from cat_engine.report.results import count
 from cat_engine.store import Store, StoreError, Summary, Unavailable
-from cat_engine.tui import pages, results
-from cat_engine.tui.pages import Page
 
 WORKING = "One moment…"
-_CLOCKS = {"item": "question", "section": "part", "test": "test"}
 
 
 class SessionLock:
@@ -75,17 +75,6 @@ class SessionLock:
             self._file.release()
 
 
-class Scene(NamedTuple):
-    page: Page
-    then: Callable[[str], object]
-    """Called with the option confirmed, or "" if none was."""
-    finishes: str | None = None
-    """The option that ends the test early."""
-
-
-Step = Callable[[Session, datetime], Scene]
-
-
 class Proctor:
     """Begin with `welcome`, `offer` or `resume`, and end with `close`."""
 
@@ -97,72 +86,86 @@ class Proctor:
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
         self.lock, self._clock = lock, clock
-        self._how_to_answer, self._review = how_to_answer, review
-        self.title = "cat-engine"
-        self.chosen: str | None = None
+        self._flow = Flow(how_to_answer, review=review, banks=lock.store.plans.bank)
+        self.page = Page("notice")
+        self.chosen = ""
+        """What is selected or typed, and not yet confirmed."""
         self.closed = False
         self.results: Page | None = None
-        self.commands: dict[str, Callable[[], None]] = {}
-        """What the candidate can do just now, besides answering and leaving."""
-        self._scene = Scene(Page("notice"), self.leave)
+        self._step = ""
+        self._held: Session | None = None
+        """The session while there is nothing to commit: before it begins, and after it ends."""
+        self._instead: dict[str, Callable[[], None]] = {}
+        """What the steps of a page that is the terminal's own do."""
         self._deadlines: dict[str, datetime] = {}
-        self._reviewed: list[Page] = []
-
-    @property
-    def page(self) -> Page:
-        return self._scene.page
 
     def welcome(self, fresh: Session, name: str | None = None) -> None:
         """A new test. It is stored once it begins, so a look at the welcome leaves nothing."""
-        self.title = pages.title(fresh)
-
-        def ready(choice: str) -> None:
-            page = pages.section_start(fresh, fresh.status(), pages.sample_feedback(choice))
-            self._show(Scene(page, lambda _: self._run(self._question, fresh)))
-
-        sample = Scene(pages.instructions(fresh, self._how_to_answer), ready)
-        self._show(Scene(pages.welcome(fresh, name), lambda _: self._show(sample)))
+        self._held, self._flow = fresh, replace(self._flow, name=name or "")
+        self._run(None)
 
     def offer(self, earlier: Summary, fresh: Session, name: str | None = None) -> None:
-        def decide(choice: str) -> None:
-            return self.resume(earlier.id) if choice == "1" else self.welcome(fresh, name)
-
-        self._show(Scene(pages.offer(earlier, fresh), decide))
+        resume, new = partial(self.resume, earlier.id), partial(self.welcome, fresh, name)
+        self._show(_offer(earlier, fresh), {"resume": resume, "new": new})
 
     def resume(self, session_id: str) -> None:
-        def greet(session: Session, now: datetime) -> Scene:
-            if session.over:
-                return self._results(session)
-            return self._before(pages.welcome_back(session, session.status(now)), self._carry_on)
-
         self.lock.open(session_id)
-        self._run(greet)
+        self._step = "back"
+        self._run(None)
+
+    @property
+    def button(self) -> str:
+        """What confirming does."""
+        if self.page.kind == "menu":
+            return "Select"
+        return self.page.buttons[0].label if self.page.buttons else "Close"
 
     def choose(self, key: str) -> None:
-        """Select an option. It is stored as a draft only if a clock runs, when it may count."""
-        if key not in self.page.options or key == self.chosen or self.page.kind == "review":
-            return
-        if self.page.kind == "question" and self._deadlines:
-            self._run(partial(self._draft, key, self._scene))
-        else:
-            self.chosen = key
+        """Select an option or, where several can be chosen, select or unselect it."""
+        if key in self.page.options and self.page.entry == "several":
+            self.write(",".join(sorted({*self.chosen.split(",")} - {""} ^ {key})))
+        elif key in self.page.options and self.page.entry:
+            self.write(key)
 
-    def confirm(self, key: str | None = None) -> None:
-        """Go on, with this option or the one selected."""
-        if (key := key or self.chosen) or self.page.kind != "question":
-            self._scene.then(key or "")
+    def write(self, reply: str) -> None:
+        """Change what is chosen. It is stored as a draft only where one may come to count."""
+        if (reply := reply[:MAX_TYPED]) != self.chosen:
+            self.chosen, self.page = reply, replace(self.page, problem="")
+            if self.page.kind == "question" and (self._deadlines or self.page.slots):
+                self.take(DRAFT)
+
+    def confirm(self, reply: str | None = None) -> None:
+        """Go on, with this reply or the one selected."""
+        self.chosen, buttons = reply or self.chosen, self.page.buttons
+        if self.page.kind == "menu":
+            self.take(buttons[int(self.chosen) - 1].step)
+        else:
+            self.take(buttons[0].step if buttons else LEAVE)
+
+    def command(self, word: str) -> None:
+        """Do one of the page's commands, if it has that one."""
+        if action := self.page.commands.get(word):
+            self.take(action.step)
+
+    def take(self, step: str) -> None:
+        if step == LEAVE:
+            self.leave()
+        elif step in self._instead:
+            self._instead[step]()
+        else:
+            self._run(step, self.page, self.chosen)
 
     def tick(self) -> None:
         """Call often, so that the end of a time limit shows when it happens."""
         if any(seconds <= 0 for seconds in self.clocks().values()):
-            scene = self._scene
-            self._run(lambda session, now: scene)
+            self._run(None)
 
     def is_slow(self, key: str | None = None) -> bool:
         """Whether confirming this option, or else the next tick, may score an unfinished test,
         which can take a second or two."""
-        over = any(seconds <= 0 for name, seconds in self.clocks().items() if name != "question")
-        return over or (key is not None and key == self._scene.finishes)
+        steps = dict(zip(self.page.options, (b.step for b in self.page.buttons), strict=False))
+        ends = (seconds for name, seconds in self.clocks().items() if name in ("part", "test"))
+        return 0 in ends or steps.get(key or "") == END
 
     def clocks(self) -> dict[str, float]:
         """The seconds left on each limit that is running."""
@@ -170,25 +173,13 @@ class Proctor:
         return {k: max((end - now).total_seconds(), 0) for k, end in self._deadlines.items()}
 
     def escape(self) -> None:
-        if self.page.kind == "review" and self.results:
-            self._show(Scene(self.results, lambda _: self._turn_to(0)))
-        elif self.page.kind == "menu" and self.commands:
-            self.confirm("1")
-        else:
-            self.commands.get("menu", self.leave)()
+        self.take(self._escape().step)
 
     @property
     def escape_label(self) -> str:
-        if self.page.kind == "review" or (self.page.kind == "menu" and self.commands):
-            return "Back"
-        return "Pause" if "pause" in self.commands else "Menu" if self.commands else "Close"
+        return self._escape().label
 
-    def turn(self, step: int) -> None:
-        """Go back or on in the review."""
-        if self.page.kind == "review" and self.page.place:
-            self._turn_to(min(max(self.page.place.number + step, 1), len(self._reviewed)) - 1)
-
-    def leave(self, _: str = "") -> None:
+    def leave(self) -> None:
         self.closed = True
 
     def close(self) -> str:
@@ -198,125 +189,72 @@ class Proctor:
                 return ""
             with self.lock.change() as session:
                 now = self._clock()
-                if session.status(now).seconds_left and session.plan.design.timing.allow_pause:
-                    session.pause(now)
-                status = session.status(now)
-            return pages.farewell(status)
+                session.status(now)
+                self._flow.act(session, LEAVE, 0, now=now)
+                if session.over:
+                    return "The test is over. To see your results:"
+                return f"{pages.left(session, session.status(now)).paragraphs[0]} To carry on:"
         except StoreError:
-            return pages.farewell(None)
+            return (
+                "Your earlier answers are saved, but any clock may still be running. To carry on:"
+            )
         finally:
             self.lock.close()
 
-    def _run(self, step: Step, fresh: Session | None = None, at: datetime | None = None) -> None:
-        """Commit a step and show where it leads. `at` is the moment of a first try that failed."""
-        now = at or self._clock()
+    def _escape(self) -> Action:
+        page = self.page
+        if page.kind == "review" or (page.kind == "menu" and page.commands):
+            return Action("Back", (page.commands.get("results") or page.buttons[0]).step)
+        return page.commands.get("menu", Action("Close", LEAVE))
+
+    def _run(
+        self, step: str | None, on: Page | None = None, chosen: str = "", at: datetime | None = None
+    ) -> None:
+        """Commit any step taken on a page, and show where it leads. `at` is the moment of a first
+        try that failed."""
+        now, flow, goal = at or self._clock(), self._flow, self._step
+        reply = chosen if on and on.kind in ("question", "sample") else None
         try:
-            if fresh and not self.lock.id:
-                self.lock.add(fresh)
-            with self.lock.change() as session:
-                logged = len(session.events)
-                session.status(now)
-                if ended := session.events[logged:]:
-                    scene = self._before(pages.time_up(session, ended), self._carry_on)
-                else:
-                    scene = step(session, now)
-                status = session.status(now)
+            if step == BEGIN and self._held and not self.lock.id:
+                self.lock.add(self._held)
+                self._held = None
+            with nullcontext(self._held) if self._held else self.lock.change() as session:
+                if step is not None and on:
+                    goal = flow.act(session, step, on.at, reply, now)
+                status = session.status(now) if at else None
                 lost = min((self._clock() - now).total_seconds(), MAX_RESTORED_SECONDS)
-                if at and lost > 0 and status.seconds_left and not status.paused:
+                if status and lost > 0 and status.seconds_left and not status.paused:
                     session.restore_time(lost, "the database was unavailable", now)
-                    status = session.status(now)
+                page = flow.page(session, goal, now)
+        except Unreadable as error:
+            self.page = (on or self.page).put_back(reply, error)
+            return
         except Unavailable as error:
-            retry = partial(self._run, step, fresh, now)
-            self._deadlines, self.commands = {}, {}
-            page = pages.not_saved(str(error))
-            return self._show(Scene(page, lambda key: retry() if key == "1" else self.leave()))
-        running = {} if status.paused else status.seconds_left
-        self._deadlines = {_CLOCKS[k]: now + timedelta(seconds=s) for k, s in running.items()}
-        self.title = pages.title(session)
-        self.commands = {name: partial(self._run, s) for name, s in self._steps(session).items()}
-        self._show(scene)
-        if scene.page.kind == "question":
-            self.chosen = session.marked
+            self._deadlines = {}
+            retry = partial(self._run, step, on, chosen, now)
+            return self._show(pages.not_saved(str(error)), {"": retry})
+        self._step, self._held = goal, session if session.over else self._held
+        self._deadlines = {name: now + timedelta(seconds=s) for name, s in page.clocks.items()}
+        self._show(page)
+        if step == DRAFT and page == on:  # Half a number is no draft, but it stays on the screen.
+            self.chosen = chosen
 
-    def _show(self, scene: Scene) -> None:
-        self._scene, self.chosen = scene, "1" if scene.page.kind == "menu" else None
-        if scene.page.kind == "results":
-            self.results = scene.page
+    def _show(self, page: Page, instead: dict[str, Callable[[], None]] | None = None) -> None:
+        if page.kind == "menu":  # By digits, so that no stray answer is a command.
+            options = {str(n): button.label for n, button in enumerate(page.buttons, 1)}
+            page = replace(page, options=options, entry="one", chosen="1")
+        self.page, self.chosen, self._instead = page, page.chosen, instead or {}
+        if page.kind == "results":
+            self.results = page
 
-    def _before(self, page: Page, step: Step) -> Scene:
-        return Scene(page, lambda _: self._run(step))
 
-    def _steps(self, session: Session) -> dict[str, Step]:
-        if session.over:
-            return {}
-        timing = session.plan.design.timing
-        steps: dict[str, Step] = {"menu": self._menu, "finish": self._ask_to_finish}
-        if timing.allow_pause:
-            steps["pause"] = self._menu
-        if timing.allow_skip and session.pending:
-            steps["skip"] = partial(self._answer, session.pending.id, None)
-        return steps
-
-    def _carry_on(self, session: Session, now: datetime) -> Scene:
-        """The pending question, the next one, the pause before a new section, or the results."""
-        session.unpause(now)
-        status = session.status(now)
-        last = next((e.section for e in reversed(session.events) if isinstance(e, Shown)), None)
-        moved = status.section != last and not session.plan.design.interleave
-        if session.over or session.pending or not moved:
-            return self._question(session, now)
-        page = pages.section_start(session, status, pages.section_end(last))
-        return self._before(page, self._question)
-
-    def _question(self, session: Session, now: datetime) -> Scene:
-        item = session.next_item(now)
-        if item is None:
-            return self._results(session)
-        page = pages.question(session, item, session.status(now))
-        return Scene(page, lambda key: self._run(partial(self._answer, item.id, key)))
-
-    def _draft(self, key: str, scene: Scene, session: Session, now: datetime) -> Scene:
-        session.mark(session.pending.id if session.pending else "", key, now)
-        return scene
-
-    def _answer(self, item_id: str, key: str | None, session: Session, now: datetime) -> Scene:
-        session.unpause(now)
-        if key:
-            session.answer(item_id, choice=key, now=now)
-        else:
-            session.skip(item_id, now)
-        return self._carry_on(session, now)
-
-    def _menu(self, session: Session, now: datetime) -> Scene:
-        pauses = session.plan.design.timing.allow_pause
-        if pauses:
-            session.pause(now)
-        actions: dict[str, Callable[[], None]] = {"Carry on": partial(self._run, self._carry_on)}
-        if skip := self._steps(session).get("skip"):
-            actions["Skip this question (it counts as wrong)"] = partial(self._run, skip)
-        actions["Leave, and come back later"] = self.leave
-        actions["Finish the test now"] = partial(self._run, self._ask_to_finish)
-        page = pages.break_menu(session.status(now), list(actions))
-        return Scene(page, lambda key: list(actions.values())[int(key) - 1]())
-
-    def _ask_to_finish(self, session: Session, now: datetime) -> Scene:
-        def finish(session: Session, now: datetime) -> Scene:
-            session.finish(now)
-            return self._results(session)
-
-        page = pages.finish_early(session)
-        return Scene(page, lambda key: self._run(finish if key == "2" else self._carry_on), "2")
-
-    def _results(self, session: Session) -> Scene:
-        if self._review:
-            latest = rescored_by(session.events)
-            bank = self.lock.store.plans.bank(latest) if latest else session.plan.bank
-            self._reviewed = results.review(session, bank)
-        page = results.results(session, "Review your answers" if self._reviewed else "Close")
-        return Scene(page, lambda _: self._turn_to(0))
-
-    def _turn_to(self, index: int) -> None:
-        if index < len(self._reviewed):
-            self._show(Scene(self._reviewed[index], lambda _: self._turn_to(index + 1)))
-        else:
-            self.leave()
+def _offer(earlier: Summary, fresh: Session) -> Page:
+    started, bank = earlier.started.astimezone(), fresh.plan.bank
+    changed = earlier.bank == bank.name and earlier.fingerprint != bank.fingerprint
+    text = (
+        f"You began {earlier.bank} on {started.day} {started:%B %Y at %H:%M}, and have done "
+        f"{count(earlier.answered, 'question')}. "
+        f"It keeps the {'questions and ' if changed else ''}settings that it began with."
+    )
+    buttons = Action("Resume it", "resume"), Action(f"Start a new test ({bank.name})", "new")
+    return Page("menu", "You have an unfinished test", (text,), buttons=buttons)

@@ -1,6 +1,7 @@
 import random
 import sqlite3
 from contextlib import closing, contextmanager
+from functools import partial
 
 import pytest
 import sqlalchemy as sql
@@ -58,7 +59,7 @@ def test_a_question_needs_a_choice_and_a_confirmation(room):
     assert [event.kind for event in room.stored(proctor).events] == ["shown"]
     proctor.confirm()
     assert room.choices(proctor) == ["C"]
-    assert (proctor.page.place.number, proctor.chosen) == (2, None)
+    assert (proctor.page.place.number, proctor.chosen) == (2, "")
 
 
 def test_the_next_sections_clock_waits_for_the_candidate(room):
@@ -69,7 +70,7 @@ def test_the_next_sections_clock_waits_for_the_candidate(room):
     room.wait(9999)
     proctor = room.resume(proctor)
     proctor.confirm()
-    assert proctor.page.button == "Begin"
+    assert proctor.button == "Begin"
     proctor.confirm()
     assert proctor.clocks() == {"part": 90}
 
@@ -84,12 +85,12 @@ def test_interleaved_sections_have_no_pause_between_them(room):
 
 def test_case_18_the_log_tells_apart_what_was_not_answered(room):
     proctor = room.begin(timing={"item_seconds": 10, "allow_skip": True}, review=True)
-    proctor.commands["skip"]()
+    proctor.command("skip")
     room.wait(10)
     proctor.tick()
     assert "counts as wrong" in text(proctor)
     proctor.confirm()
-    proctor.commands["finish"]()
+    proctor.command("finish")
     proctor.confirm("2")
     log = room.stored(proctor).events
     events = [record(e) for e in log if e.kind != "shown" and getattr(e, "item", None)]
@@ -163,10 +164,10 @@ def test_case_21_resuming_keeps_the_answers_and_the_pending_item(room):
 def test_case_26_quitting_after_a_wrong_answer_is_scored_as_guessing(room):
     proctor = room.begin("practice", stopping={"max_items": 15})
     proctor.confirm("B" if room.stored(proctor).pending.key == "A" else "A")
-    proctor.commands["finish"]()
+    proctor.command("finish")
     proctor.confirm()  # The default is to go back.
     assert proctor.page.kind == "question"
-    proctor.commands["finish"]()
+    proctor.command("finish")
     proctor.confirm("2")
     assert "unfinished" in proctor.page.title
     assert [card.gauge.score for card in proctor.page.cards] == [1, 1]
@@ -241,7 +242,7 @@ def test_only_the_latest_test_on_a_bank_is_offered(room):
     later = room.begin()
     assert later.lock.unfinished(None).id == later.lock.id
     assert later.lock.unfinished("another") is None
-    later.commands["finish"]()
+    later.command("finish")
     later.confirm("2")
     assert later.lock.unfinished(None) is None
 
@@ -254,7 +255,8 @@ def test_any_keys_at_any_times_keep_the_page_and_the_store_in_step(room, seed):
     for _ in range(60):
         room.wait(rng.choice([0, 0, 1, 5, 15]))
         key = rng.choice("ABCD1234")
-        actions = [proctor.confirm, proctor.tick, proctor.escape, *proctor.commands.values()]
+        commands = [partial(proctor.command, word) for word in proctor.page.commands]
+        actions = [proctor.confirm, proctor.tick, proctor.escape, *commands]
         rng.choice(actions)() if rng.random() < 0.5 else proctor.choose(key)
         if proctor.closed:
             proctor.close()
@@ -263,7 +265,8 @@ def test_any_keys_at_any_times_keep_the_page_and_the_store_in_step(room, seed):
         assert stored.over or not (proctor.page.notes or proctor.page.cards)
         if proctor.page.kind == "question":
             done = [a for a in stored.answers().values() if a.section == stored.pending.section]
-            assert (proctor.page.place.number, proctor.chosen) == (len(done) + 1, stored.marked)
+            assert proctor.page.place.number == len(done) + 1
+            assert proctor.chosen == (stored.marked or "")
 
 
 @pytest.mark.parametrize(
@@ -284,7 +287,7 @@ def test_the_warning_before_quitting_or_after_time_is_how_the_test_is_scored(
         for _ in range(answered):
             proctor.confirm("A")
         if ending == "quit":
-            proctor.commands["finish"]()
+            proctor.command("finish")
         else:
             room.wait(61)
             proctor.tick()

@@ -3,11 +3,11 @@ from dataclasses import replace
 import pytest
 
 import cat_engine as cat
+from cat_engine.delivery.results import results, to_review
 from cat_engine.report.results import Gauge
 from cat_engine.report.text import ordinal
 from cat_engine.tui import drawing
 from cat_engine.tui.plain import lines
-from cat_engine.tui.results import results, review
 from tests.adaptive.kit import make_bank, make_test, sit
 
 
@@ -21,14 +21,14 @@ def test_questions_without_parameters_are_counted_out_of_the_whole_test():
     session = cat.AdaptiveTest(bank, "whole-bank").start()
     sit(session, lambda item: True, limit=1)
     session.finish()
-    assert "Total: 1 of 4 right (25%)\nNot reached: 3" in "\n".join(lines(results(session, "")))
+    assert "Total: 1 of 4 right (25%)\nNot reached: 3" in "\n".join(lines(results(session)))
 
 
 def test_the_review_waits_for_the_end():
     test = make_test()
     sit(session := test.start(), limit=2)
     with pytest.raises(cat.SessionError):
-        review(session, test.bank)
+        to_review(session, test.bank)
 
 
 def test_the_gauge_puts_the_dot_inside_its_interval():

@@ -8,7 +8,7 @@ import pytest
 import cat_engine as cat
 
 pytest.importorskip("termios")
-from simulations.kill_drill import survive_kills
+from simulations.kill_drill import drafts_survive_kills, survive_kills
 from simulations.terminal import Terminal, signs_of, whole_test
 
 
@@ -32,6 +32,10 @@ def test_a_whole_test_without_colour(tmp_path):
 
 def test_every_confirmed_answer_survives_sigkill(tmp_path):
     assert survive_kills(tmp_path, 4) >= 4  # It checks the store after each kill.
+
+
+def test_every_draft_and_flag_in_a_module_survives_sigkill(tmp_path):
+    assert drafts_survive_kills(tmp_path, 2) >= 2
 
 
 def test_closing_the_terminal_pauses_the_test(tmp_path):
