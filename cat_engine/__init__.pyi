@@ -71,6 +71,27 @@ from .api.gradebook import Gradebook as Gradebook
 from .store import Store as Store
 from .store import Summary as Summary
 
+# Operating
+from .api.operating import withdraw_items as withdraw_items
+from .api.operating import reinstate_items as reinstate_items
+from .api.operating import list_withdrawn as list_withdrawn
+from .api.operating import Amended as Amended
+from .api.operating import Withdrawal as Withdrawal
+from .api.operating import publish_test as publish_test
+from .api.operating import retire_test as retire_test
+from .api.operating import list_tests as list_tests
+from .api.operating import Version as Version
+from .api.operating import page_of_sessions as page_of_sessions
+from .api.operating import Page as Page
+from .api.operating import Listed as Listed
+from .api.operating import watch_sessions as watch_sessions
+from .api.operating import Active as Active
+from .api.operating import erase_sessions as erase_sessions
+from .api.operating import Erased as Erased
+from .api.operating import back_up as back_up
+from .api.exposure import real_exposure as real_exposure
+from .api.exposure import RealExposure as RealExposure
+
 # Rules of your own
 from .adaptive.rules.base import Selector as Selector
 from .adaptive.rules.base import Exposure as Exposure

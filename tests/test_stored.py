@@ -61,7 +61,7 @@ def check_finished(session):
 def check_mid_test(session):
     """It is paused on a marked choice, and can be taken to its end."""
     assert answers(session) == ANSWERS[:2] and (session.pending.id, session.marked) == ("v0", "A")
-    assert session.status() == ("verbal", 2, 4, {"section": 10 * 60 * 1.5 - 45}, True)
+    assert session.status()[:5] == ("verbal", 2, 4, {"section": 10 * 60 * 1.5 - 45}, True)
     session.unpause()
     while item := session.next_item():
         session.answer(item.id, choice=item.key)

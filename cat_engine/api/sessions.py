@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cat_engine.adaptive.design import Design
-from cat_engine.adaptive.events import answers, rescored_by, status_of
+from cat_engine.adaptive.events import answers, rescored_by, routes, status_of
 from cat_engine.api import folders
 from cat_engine.api.banks import BankSource, load_bank
-from cat_engine.bank import Bank, Item
+from cat_engine.bank import Bank, Item, marking
 from cat_engine.errors import InputError
 from cat_engine.report.sessions import score_columns
 from cat_engine.store import Store, Summary, Unavailable
 from cat_engine.store.amendments import rescore, to_rescore
 from cat_engine.store.catalogue import BankChoice
 from cat_engine.store.database import Database, parse_location
-from cat_engine.store.questions import Likeness, compare_banks, compare_items
-from cat_engine.store.results import Record, latest_result, records
+from cat_engine.store.questions import Likeness, compare_banks, compare_items, marked_alike
+from cat_engine.store.results import Record, has_points, latest_result, records, tally
 from cat_engine.types import Progress
 
 if TYPE_CHECKING:
@@ -82,14 +82,15 @@ def list_sessions(
 
     Returns:
         A row per session, oldest first: `id`, `candidate`, `bank`, `design`, `started`, `status`,
-        `answered`, `right` and `rescored`. Banks that share a name but not their questions are
-        labelled `quiz:1`, `quiz:2` and so on.
+        `answered`, `right` and `rescored`; and `points` and `max_points` for a bank with partial
+        credit or ratings. Banks that share a name but not their questions are labelled `quiz:1`,
+        `quiz:2` and so on. A damaged session is named in a warning and left out, as in the exports.
 
     Raises:
         InputError: `bank` is such a shared name.
         StoreError: The database cannot be read.
     """
-    return _frame(map(_about, records(store, candidate, bank, over)))
+    return _frame(about(store, record) for record in records(store, candidate, bank, over))
 
 
 def export_scores(
@@ -119,10 +120,14 @@ def export_scores(
     """
     rows = []
     for record in records(store, candidate, bank, over, progress):
-        about, result = _about(record), latest_result(store, record)
+        result = latest_result(store, record)
         group = {} if record.summary.group is None else {"group": record.summary.group}
         scores = score_columns(result) if result else {}
-        rows.append({**about, **group, "finished": bool(result and result.finished), **scores})
+        finished = {"finished": bool(result and result.finished)}
+        taken = routes(record.events)
+        several = bool(taken) and len(store.plans[record.summary.plan].sections) > 1
+        route = {f"{section}_route" if several else "route": own for section, own in taken.items()}
+        rows.append(about(store, record) | group | route | finished | scores)
     return _frame(rows)
 
 
@@ -150,7 +155,7 @@ def export_responses(
         InputError: One item id stands for different questions or keys in the sessions chosen.
         StoreError: The database cannot be read.
     """
-    banks, several = cache(store.plans.bank), isinstance(bank, (list, tuple))
+    banks, several = store.plans.bank, isinstance(bank, (list, tuple))
     versions = cache(lambda old, new: compare_banks(banks(old), banks(new)).likeness)
 
     @cache
@@ -159,7 +164,7 @@ def export_responses(
         likeness = compare_items(first, second)
         if likeness == Likeness.UNSURE and (several or versions(old, new) == Likeness.SAME):
             likeness = Likeness.SAME
-        return likeness == Likeness.SAME and first.key == second.key
+        return likeness == Likeness.SAME and marked_alike(first, second)
 
     first: dict[str, Summary] = {}
     rows = []
@@ -185,8 +190,9 @@ def responses_on(store: Store, bank: Bank) -> "pl.DataFrame":
     for summary, _, events in records(store, bank=bank):
         for item_id, answer in answers(events).items():
             if item_id in bank:
-                key = bank[item_id].key
-                score = int(answer.choice == key) if answer.choice and key else answer.score
+                item, score = bank[item_id], answer.score
+                if answer.choice and marking.can_mark(item):
+                    score = marking.score_of(item, answer.choice)
                 rows.append((summary.id, item_id, score))
     return _responses(rows)
 
@@ -216,7 +222,7 @@ def rescore_sessions(
 
     Returns:
         A row per session changed: `id`, `marks_changed`, `right_before`, `right_after`,
-        `theta_before` and `theta_after`; and the same for `scaled` and `level`, if there are any.
+        `theta_before` and `theta_after`; and the same for `points`, `scaled` and `level`, if any.
 
     Raises:
         InputError: There is no such session, or one does not fit the bank. None is changed then.
@@ -226,9 +232,12 @@ def rescore_sessions(
     return _frame(rescore(store, bank, to_rescore(store, bank, ids, taken_on), save, progress))
 
 
-def _about(record: Record) -> dict[str, Any]:
+def about(store: Store, record: Record) -> dict[str, Any]:
+    """A row of `list_sessions`."""
     summary, bank, events = record
-    right = [answer.correct for answer in answers(events).values()]
+    marked_by = store.plans.bank(rescored_by(events) or summary.fingerprint)
+    counts = tally(answers(events), marked_by)
+    points = {"points": counts.points, "max_points": counts.most} if has_points(marked_by) else {}
     return {
         "id": summary.id,
         "candidate": summary.candidate,
@@ -236,8 +245,9 @@ def _about(record: Record) -> dict[str, Any]:
         "design": summary.design,
         "started": summary.started.isoformat(timespec="seconds"),
         "status": status_of(events),
-        "answered": len(right),
-        "right": sum(right),
+        "answered": counts.answered,
+        "right": counts.right,
+        **points,
         "rescored": bool(rescored_by(events)),
     }
 

@@ -17,8 +17,8 @@ from cat_engine.errors import InputError, unknown
 from cat_engine.version import __version__
 
 COMMANDS = (
-    *("take", "compare", "simulate", "design", "score", "assemble"),
-    *("calibrate", "improve", "dimensions", "link", "norm", "bank", "sessions", "serve"),
+    *("take", "compare", "simulate", "design", "score", "next", "assemble"),
+    *("calibrate", "improve", "dimensions", "link", "norm", "bank", "sessions", "tests", "serve"),
 )
 """Each names a module of this package whose `app` is a Typer."""
 

@@ -1,11 +1,14 @@
 """Stored sessions for people and programs: the list, the scores, an audit trail, a rescore."""
 
-from datetime import datetime
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from cat_engine.adaptive.events import EventRecord, Finished, Rescored, record, status_of
-from cat_engine.adaptive.result import Result, Score
+from cat_engine.adaptive.events import EventRecord, Finished, Outcome, Rescored, record, status_of
+from cat_engine.adaptive.result import Result, Score, SectionScore, Subscore
 from cat_engine.adaptive.session import Session
+from cat_engine.bank import Bank, Item
+from cat_engine.errors import listing
 from cat_engine.report.results import account, cut_chances
 from cat_engine.report.text import Text, TextTable
 
@@ -15,22 +18,30 @@ if TYPE_CHECKING:
 MAX_ROWS = 40
 
 
-def list_text(sessions: "pl.DataFrame") -> Text:
-    """The latest rows of `list_sessions`."""
+def list_text(sessions: Sequence[dict[str, Any]]) -> Text:
+    """Rows of `list_sessions`."""
     rows = [
         [
-            *(row["id"], _local(datetime.fromisoformat(row["started"]))),
-            *(row["candidate"], row["bank"], row["status"], f"{row['right']}/{row['answered']}"),
+            *(row["id"], local(datetime.fromisoformat(row["started"]))),
+            *(row["candidate"], row["bank"], row["status"], _marks(row)),
         ]
-        for row in sessions.tail(MAX_ROWS).to_dicts()
+        for row in sessions
     ]
-    return [TextTable(["Session", "Started", "Candidate", "Bank", "Status", "Right"], rows)]
+    marks = "Points" if any("points" in row for row in sessions) else "Right"
+    return [TextTable(["Session", "Started", "Candidate", "Bank", "Status", marks], rows)]
+
+
+def _marks(row: dict[str, Any]) -> str:
+    if "points" in row:
+        return f"{row['points']}/{row['max_points']}"
+    return f"{row['right']}/{row['answered']}"
 
 
 def rescoring_text(changes: "pl.DataFrame") -> Text:
     """The first rows of `rescore_sessions`."""
     shown = {"id": "Session", "marks_changed": "Marks changed"}
-    for name in ("right", "scaled" if "scaled_after" in changes else "theta", "level"):
+    marks = "points" if "points_after" in changes else "right"
+    for name in (marks, "scaled" if "scaled_after" in changes else "theta", "level"):
         pair = f"{name}_before", f"{name}_after"
         if any(changes[column].count() for column in pair if column in changes):
             shown |= zip(pair, (f"{name.capitalize()} before", "after"), strict=True)
@@ -46,15 +57,16 @@ def rescoring_text(changes: "pl.DataFrame") -> Text:
 def score_columns(result: Result) -> dict[str, Any]:
     """A result as a row, with the columns of `Scale.columns` and its flags.
 
-    With one section, its number right is `scored_right`, since `right` counts tryout items too.
+    With one section, its number right is `scored_right` and its points are `scored_points`, since
+    `right` and `points` count tryout items too.
     """
     overall, several, row = result.composite, len(result.sections) > 1, dict[str, Any]()
     for name, section in result.sections.items():
         own = _numbers(section) | {"percentile": (section if several else overall).percentile}
-        own |= {"items": section.items, "right" if several else "scored_right": section.correct}
+        own |= _counts(section, "" if several else "scored_")
         own["at_bound"] = section.at_bound
         for area, part in section.subscores.items():
-            cells = _numbers(part, section) | {"items": part.items, "right": part.correct}
+            cells = _numbers(part, section) | _counts(part)
             cells["versus_total"] = part.versus_total if part.items else None
             own[f"{area}_subscore"] = cells.pop("theta")
             own |= {f"{area}_subscore_{key}": value for key, value in cells.items()}
@@ -67,6 +79,12 @@ def score_columns(result: Result) -> dict[str, Any]:
     row |= {f"chance_{cut}": chance for cut, chance in cut_chances(overall).items()}
     flags = "predicted", "provisional", "decisions_only"
     return row | {flag: getattr(result, flag) for flag in flags}
+
+
+def _counts(score: SectionScore | Subscore, prefix: str = "") -> dict[str, int]:
+    if score.out_of is None:
+        return {"items": score.items, f"{prefix}right": score.correct}
+    return {"items": score.items, f"{prefix}points": score.correct, "out_of": score.out_of}
 
 
 def _numbers(score: Score, whole: Score | None = None) -> dict[str, Any]:
@@ -84,13 +102,13 @@ def session_text(
     """Every result issued, and then the audit trail."""
     so_far, events = session.result_if_scored(), session.events
     plan, factor = session.plan, session.candidate.extended_time
-    right = [answer.correct for answer in session.answers().values()]
+    answers = session.answers()
     given = {"group": session.candidate.group, "test date": session.candidate.test_date}
     heading = (
         f"Session {session_id}, {name or 'no name'}: {status_of(events)}, "
-        f"{sum(right)} of {len(right)} answers right\n"
+        f"{_marks_in_words(answers, plan.bank)}\n"
         f"Bank {bank} ({plan.bank.fingerprint}), design {plan.design.name}\n"
-        f"Started {_local(started)} {started.astimezone():%Z}"
+        f"Started {local(started)} {started.astimezone():%Z}"
         + "".join(f", {key} {value}" for key, value in given.items() if value)
         + (f", with time extended {factor:g} times" if factor > 1 else "")
     )
@@ -98,21 +116,38 @@ def session_text(
         part
         for e in events
         if isinstance(e, (Finished, Rescored)) and e.result
-        for part in _result_text(session, e.result, _title(e, bool(right)))
+        for part in _result_text(
+            session, e.result, _title(e, any(isinstance(o, Outcome) for o in events))
+        )
     ]
     if not results:
         results = _result_text(session, so_far, "Result" if session.over else "If it ended now")
     header = ["Time", "Event", "Item", "Choice", "Mark", "Theta", "SE", "Note"]
-    trail = [_audit_row(record(event), started) for event in events]
+    trail = [_audit_row(record(event), started, plan.bank) for event in events]
     return [heading, *results, TextTable(header, trail, "Audit trail")]
 
 
-def _local(moment: datetime) -> str:
+def _marks_in_words(answers: dict[str, Outcome], bank: Bank) -> str:
+    points, items = sum(a.score for a in answers.values()), [bank[i] for i in answers]
+    if any(map(_in_points, items)):
+        return f"{points} of {sum(item.max_score for item in items)} points"
+    return f"{points} of {len(items)} answers right"
+
+
+def local(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M}"
 
 
+def span(time: timedelta) -> str:
+    """In its largest unit that gives at least 2: `75 s`, `12 min`, `3 days`."""
+    seconds = max(time.total_seconds(), 0)
+    units = (86_400, "days"), (3600, "h"), (60, "min")
+    size, unit = next((u for u in units if seconds >= 2 * u[0]), (1, "s"))
+    return f"{seconds // size:.0f} {unit}"
+
+
 def _title(event: Finished | Rescored, answered: bool) -> str:
-    title = f"{'Issued' if isinstance(event, Finished) else 'Rescored'} {_local(event.at)}"
+    title = f"{'Issued' if isinstance(event, Finished) else 'Rescored'} {local(event.at)}"
     return title if answered else f"{title}, but no longer reported, since nothing was answered"
 
 
@@ -126,25 +161,37 @@ def _result_text(session: Session, result: Result | None, title: str) -> Text:
     return [words, TextTable(["Score", "Theta", "SE"], rows)]
 
 
-def _audit_row(event: EventRecord, started: datetime) -> list[object]:
+def _audit_row(event: EventRecord, started: datetime, bank: Bank) -> list[object]:
     def since_start(moment: datetime) -> str:
         minutes, seconds = divmod(max(round((moment - started).total_seconds()), 0), 60)
         return f"{minutes}:{seconds:02}"
 
     notes = [
         event.reason,
+        event.module and f"module {event.module}",
         event.deadline and f"due {since_start(event.deadline)}",
         event.seconds and f"{event.seconds:.0f} s",
         event.bank and f"bank {event.bank[:8]}",
-        *(f"{i} now {_verdict(right)}" for i, right in (event.corrections or {}).items()),
+        event.on is False and "taken away",
+        listing(event.items),
+        *(f"{i} now {_mark(bank[i], score)}" for i, score in (event.corrections or {}).items()),
+        *(f"{item_id} dropped" for item_id in event.dropped),
     ]
+    score = event.correct if event.score is None else event.score
+    mark = "" if score is None or event.item is None else _mark(bank[event.item], score)
     estimate = ("" if value is None else value for value in (event.theta, event.se))
     return [
         *(since_start(event.at), event.kind.replace("_", " "), event.item or event.section or ""),
-        *(event.choice or "", _verdict(event.correct), *estimate),
+        *(event.choice or "", mark, *estimate),
         ", ".join(str(note) for note in notes if note),
     ]
 
 
-def _verdict(correct: bool | None) -> str:
-    return "" if correct is None else "right" if correct else "wrong"
+def _mark(item: Item, score: int) -> str:
+    if _in_points(item):
+        return f"{int(score)} of {item.max_score}"
+    return "right" if score else "wrong"
+
+
+def _in_points(item: Item) -> bool:
+    return item.max_score > 1 or item.is_rating

@@ -1,24 +1,22 @@
-"""What an operator does to stored sessions: rescoring them, and giving back an outage's time."""
+"""What an operator does to stored sessions: rescoring them, and giving back time."""
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from cat_engine.adaptive.events import (
-    Event,
-    Paused,
-    TimeRestored,
-    Unpaused,
-    has_deadlines,
-    rescored_by,
-)
+from cat_engine.adaptive.events import TimeRestored, rescored_by
 from cat_engine.adaptive.result import Result
 from cat_engine.adaptive.session import Session
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError, listing
+from cat_engine.store.database import Conflict, Damaged, NotFound
 from cat_engine.store.questions import Likeness, compare_items
+from cat_engine.store.results import has_points, tally
+from cat_engine.store.schema import sessions
 from cat_engine.store.store import Store
+from cat_engine.store.summaries import SUMMARIES, matching, pages
 from cat_engine.types import Progress
 
 
@@ -28,9 +26,11 @@ def rescore(
     """A row for each session changed. All are worked out before the first is committed."""
     rows, changes, waiting = [], [], []
     for done, session_id in enumerate(ids):
-        copy = store.check_out(session_id)
-        session = copy.session
-        session.status()  # Time may have run out since it was stored.
+        try:
+            session = (copy := store.check_out(session_id, settled=True)).session
+        except Damaged as damage:
+            warnings.warn(f"not rescored: {damage}", stacklevel=3)
+            continue
         if not session.over:
             waiting.append(session_id)
         elif (rescored_by(session.events) or session.plan.bank.fingerprint) != bank.fingerprint:
@@ -41,7 +41,10 @@ def rescore(
     if save and changes:
         store.plans.save_bank(bank)
         for done, change in enumerate(changes):
-            store.commit(change)
+            try:
+                store.journal.commit(change)
+            except Conflict:  # An outage or a withdrawal since is enough to cause one.
+                store.apply(change.values["id"], lambda s: s.rescore(bank))
             if progress:
                 progress(len(changes) + done, 2 * len(changes))
     if waiting:
@@ -57,8 +60,8 @@ def to_rescore(
         if taken_on:
             raise InputError("give either session ids or `taken_on=`")
         return list(dict.fromkeys(ids))
-    plans = set(store.catalogue().to_rescore(corrected, taken_on))
-    return [summary.id for summary in store.sessions() if summary.plan in plans]
+    query = matching(None, store.catalogue().to_rescore(corrected, taken_on), None)
+    return [summary.id for page in pages(store.database, query) for summary in page.values()]
 
 
 def _try_rescoring(session_id: str, copy: Session, bank: Bank) -> dict[str, Any]:
@@ -72,11 +75,12 @@ def _try_rescoring(session_id: str, copy: Session, bank: Bank) -> dict[str, Any]
     except InputError as error:
         raise InputError(f"nothing was rescored, because in session {session_id} {error}") from None
     new, after = copy.answers(), copy.result_if_scored()
+    counts = {"before": tally(old, copy.plan.bank), "after": tally(new, bank)}
     return {
         "id": session_id,
         "marks_changed": sum(old[i].score != new[i].score for i in old),
-        "right_before": sum(answer.correct for answer in old.values()),
-        "right_after": sum(answer.correct for answer in new.values()),
+        **{f"right_{when}": own.right for when, own in counts.items()},
+        **{f"points_{when}": own.points for when, own in counts.items() if has_points(bank)},
         "theta_before": before and before.composite.theta,
         "theta_after": after and after.composite.theta,
     } | _reported(before, after)
@@ -102,17 +106,15 @@ def restore_once(session: Session, seconds: float, reason: str) -> None:
 def restore_all(store: Store, seconds: float, reason: str) -> int:
     """Restore time to every open session whose clock is running, and return how many there are."""
     restore = partial(_restore_if_running, seconds=seconds, reason=reason)
-    running = (summary for summary, events in store.logs(over=False) if _is_running(events))
-    return sum(store.apply(summary.id, restore) for summary in running)
+    timed, count = SUMMARIES.where(sessions.c.due.is_not(None)), 0
+    for page in pages(store.database, timed):
+        for summary in page.values():
+            with suppress(NotFound, Damaged):
+                count += store.apply(summary.id, restore)
+    return count
 
 
 def _restore_if_running(session: Session, seconds: float, reason: str) -> bool:
-    if running := not session.over and _is_running(session.events):
+    if running := session.due is not None:
         restore_once(session, seconds, reason)
     return running
-
-
-def _is_running(events: list[Event]) -> bool:
-    """Read from the log: `Session.status` would time out the very items that are to get time."""
-    pauses = [event for event in events if isinstance(event, (Paused, Unpaused))]
-    return has_deadlines(events) and not (pauses and isinstance(pauses[-1], Paused))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TypeAlias
 
 import sqlalchemy as sql
@@ -21,12 +21,12 @@ from cat_engine.store.summaries import Summary
 BankChoice: TypeAlias = str | Bank | Sequence[str | Bank]
 """A stored bank's name, label or fingerprint; a `Bank` with its questions; or several of these."""
 
+_any = sessions.alias()
+_FIRST = sql.select(sql.func.min(_any.c.serial)).where(_any.c.plan == plans.c.id).scalar_subquery()
 _IN_USE = (
-    sql.select(*plans.c["id", "bank", "fingerprint"])
-    .add_columns(sql.func.min(sessions.c.started).label("started"))
-    .select_from(sessions.join(plans))
-    .group_by(*plans.c["id", "bank", "fingerprint"])
-    .order_by(sql.func.min(sessions.c.serial))
+    sql.select(*plans.c["id", "bank", "fingerprint"], sessions.c.started)
+    .select_from(plans.join(sessions, sessions.c.serial == _FIRST))
+    .order_by(sessions.c.serial)
 )
 
 
@@ -50,7 +50,7 @@ class Catalogue:
 
     def __init__(self, database: Database, stored: Plans) -> None:
         self._database = database
-        self.bank = cache(stored.bank)
+        self.bank = stored.bank
         self._labels: dict[str, str] = {}
 
     @cached_property

@@ -15,19 +15,20 @@ from sqlalchemy import URL, Connection, Executable, Row, Table, exc
 from sqlalchemy.dialects import postgresql, sqlite
 
 from cat_engine.errors import InputError
-from cat_engine.store import schema
+from cat_engine.store import migration, schema
 
 
 class StoreError(InputError):
     """The store did not do what was asked, and nothing was changed.
 
-    Its kinds, all in `cat_engine.store`, are `Unavailable`, `Conflict` and `NotFound`. It is raised
-    itself for a database that is another program's or a newer release's, or a URL that is wrong.
+    Its kinds, all in `cat_engine.store`, are `Unavailable`, `Conflict`, `NotFound`, `Refused` and
+    `Damaged`. It is raised itself for a database that is another program's or a newer release's,
+    or a URL that is wrong.
     """
 
 
 class Unavailable(StoreError):
-    """The database is full, locked, damaged or out of reach. The same call may work later."""
+    """The database is full, locked or out of reach. The same call may work later."""
 
 
 class Conflict(StoreError):
@@ -38,10 +39,23 @@ class NotFound(StoreError):
     """Nothing is stored under that id."""
 
 
+class Refused(StoreError):
+    """The token is not that session's, or no longer."""
+
+
+class Damaged(StoreError):
+    """Some rows cannot be read. If they are a session's, the message names it."""
+
+
 WAIT_SECONDS = 5
 """How long to wait for a lock or a connection."""
 
 INSTALL_SERVER = 'install the `server` extra: pip install ".[server]" in a clone of cat-engine'
+
+_DAMAGE = (
+    *("Could not decode to UTF-8", "disk image is malformed"),  # SQLite's words
+    *("invalid page", "missing chunk", "data is corrupt"),  # PostgreSQL's
+)
 
 _ON_CONNECT = {
     "sqlite": ("PRAGMA synchronous = FULL", "PRAGMA fullfsync = ON"),
@@ -54,16 +68,16 @@ _ON_CONNECT = {
 
 
 class Database:
-    """Opening makes the tables in an empty database, and refuses any other but our own."""
+    """Opening makes the tables in an empty database, migrates ours, and refuses any other."""
 
     def __init__(self, url: URL) -> None:
-        self._sqlite = url.get_backend_name() == "sqlite"
+        self.is_sqlite = url.get_backend_name() == "sqlite"
         shown = URL.create("postgresql", host=url.host, port=url.port, database=url.database)
-        self.name = str(url.database if self._sqlite else shown)
+        self.name = str(url.database if self.is_sqlite else shown)
         """For messages: without the user, password and options."""
         self._engine = _engine(url)
         # SQLite makes a second writer sleep and retry. Threads wait on a lock, which is quicker.
-        self._write_lock = threading.Lock() if self._sqlite else None
+        self._write_lock = threading.Lock() if self.is_sqlite else None
         self._inserts: dict[Table, Executable] = {}
         try:
             self._prepare()
@@ -86,11 +100,24 @@ class Database:
     def add(self, table: Table, **row: Any) -> bool:
         """Commit a row, unless one of its unique keys is taken."""
         if table not in self._inserts:
-            insert = sqlite.insert(table) if self._sqlite else postgresql.insert(table)
+            insert = sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
             self._inserts[table] = insert.on_conflict_do_nothing().execution_options(
                 preserve_rowcount=True
             )
         return self.write(self._inserts[table], **row) == 1
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        """Statements that commit together or not at all. Transactions take turns, so keep it short,
+        and use only this connection inside it."""
+        begin = "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN; SELECT pg_advisory_xact_lock(1985)"
+        with self._writing(), self._connection() as connection:
+            try:
+                connection.exec_driver_sql(begin)
+                yield connection
+                connection.exec_driver_sql("COMMIT")
+            finally:
+                connection.rollback()
 
     def _writing(self) -> AbstractContextManager[None]:
         return self._holding(self._write_lock) if self._write_lock else nullcontext()
@@ -112,40 +139,36 @@ class Database:
         except (exc.DBAPIError, exc.TimeoutError) as error:
             # SQLAlchemy's own text quotes the statement. The driver's first line is the cause.
             cause = str(getattr(error, "orig", "every connection is busy")).partition("\n")[0]
+            if damage := next((words for words in _DAMAGE if words in cause), None):
+                raise Damaged(f"the database {self.name} is damaged: {damage}") from None
             raise Unavailable(f"cannot use the database {self.name}: {cause}") from None
 
     def _prepare(self) -> None:
         with self._connection() as connection:
-            if self._is_empty(connection):
-                self._create(connection)
-            if self._sqlite:
-                # WAL only adds speed, so a busy or read-only file can do without it.
-                with suppress(exc.OperationalError):
-                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            version = self._version(connection)
+        if version < schema.VERSION:
+            with self.transaction() as connection:  # Another program may have come first.
+                migration.upgrade(connection, self._version(connection))
+        if self.is_sqlite:
+            # WAL only adds speed, so a busy or read-only file can do without it.
+            with suppress(Unavailable):
+                self.rows(sql.text("PRAGMA journal_mode = WAL"))
 
-    def _create(self, connection: Connection) -> None:
-        """Make all the tables or none, even if several programs start at once."""
-        lock = "BEGIN IMMEDIATE" if self._sqlite else "BEGIN; SELECT pg_advisory_xact_lock(1985)"
-        connection.exec_driver_sql(lock)
-        if self._is_empty(connection):
-            schema.metadata.create_all(connection, checkfirst=False)
-            connection.execute(schema.about.insert(), {"version": schema.VERSION})
-        connection.exec_driver_sql("COMMIT")
-
-    def _is_empty(self, connection: Connection) -> bool:
+    def _version(self, connection: Connection) -> int:
+        """0 for an empty database."""
         tables = set(sql.inspect(connection).get_table_names())
         if schema.about.name in tables:
             version = connection.scalar(sql.select(schema.about.c.version))
-            if version != schema.VERSION:
+            if version not in range(1, schema.VERSION + 1):
                 raise StoreError(
                     f"the database {self.name} has schema version {version}, and this release "
-                    f"knows only version {schema.VERSION}; upgrade cat-engine"
+                    f"knows only those up to {schema.VERSION}; upgrade cat-engine"
                 )
-            return False
+            return int(version)
         # Other programs' tables are normal in PostgreSQL, but in SQLite they mean a wrong file.
-        if tables if self._sqlite else tables & schema.metadata.tables.keys():
+        if tables if self.is_sqlite else tables & schema.metadata.tables.keys():
             raise StoreError(f"{self.name} is another program's database; name a new one")
-        return True
+        return 0
 
 
 def parse_location(location: str | Path) -> URL:

@@ -23,6 +23,7 @@ class Plans:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._built: Recent[Plan] = Recent(_KEPT)
+        self._banks: Recent[Bank] = Recent(_KEPT)
         self._building = threading.Lock()
 
     def save(self, plan: Plan) -> str:
@@ -36,8 +37,8 @@ class Plans:
                 plans,
                 id=key,
                 fingerprint=plan.bank.fingerprint,
-                bank=_text(plan.bank.name),
-                design=_text(plan.design.name),
+                bank=storable(plan.bank.name),
+                design=storable(plan.design.name),
                 settings=json.dumps(plan.saved_design),
             )
             self._built.put(key, plan)
@@ -58,9 +59,12 @@ class Plans:
 
     def bank(self, fingerprint: str) -> Bank:
         """The bank that a session began with, or that a rescore used."""
+        if bank := self._banks.get(fingerprint):
+            return bank
         query = sql.select(banks.c.body).where(banks.c.fingerprint == fingerprint)
         for (body,) in self._database.rows(query):
-            return Bank.from_json(body)
+            self._banks.put(fingerprint, bank := Bank.from_json(body))
+            return bank
         raise NotFound(f"there is no bank {fingerprint!r} in {self._database.name}")
 
     def _build(self, key: str) -> Plan:
@@ -78,6 +82,6 @@ def _key(plan: Plan) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _text(name: str) -> str:
-    """A file's name can hold bytes that a database refuses as text."""
+def storable(name: str) -> str:
+    """Without what a database refuses as text, which even a file's name can hold."""
     return printable(name).encode(errors="replace").decode()

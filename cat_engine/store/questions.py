@@ -5,8 +5,11 @@ A name or an id proves nothing: this week's `quiz.csv` has the name and the ids 
 
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from cat_engine.bank import Bank, Item
@@ -14,7 +17,7 @@ from cat_engine.bank import Bank, Item
 
 class Likeness(IntEnum):
     OTHER = 0
-    """A number, a sign or a negation has changed, or much of the text."""
+    """A number, a sign or a negation has changed, or much of the text, or a picture and its alt."""
     UNSURE = 1
     """Reworded, or without text to go by. Only the user can say that it is the same."""
     SAME = 2
@@ -69,23 +72,67 @@ def compare_items(given: Item, other: Item) -> Likeness:
     So a word that only looks like a typo, such as Iran for Iraq, cannot change anyone's marks.
     """
     old, new = _texts(given), _texts(other)
+    if given.kind != other.kind:
+        return Likeness.OTHER
+    if given.picture != other.picture:  # The same picture saved again has other bytes.
+        alike = given.picture and other.picture and (old, given.alt) == (new, other.alt)
+        return Likeness.UNSURE if alike else Likeness.OTHER
     if old == new:
         known = given.has_parameters and given.parameter_values == other.parameter_values
-        same = has_text(given) or (known and given.key == other.key)
+        same = has_text(given) or (known and marked_alike(given, other))
         return Likeness.SAME if same else Likeness.UNSURE
     if len(old) != len(new):
         return Likeness.OTHER
     likeness = min(map(_compare_texts, old, new))
-    if likeness == Likeness.SAME and given.key == other.key:
+    if likeness == Likeness.SAME and marked_alike(given, other):
         return likeness
     shared = SequenceMatcher(None, "\n".join(old), "\n".join(new), autojunk=False)
     close = likeness and (likeness == Likeness.SAME or shared.ratio() >= _LEAST_SHARED_TEXT)
     return Likeness.UNSURE if close else Likeness.OTHER
 
 
+def marked_alike(given: Item, other: Item) -> bool:
+    """Whether every answer gets the same score from both."""
+    first, second = ((i.key, i.tolerance, i.scores, i.max_score) for i in (given, other))
+    return first == second
+
+
+def counterparts(ids: Iterable[str], given: Bank, other: Bank, namesakes: bool) -> Iterator[str]:
+    """The ids of the items of `other` that someone who knew these of `given` would recognise.
+
+    A doubt counts as a match, since this is for keeping items back. Items without text are known
+    by their parameters, or by their ids if the banks are `namesakes`.
+    """
+    for item in (given[item_id] for item_id in ids):
+        if item.id in other and _recognised(item, other[item.id], namesakes):
+            yield item.id
+        wording = _wording(item)
+        if wording in _by_wording(given) and wording in _by_wording(other):
+            yield _by_wording(other)[wording]
+
+
 def has_text(item: Item) -> bool:
     """Options alone do not count: they may be just the letters of an answer sheet."""
-    return bool(item.stem or item.passage)
+    return bool(item.stem or item.passage or item.picture)
+
+
+def _recognised(item: Item, other: Item, namesakes: bool) -> bool:
+    if (likeness := compare_items(item, other)) != Likeness.OTHER:
+        return likeness == Likeness.SAME or namesakes or has_text(item)
+    kept = len(set(item.options) & set(other.options))  # A distractor added or replaced.
+    return has_text(item) and _wording(item)[:3] == _wording(other)[:3] and kept > 1
+
+
+def _wording(item: Item) -> tuple[str, ...]:
+    return item.picture, item.passage, item.stem, *sorted(item.options)
+
+
+@lru_cache(maxsize=16)
+def _by_wording(bank: Bank) -> dict[tuple[str, ...], str]:
+    """The ids of the items that their words alone tell from the bank's others."""
+    worded = {item.id: _wording(item) for item in bank if has_text(item)}
+    counts = Counter(worded.values())
+    return {wording: item_id for item_id, wording in worded.items() if counts[wording] == 1}
 
 
 def _texts(item: Item) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sql
 
 from cat_engine.store.database import Database, NotFound
-from cat_engine.store.schema import is_id, members, new_id, sections, tokens
+from cat_engine.store.schema import is_id, members, new_id, plans, sections, tokens
 
 CREDENTIAL = "credential"
 """The scope of the operator's own secret, which does not expire."""
@@ -41,6 +41,15 @@ class Tokens:
 
     def add(self, token: str, grant: Grant) -> None:
         self._database.add(tokens, digest=digest(token), **grant._asdict())
+
+    def replace(self, token: str, grant: Grant) -> None:
+        """Add a candidate's token, and end the session's others."""
+        with self._database.transaction() as connection:
+            connection.execute(tokens.delete().where(tokens.c.session == (grant.session or "")))
+            connection.execute(tokens.insert(), {"digest": digest(token), **grant._asdict()})
+
+    def revoke(self, token: str) -> None:
+        self._database.write(tokens.delete().where(tokens.c.digest == digest(token)))
 
     def drop_expired(self) -> None:
         self._database.write(tokens.delete().where(tokens.c.expires < time.time()))
@@ -94,6 +103,12 @@ class Sections:
             if not row.ended or self.sessions(section_id):
                 return Section._make(row)
         raise NotFound(f"there is no section {section_id[:40]!r}")
+
+    def banks_sent_with(self, beginning: str) -> list[str]:
+        """The fingerprints of the banks of all sections whose configuration begins so."""
+        same = sql.func.substr(sections.c.configuration, 1, len(beginning)) == beginning
+        query = sql.select(plans.c.fingerprint).select_from(sections.join(plans)).where(same)
+        return [row.fingerprint for row in self._database.rows(query.distinct())]
 
     def end(self, section_id: str) -> None:
         self._database.write(sections.update().where(sections.c.id == section_id), ended=True)

@@ -1,79 +1,39 @@
 """Sessions that outlive the program.
 
-A change reads the session's log, applies a call, and inserts the new events under a key that any
-other writer would claim too, so only one of them succeeds. Sessions are cached only to save
-replaying them, and are checked against the database on every use.
+A change reads the session's log, tells it of outages and withdrawals, applies a call, and commits
+the new events. Sessions are cached only to save replaying them, and the database checks the cached
+copy on every use.
 """
 
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self, TypeVar
+from datetime import UTC, datetime
+from typing import Self, TypeVar
 
 import sqlalchemy as sql
 
-from cat_engine.adaptive.events import Candidate, Event, Outcome, dump_events
+from cat_engine.adaptive.events import Event, NotReached
 from cat_engine.adaptive.session import Session
+from cat_engine.bank import Bank
 from cat_engine.errors import InputError
-from cat_engine.spec import explained
 from cat_engine.store.cache import Recent
 from cat_engine.store.catalogue import BankChoice, Catalogue
-from cat_engine.store.database import Conflict, Database, NotFound, Unavailable
+from cat_engine.store.database import Conflict, Damaged, Database, Unavailable
+from cat_engine.store.journal import Journal, WorkingCopy, conflict, unknown_session
+from cat_engine.store.notices import Notices
+from cat_engine.store.offers import Offers
+from cat_engine.store.outages import Outage, Pulse, give_back
 from cat_engine.store.plans import Plans
-from cat_engine.store.schema import is_id, new_id, sessions, steps
+from cat_engine.store.retakes import seen_by
+from cat_engine.store.schema import is_id, new_id, sessions
 from cat_engine.store.service import Sections, Tokens, digest
-from cat_engine.store.summaries import SUMMARIES, Summary, events_of, logs_of, matching, pages
+from cat_engine.store.summaries import SUMMARIES, Summary, matching, pages
 
 MAX_NAME = 200
 CACHE_BYTES = 256 * 2**20
 _ATTEMPTS = 8
 T = TypeVar("T")
-
-_WHOLE = (
-    sql.select(*sessions.c["serial", "plan", "start"], steps.c.position, steps.c.events)
-    .select_from(sessions.outerjoin(steps))
-    .where(sessions.c.id == sql.bindparam("id"))
-    .order_by(steps.c.position)
-)
-_STEPS = (
-    sql.select(steps.c.position, steps.c.events)
-    .where(steps.c.session == sql.bindparam("serial"), steps.c.position >= sql.bindparam("first"))
-    .order_by(steps.c.position)
-)
-
-
-class Change(NamedTuple):
-    """A row of the table of steps, ready to commit."""
-
-    session_id: str
-    row: dict[str, Any]
-
-
-@dataclass(slots=True)
-class WorkingCopy:
-    """A session in memory, and how much of it is in the database."""
-
-    id: str
-    serial: int
-    session: Session
-    stored: int
-    """How many of its events."""
-    last: tuple[int, str] | None
-    """The position and text of the last step."""
-
-    def change(self) -> Change:
-        """What the session has logged since it was read."""
-        events = self.session.events
-        row = {
-            "session": self.serial,
-            "position": self.stored,
-            "at": events[-1].at.timestamp(),
-            "answered": sum(isinstance(event, Outcome) for event in events),
-            "ended": self.session.over,
-            "events": dump_events(events[self.stored :]),
-        }
-        return Change(self.id, row)
 
 
 class Store:
@@ -87,7 +47,11 @@ class Store:
         self.plans = Plans(database)
         self.tokens = Tokens(database)
         self.sections = Sections(database)
+        self.tests = Offers(database, self.plans)
+        self.journal = Journal(database, self.plans)
         self._live: Recent[WorkingCopy] = Recent(CACHE_BYTES)
+        self._pulse = Pulse(database, lambda session_id: self.apply(session_id, id))
+        self._notices: Notices | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -97,15 +61,39 @@ class Store:
 
     def close(self) -> None:
         """Close the connections to the database."""
+        self._pulse.close()
         self.database.close()
 
-    def add(self, session: Session, candidate: str = "", request: str | None = None) -> str:
+    def serve(self) -> None:
+        """Say that candidates depend on this program, by a heartbeat that lasts until `close`.
+
+        Whenever no such program can write to the database, their clocks in effect stand still.
+        """
+        self._pulse.serve()
+
+    def check(self) -> None:
+        """Write to the database, to see whether an answer could be saved.
+
+        Raises:
+            Unavailable: It could not.
+        """
+        self._pulse.check()
+
+    def add(
+        self,
+        session: Session,
+        candidate: str = "",
+        request: str | None = None,
+        *,
+        avoid_seen: bool = True,
+    ) -> str:
         """Store a new session, with its bank and design.
 
         Args:
             session: From `AdaptiveTest.start`, before it shows an item.
             candidate: Your name or id for the person: one line of at most 200 characters.
             request: Makes a retry safe: a second call with the same one gets the first's session.
+            avoid_seen: Repeat as few as possible of the questions that this name has been shown.
 
         Returns:
             The session's id.
@@ -116,12 +104,17 @@ class Store:
         """
         if session.events:
             raise InputError("add a session to the store before it shows its first item")
-        _check_name(candidate)
+        check_name(candidate)
+        start = session.candidate
+        if avoid_seen and (
+            seen := seen_by(self.database, self.plans, candidate, session.plan.bank)
+        ):
+            start = start.but(exclude=tuple(dict.fromkeys([*start.exclude, *seen])))
         key = None if request is None else digest(request)
         row = {
             "plan": self.plans.save(session.plan),
             "candidate": candidate,
-            "start": session.candidate.model_dump_json(),
+            "start": start.model_dump_json(),
             "started": time.time(),
             "request": key,
         }
@@ -140,7 +133,8 @@ class Store:
 
         Args:
             session_id: From `add`.
-            seen: The number of events that the caller last saw, to refuse any change since.
+            seen: The number of events that the caller last saw, to refuse any change since, but
+                for those that nobody asks for, such as a deadline or a withdrawal.
 
         Yields:
             The session, for use inside the block only.
@@ -149,34 +143,36 @@ class Store:
             NotFound: There is no such session.
             Conflict: Another writer came first.
         """
-        live = self._current(session_id)
-        if seen is not None and seen != live.stored:
-            raise _conflict(session_id)
-        try:
-            yield live.session
-        except InputError:
-            self._save(live)
-            raise
-        self._save(live)
-        if live.last and not live.session.over:
-            self._live.put(session_id, live, _bytes(live.session))
+        with self._noting_failure(session_id):
+            copy = self._current(session_id, self._live.take(session_id))
+            if seen is not None and not _unprompted_since(seen, copy.session.events):
+                raise conflict(session_id)
+            with self._saving(copy):
+                yield copy.session
 
-    def apply(self, session_id: str, action: Callable[[Session], T]) -> T:
+    def apply(self, session_id: str, action: Callable[[Session], T], token: str | None = None) -> T:
         """`change` as a call. If another writer comes first, it runs again on what they left.
 
         Args:
             session_id: From `add`.
             action: Called with the session, perhaps more than once.
+            token: A candidate's token, which must be this session's.
 
         Returns:
             What `action` returned, once its change is committed.
 
         Raises:
             NotFound: There is no such session.
+            Refused: The token is not this session's.
         """
-        for _ in range(_ATTEMPTS):
-            with suppress(Conflict), self.change(session_id) as session:
-                return action(session)
+        with self._noting_failure(session_id):
+            copy = self._live.take(session_id)
+            if copy and (done := self._try_unread(copy, action, token)):
+                return done[0]
+            for _ in range(_ATTEMPTS):
+                copy = self._current(session_id, copy, token)
+                with suppress(Conflict), self._saving(copy, token):
+                    return action(copy.session)
         raise Unavailable(f"too many programs are changing session {session_id} at once")
 
     def load(self, session_id: str) -> Session:
@@ -194,7 +190,7 @@ class Store:
         return self.check_out(session_id).session
 
     def summary(self, session_id: str) -> Summary:
-        """Look a session up without replaying it.
+        """Look a session up.
 
         Args:
             session_id: From `add`.
@@ -207,8 +203,8 @@ class Store:
         """
         query = SUMMARIES.where(sessions.c.id == session_id)
         for page in pages(self.database, query) if is_id(session_id) else ():
-            return page.popitem()[1]
-        raise _unknown(session_id)
+            return self._as_of_now(page.popitem()[1])
+        raise unknown_session(session_id)
 
     def sessions(
         self,
@@ -223,7 +219,8 @@ class Store:
             candidate: Only this candidate's.
             bank: Only those on this bank: its name, its label in `list_sessions`, its
                 fingerprint, or a `Bank` with the same questions. Or a list of these.
-            over: Only those that have ended, or have not.
+            over: Only those that have ended, or have not. One ends when its time runs out, even if
+                the candidate is away.
 
         Yields:
             Each one's summary, oldest first.
@@ -233,67 +230,137 @@ class Store:
         """
         on = None if bank is None else self.catalogue().plans(bank)
         for page in pages(self.database, matching(candidate, on, over)):
-            yield from page.values()
+            found = map(self._as_of_now, page.values())
+            yield from (summary for summary in found if over in (None, summary.over))
 
-    def logs(
-        self,
-        *,
-        candidate: str | None = None,
-        bank: BankChoice | None = None,
-        over: bool | None = None,
-    ) -> Iterator[tuple[Summary, list[Event]]]:
-        """`sessions`, each with its events. Nothing is replayed, so this is cheap."""
-        on = None if bank is None else self.catalogue().plans(bank)
-        for page in pages(self.database, matching(candidate, on, over)):
-            yield from logs_of(self.database, page)
+    def count(self, over: bool | None = None) -> int:
+        """Count sessions quickly, as they were last stored.
+
+        Args:
+            over: Only those that have ended, or have not.
+
+        Returns:
+            How many there are.
+        """
+        query = sql.select(sql.func.count()).select_from(sessions)
+        query = query if over is None else query.where(sessions.c.ended == over)
+        return int(self.database.rows(query)[0][0])
 
     def catalogue(self) -> Catalogue:
         """The banks that the sessions were taken on."""
         return Catalogue(self.database, self.plans)
 
-    def commit(self, change: Change) -> None:
-        """Save what was done to a copy from `check_out`."""
-        if not self.database.add(steps, **change.row):
-            raise _conflict(change.session_id)
+    def withdrawn(self, bank: Bank) -> list[str]:
+        """Find a bank's withdrawn items, for a test that is given outside the store.
 
-    def check_out(self, session_id: str) -> WorkingCopy:
-        """`load`, for a change to be committed later or not at all."""
-        rows = self.database.rows(_WHOLE, id=session_id) if is_id(session_id) else ()
-        if not rows:
-            raise _unknown(session_id)
-        head = rows[0]
-        rows = rows if head.events else ()
-        with explained("saved session"):
-            candidate = Candidate.model_validate_json(head.start)
-        session = Session(self.plans[head.plan], candidate).follow(events_of(rows))
-        last = (rows[-1].position, rows[-1].events) if rows else None
-        return WorkingCopy(session_id, head.serial, session, len(session.events), last)
+        Args:
+            bank: Any version, stored or not.
 
-    def _current(self, session_id: str) -> WorkingCopy:
-        live = self._live.take(session_id)
-        if live and live.last and live.stored == len(live.session.events):
-            # Reading the last known step again also notices a database put back from a backup.
-            rows = self.database.rows(_STEPS, serial=live.serial, first=live.last[0])
-            if rows and rows[0] == live.last:
-                live.session.follow(events_of(rows[1:]))
-                live.stored = len(live.session.events)
-                live.last = rows[-1].position, rows[-1].events
-                return live
-        return self.check_out(session_id)
+        Returns:
+            Their ids.
+        """
+        return self.notices().ids_in(bank, bank.name)
 
-    def _save(self, live: WorkingCopy) -> None:
-        if (logged := len(live.session.events)) > live.stored:
-            self.commit(change := live.change())
-            live.stored, live.last = logged, (live.stored, change.row["events"])
+    def notices(self, version: int | None = None) -> Notices:
+        """The outages and withdrawals: those in memory if they have this version."""
+        if (known := self._notices) is None or known.version != version:
+            known = self._notices = Notices(self.database, self.plans)
+        return known
+
+    def check_out(self, session_id: str, settled: bool = False) -> WorkingCopy:
+        """`load`, for a change to be committed later or not at all. A `settled` copy has logged
+        the deadlines that have passed."""
+        self._pulse.catch_up()
+        self._inform(copy := self.journal.read(session_id))
+        if settled:
+            copy.session.status()
+            self.notices(copy.notices).drop_from(copy)
+        return copy
+
+    def _current(
+        self, session_id: str, copy: WorkingCopy | None, token: str | None = None
+    ) -> WorkingCopy:
+        self._pulse.catch_up()
+        return self.journal.refresh(copy, token) if copy else self.journal.read(session_id, token)
+
+    def _inform(self, copy: WorkingCopy) -> None:
+        """Outages come first, as anything else would log the deadlines that they put back."""
+        notices = self.notices(copy.notices)
+        if copy.session.due is not None:
+            lost = notices.outages_of(copy, self._pulse.serving)
+            if failed := self._pulse.failures.get(copy.id):
+                lost.append(Outage(failed, time.time()))
+            give_back(copy.session, lost)
+        notices.withdraw_from(copy)
+
+    def _try_unread(
+        self, copy: WorkingCopy, action: Callable[[Session], T], token: str | None
+    ) -> tuple[T] | None:
+        """Take a cached copy to be current, which spares most answers a query. If it was not, the
+        commit finds that out, and this returns None."""
+        if copy.unsaved or self._notices is None or self._notices.version != copy.notices:
+            return None
+        self._pulse.catch_up()
+        self._inform(copy)
+        try:
+            value = action(copy.session)
+        except Exception:  # It may be refused only because the copy is behind.
+            return None
+        if not copy.unsaved:
+            known = copy.last, copy.notices
+            if self.journal.refresh(copy, token) is not copy or (copy.last, copy.notices) != known:
+                return None
+        with suppress(Conflict):
+            self._save(copy, token)
+            return (value,)
+        return None
+
+    @contextmanager
+    def _saving(self, copy: WorkingCopy, token: str | None = None) -> Iterator[None]:
+        self._inform(copy)
+        try:
+            yield
+        except InputError:
+            self._save(copy, token)
+            raise
+        self._save(copy, token)
+
+    def _save(self, copy: WorkingCopy, token: str | None) -> None:
+        if copy.unsaved:
+            self.notices(copy.notices).drop_from(copy)
+            self.journal.commit(change := copy.change(self._pulse.serving), token)
+            copy.note(change)
+        self._pulse.failures.pop(copy.id, None)
+        if copy.stored and not copy.session.over:
+            self._live.put(copy.id, copy, _bytes(copy.session))
+
+    @contextmanager
+    def _noting_failure(self, session_id: str) -> Iterator[None]:
+        began = time.time()
+        try:
+            yield
+        except Unavailable:
+            if is_id(session_id):
+                self._pulse.failed(session_id, began)
+            raise
+
+    def _as_of_now(self, summary: Summary) -> Summary:
+        if summary.due and summary.due <= datetime.now(UTC):
+            with suppress(Damaged):
+                session = self.check_out(summary.id, settled=True).session
+                return summary._replace(over=session.over, answered=len(session.answers()))
+        return summary
 
     def _same_start(self, session_id: str, session: Session, candidate: str) -> str:
         """Check that a repeated `request` asks for the same test.
 
-        The seed, the day and the bank's contents are not compared: a retry draws a new seed, may
-        come after midnight, and the bank's file may have been corrected meanwhile.
+        The seed, the day, the items to avoid and the bank's contents are not compared: a retry
+        draws a new seed, may come after midnight, and the bank may have been corrected meanwhile.
         """
         first, summary = self.load(session_id), self.summary(session_id)
-        earlier, now = (s.candidate.but(seed=0, test_date=None) for s in (first, session))
+        earlier, now = (
+            s.candidate.but(seed=0, test_date=None, exclude=()) for s in (first, session)
+        )
         if (earlier, summary.candidate, summary.bank, summary.design) != (
             now,
             candidate,
@@ -304,18 +371,19 @@ class Store:
         return session_id
 
 
-def _check_name(candidate: str) -> None:
+def check_name(candidate: str) -> None:
     unfit = any(c < " " or "\x7f" <= c <= "\x9f" or "\ud800" <= c <= "\udfff" for c in candidate)
     if unfit or len(candidate) > MAX_NAME:
         raise InputError(f"a candidate's name is one line of at most {MAX_NAME} characters")
 
 
-def _unknown(session_id: str) -> NotFound:
-    return NotFound(f"there is no session {session_id[:40]!r}")
-
-
-def _conflict(session_id: str) -> Conflict:
-    return Conflict(f"session {session_id} was changed by another program, so this was not saved")
+def _unprompted_since(seen: int, events: list[Event]) -> bool:
+    """Whether only time and the operator have added to the log since it had `seen` events."""
+    kinds = "time_restored", "withdrawn", "timed_out", "declined", "closed", "finished", "rescored"
+    return seen <= len(events) and all(
+        event.reason == "time" if isinstance(event, NotReached) else event.kind in kinds
+        for event in events[seen:]
+    )
 
 
 def _bytes(session: Session) -> int:

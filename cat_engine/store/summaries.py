@@ -1,22 +1,26 @@
 """Reading many sessions without replaying any: their summaries and logs, a page at a time."""
 
 import json
+import re
+import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
-from cat_engine.adaptive.events import Event, load_events
-from cat_engine.store.database import Database
+from cat_engine.adaptive.events import Event
+from cat_engine.store.database import Damaged, Database
+from cat_engine.store.journal import events_of, naming_damage
 from cat_engine.store.schema import plans, sessions, steps
 
 _PAGE = 500
 
 
 class Summary(NamedTuple):
-    """A session as last stored. A deadline that has passed since shows at its next change.
+    """A session, without its log.
 
     Attributes:
         id: The session's id.
@@ -30,6 +34,7 @@ class Summary(NamedTuple):
         answered: Items answered, skipped or timed out.
         over: Whether the test has ended.
         group: The candidate's group, such as a grade, if one was given.
+        due: The first deadline that was running when it last changed. It may have passed since.
     """
 
     id: str
@@ -43,61 +48,80 @@ class Summary(NamedTuple):
     answered: int
     over: bool
     group: str | None = None
+    due: datetime | None = None
 
 
-_earlier = steps.alias()
-_last = sql.select(sql.func.max(_earlier.c.position)).where(_earlier.c.session == sessions.c.serial)
-_ENDED = sql.func.coalesce(steps.c.ended, sql.false())
-SUMMARIES = (
-    sql.select(
-        *sessions.c["serial", "id", "candidate"],
-        *plans.c["bank", "design", "fingerprint"],
-        *sessions.c["plan", "started"],
-        sql.func.coalesce(steps.c.at, sessions.c.started),
-        sql.func.coalesce(steps.c.answered, 0),
-        _ENDED,
-        sessions.c.start,
-    )
-    .select_from(sessions.join(plans))
-    .outerjoin(
-        steps,
-        (steps.c.session == sessions.c.serial) & (steps.c.position == _last.scalar_subquery()),
-    )
-)
+SUMMARIES = sql.select(
+    *sessions.c["id", "candidate"],
+    *plans.c["bank", "design", "fingerprint"],
+    *sessions.c["plan", "started", "updated", "answered", "ended", "start", "due"],
+    *sessions.c["serial", "change"],
+).select_from(sessions.join(plans))
 
 
 def matching(candidate: str | None, on: list[str] | None, over: bool | None) -> sql.Select[Any]:
-    """`on` has the keys of the plans."""
+    """`on` has the keys of the plans. A session whose deadline has passed may or may not be over,
+    so it is found either way."""
     query = SUMMARIES
     if candidate is not None:
-        query = query.where(sessions.c.candidate == candidate)
+        impossible = re.search("[\0\ud800-\udfff]", candidate)  # The drivers refuse these.
+        query = query.where(sql.false() if impossible else sessions.c.candidate == candidate)
     if on is not None:
         query = query.where(sessions.c.plan.in_(on))
-    return query if over is None else query.where(_ENDED if over else ~_ENDED)
+    if over is not None:
+        query = query.where(sessions.c.ended | overdue() if over else ~sessions.c.ended)
+    return query
 
 
-def pages(database: Database, query: sql.Select[Any]) -> Iterator[dict[int, Summary]]:
-    """Summaries by serial number, oldest first. No connection is held between pages."""
-    query, after = query.order_by(sessions.c.serial).limit(_PAGE), 0
-    while rows := database.rows(query.where(sessions.c.serial > after)):
-        yield {row.serial: _summary(*row[1:]) for row in rows}
-        after = rows[-1].serial
+def overdue() -> sql.ColumnElement[bool]:
+    return sessions.c.due <= time.time()
 
 
-def logs_of(database: Database, page: dict[int, Summary]) -> Iterator[tuple[Summary, list[Event]]]:
-    query = sql.select(steps.c.session, steps.c.events).where(steps.c.session.in_(page))
-    rows = database.rows(query.order_by(steps.c.session, steps.c.position))
-    found = {serial: list(group) for serial, group in groupby(rows, lambda row: row[0])}
+def pages(
+    database: Database, query: sql.Select[Any], newest_first: bool = False
+) -> Iterator[dict[int, Summary]]:
+    """Summaries by serial number. No connection is held between pages."""
+    serial = sessions.c.serial
+    rest = query = query.order_by(serial.desc() if newest_first else serial).limit(_PAGE)
+    while rows := database.rows(rest):
+        yield {row.serial: summary_of(row) for row in rows}
+        if len(rows) < _PAGE:
+            return
+        last = rows[-1].serial
+        rest = query.where(serial < last if newest_first else serial > last)
+
+
+def logs_of(
+    database: Database, page: dict[int, Summary]
+) -> Iterator[tuple[Summary, list[Event] | Damaged]]:
+    """Each session's events or, for one whose rows are damaged, the error that names it."""
+    try:
+        found = _steps_of(database, list(page))
+    except Damaged:  # Each is then read alone, to find out whose they are.
+        found = None
     for serial, summary in page.items():
-        yield summary, events_of(found.get(serial, ()))
+        try:
+            with naming_damage(summary.id):
+                own = (_steps_of(database, [serial]) if found is None else found).get(serial, [])
+                events = events_of(own)
+                if own and not own[-1].position < len(events):
+                    raise ValueError("a part of its log is missing")
+        except Damaged as damage:
+            yield summary, damage
+        else:
+            yield summary, events
 
 
-def events_of(rows: Sequence[sql.Row[Any]]) -> list[Event]:
-    """The events of some steps, whose last column is a JSON array that is never empty."""
-    return load_events(f"[{','.join(row[-1][1:-1] for row in rows)}]") if rows else []
+def summary_of(row: Sequence[Any]) -> Summary:
+    *names, started, updated, answered, over, start, due = row[:-2]
+    times, group = (datetime.fromtimestamp(at, UTC) for at in (started, updated)), None
+    with suppress(ValueError, AttributeError):  # The damage is reported if it is replayed.
+        group = json.loads(start).get("group")
+    due = due and datetime.fromtimestamp(due, UTC)
+    return Summary._make((*names, *times, answered, bool(over), group, due))
 
 
-def _summary(*row: Any) -> Summary:
-    *names, started, updated, answered, over, start = row
-    times = (datetime.fromtimestamp(at, UTC) for at in (started, updated))
-    return Summary._make((*names, *times, answered, bool(over), json.loads(start).get("group")))
+def _steps_of(database: Database, serials: list[int]) -> dict[int, list[sql.Row[Any]]]:
+    query = sql.select(*steps.c["session", "position", "events"])
+    query = query.where(steps.c.session.in_(serials)).order_by(steps.c.session, steps.c.position)
+    return {serial: list(own) for serial, own in groupby(database.rows(query), lambda row: row[0])}

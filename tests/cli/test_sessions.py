@@ -71,7 +71,8 @@ def test_scores_flag_what_is_unfinished(store, cli):
         store.load(i).result().sections["main"].theta for i in ids
     ]
     assert cat.list_sessions(store)["status"].to_list() == [row["status"] for row in rows]
-    assert not store.summary(ids[3]).over  # Reading writes nothing.
+    assert cat.list_sessions(store, over=True)["id"].to_list() == [ids[0], ids[1], ids[3]]
+    assert store.summary(ids[3]).over and not store.load(ids[3]).over  # Reading writes nothing.
 
 
 def test_responses_hold_tryouts_and_skips_but_nothing_guessed(store, cli):

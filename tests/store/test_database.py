@@ -58,7 +58,7 @@ def test_a_newer_schema_is_refused(store, db):
     ("script", "message"),
     [
         ("CREATE TABLE invoices (total)", "another program's"),
-        ("CREATE TABLE cat_schema (version); INSERT INTO cat_schema VALUES (2)", "version 2"),
+        ("CREATE TABLE cat_schema (version); INSERT INTO cat_schema VALUES (3)", "version 3"),
         (None, "not a database"),
     ],
 )

@@ -11,6 +11,7 @@ import cat_engine as cat
 from cat_engine.store import Conflict, NotFound, Unavailable, schema
 from cat_engine.store.amendments import restore_all
 from cat_engine.store.cache import Recent
+from cat_engine.store.results import records
 from cat_engine.store.service import Grant
 from tests.databases import small_bank, small_test
 
@@ -120,6 +121,7 @@ def test_a_session_used_outside_its_block_is_not_trusted(store):
 def test_a_database_put_back_from_a_backup_overrules_memory(store):
     session_id = sit(store, small_test(), 3)
     store.database.write(schema.steps.delete().where(schema.steps.c.position > 0))
+    store.database.write(schema.sessions.update(), last_step=0)
     store.apply(session_id, step)
     assert len(store.load(session_id).answers()) == 2
 
@@ -146,7 +148,7 @@ def test_sessions_are_listed_and_filtered_across_pages(store, monkeypatch):
     assert [(s.answered, s.over) for s in store.sessions()] == [(7, True), (0, False), (2, False)]
     assert (found(over=False), found(over=True), found(candidate=name)) == ([1, 2], [0], [0, 2])
     assert found(bank="keyed") == found(bank=other.bank.fingerprint) == [2]
-    assert [events for _, events in store.logs()] == [store.load(i).events for i in ids]
+    assert [record.events for record in records(store)] == [store.load(i).events for i in ids]
     assert store.summary(ids[2]).updated == NOON
 
 
@@ -165,9 +167,9 @@ def test_a_draft_changes_nothing_until_committed_and_loses_to_an_earlier_writer(
     for draft in copies:
         draft.session.finish()
     assert store.load(session_id).events == before
-    store.commit(copies[0].change())
+    store.journal.commit(copies[0].change())
     with pytest.raises(Conflict):
-        store.commit(copies[1].change())
+        store.journal.commit(copies[1].change())
     assert store.load(session_id).events == copies[0].session.events
 
 

@@ -1,0 +1,183 @@
+"""Reading one session's log, and adding to it.
+
+New events are inserted under a key that any other writer would claim too, so only one succeeds.
+The same statement checks that nothing else that the writer went by has changed.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+import sqlalchemy as sql
+from sqlalchemy.dialects import postgresql, sqlite
+
+from cat_engine.adaptive.events import Candidate, Event, Outcome, Shown, dump_events, load_events
+from cat_engine.adaptive.session import Session
+from cat_engine.spec import explained
+from cat_engine.store.database import Conflict, Damaged, Database, NotFound, Refused, Unavailable
+from cat_engine.store.plans import Plans
+from cat_engine.store.schema import is_id, sessions, state, steps, tokens
+from cat_engine.store.service import digest
+
+_NOTICES = sql.select(state.c.notices).scalar_subquery()
+_TOKEN_FITS = sql.exists().where(
+    tokens.c.digest == sql.bindparam("digest"),
+    tokens.c.session == sessions.c.id,
+    tokens.c.expires.is_(None) | (tokens.c.expires > sql.bindparam("now")),
+)
+_SINCE = (steps.c.session == sessions.c.serial) & (steps.c.position >= sql.bindparam("first"))
+_READ = (
+    sql.select(*sessions.c["plan", "start", "last_step", "updated", "served"])
+    .add_columns(_NOTICES.label("notices"), steps.c.position, steps.c.at, steps.c.events)
+    .select_from(sessions.outerjoin(steps, _SINCE))
+    .where(sessions.c.id == sql.bindparam("id"))
+    .order_by(steps.c.position)
+)
+_READ_WITH_TOKEN = _READ.where(_TOKEN_FITS)
+
+
+class Change(NamedTuple):
+    """A step that is ready to commit, with what it rests on."""
+
+    values: dict[str, Any]
+
+
+@dataclass(slots=True)
+class WorkingCopy:
+    """A session in memory, and how much of it is in the database."""
+
+    id: str
+    plan: str
+    session: Session
+    stored: int = 0
+    """How many of its events."""
+    last: tuple[int, float] = (-1, 0.0)
+    """The position and time of the last step."""
+    served: bool = False
+    notices: int = 0
+    """Which version of the outages and withdrawals it was read with."""
+
+    @property
+    def unsaved(self) -> list[Event]:
+        return self.session.events[self.stored :]
+
+    def change(self, serving: bool = False) -> Change:
+        """What the session has logged since it was read. `serving` is whether a service did it."""
+        events, new, due = self.session.events, self.unsaved, self.session.due
+        taken_over = any(isinstance(event, Shown) for event in new)
+        values = {
+            "id": self.id,
+            "last_step": self.last[0],
+            "updated": self.last[1],
+            "notices": self.notices,
+            "position": self.stored,
+            "at": events[-1].at.timestamp(),
+            "answered": sum(isinstance(event, Outcome) for event in events),
+            "ended": self.session.over,
+            "events": dump_events(new),
+            "due": due and due.timestamp(),
+            "served": serving if taken_over else self.served,
+        }
+        return Change(values)
+
+    def note(self, change: Change) -> None:
+        """That change is committed."""
+        values = change.values
+        self.stored, self.served = len(self.session.events), values["served"]
+        self.last = values["position"], values["at"]
+
+
+class Journal:
+    """Where a method takes `token`, it must be one of that session's."""
+
+    def __init__(self, database: Database, plans: Plans) -> None:
+        self._database, self._plans = database, plans
+
+    def read(self, session_id: str, token: str | None = None) -> WorkingCopy:
+        rows = self._rows(session_id, 0, token)
+        with naming_damage(session_id):
+            with explained("saved session"):
+                candidate = Candidate.model_validate_json(rows[0].start)
+            plan = rows[0].plan
+            copy = WorkingCopy(session_id, plan, Session(self._plans[plan], candidate))
+            return _follow(copy, rows[0], [row for row in rows if row.position is not None])
+
+    def refresh(self, copy: WorkingCopy, token: str | None = None) -> WorkingCopy:
+        """The copy with what others have logged since or, if it cannot be trusted, a new one."""
+        if copy.stored and not copy.unsaved:
+            # Reading the last known step again also notices a database put back from a backup.
+            rows = self._rows(copy.id, copy.last[0], token)
+            if (rows[0].position, rows[0].at) == copy.last:
+                with naming_damage(copy.id):
+                    return _follow(copy, rows[0], rows[1:])
+        return self.read(copy.id, token)
+
+    def commit(self, change: Change, token: str | None = None) -> None:
+        statement = _insert(self._database.is_sqlite, token is not None)
+        if not self._database.write(statement, **change.values, **_proof(token)):
+            raise conflict(change.values["id"])
+
+    def _rows(self, session_id: str, first: int, token: str | None) -> Sequence[sql.Row[Any]]:
+        query, values = _READ if token is None else _READ_WITH_TOKEN, _proof(token)
+        if is_id(session_id):
+            with naming_damage(session_id):
+                rows = self._database.rows(query, id=session_id, first=first, **values)
+            if rows:
+                return rows
+        raise unknown_session(session_id) if token is None else Refused("the token is not valid")
+
+
+def events_of(rows: Sequence[sql.Row[Any]]) -> list[Event]:
+    """The events of some steps, whose last column is a JSON array that is never empty."""
+    return load_events(f"[{','.join(row[-1][1:-1] for row in rows)}]") if rows else []
+
+
+@contextmanager
+def naming_damage(session_id: str) -> Iterator[None]:
+    """Around code that makes sense of a session's rows."""
+    try:
+        yield
+    except Unavailable:
+        raise
+    except (ValueError, TypeError, LookupError) as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise Damaged(f"session {session_id} cannot be read: {cause}") from None
+
+
+def unknown_session(session_id: str) -> NotFound:
+    return NotFound(f"there is no session {session_id[:40]!r}")
+
+
+def conflict(session_id: str) -> Conflict:
+    return Conflict(f"session {session_id} was changed by another program, so this was not saved")
+
+
+def _follow(copy: WorkingCopy, head: sql.Row[Any], new: Sequence[sql.Row[Any]]) -> WorkingCopy:
+    if (new[-1].position if new else copy.last[0]) != head.last_step:
+        raise ValueError("the end of its log is missing")
+    if new:
+        copy.stored = len(copy.session.follow(events_of(new)).events)
+    copy.last = head.last_step, head.updated
+    copy.served, copy.notices = head.served, head.notices
+    return copy
+
+
+def _proof(token: str | None) -> dict[str, Any]:
+    return {} if token is None else {"digest": digest(token), "now": time.time()}
+
+
+@cache
+def _insert(is_sqlite: bool, with_token: bool) -> sql.Executable:
+    given = [sql.bindparam(column.name, type_=column.type) for column in steps.c[1:]]
+    row = sql.select(sessions.c.serial, *given).where(
+        *(column == sql.bindparam(column.name) for column in sessions.c["id", "last_step"]),
+        sessions.c.updated == sql.bindparam("updated"),
+        sql.bindparam("notices") == _NOTICES,
+        *[_TOKEN_FITS] * with_token,
+    )
+    insert = sqlite.insert(steps) if is_sqlite else postgresql.insert(steps)
+    insert = insert.from_select(list(steps.c), row).on_conflict_do_nothing()
+    return insert.execution_options(preserve_rowcount=True)

@@ -1,0 +1,101 @@
+"""What is true of many sessions at once, outages and withdrawn items, as each of them learns it."""
+
+import time
+from bisect import bisect
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import sqlalchemy as sql
+
+from cat_engine.adaptive.events import Outcome
+from cat_engine.bank import Bank
+from cat_engine.errors import InputError
+from cat_engine.store.database import Database
+from cat_engine.store.journal import WorkingCopy
+from cat_engine.store.outages import GAP_SECONDS, Outage
+from cat_engine.store.plans import Plans, storable
+from cat_engine.store.questions import counterparts
+from cat_engine.store.schema import outages, state, withdrawals
+
+
+class Withdrawal(NamedTuple):
+    """An item that nobody is given any more.
+
+    Attributes:
+        item: Its id.
+        bank: The name of the bank that it was withdrawn from.
+        fingerprint: That of a version of the bank that has it.
+        reason: What the operator said.
+        dropped: Whether it is left out of the scores of those who answered it.
+        at: When, in UTC.
+    """
+
+    item: str
+    bank: str
+    fingerprint: str
+    reason: str
+    dropped: bool
+    at: datetime
+
+
+class Notices:
+    """As they stood at one `version`, which changes whenever they do."""
+
+    def __init__(self, database: Database, plans: Plans) -> None:
+        self._database, self._plans = database, plans
+        # The version comes first, so that the lists are no older than it says.
+        self.version: int = database.rows(sql.select(state.c.notices))[0].notices
+        recorded = database.rows(outages.select().order_by(outages.c.ended))
+        self._outages = list(map(Outage._make, recorded))
+        self.withdrawals = [
+            Withdrawal._make((*row[:-1], datetime.fromtimestamp(row.at, UTC)))
+            for row in database.rows(withdrawals.select().order_by(*withdrawals.c["at", "item"]))
+        ]
+        self._by_plan: dict[str, tuple[list[str], set[str]]] = {}
+
+    def outages_of(self, copy: WorkingCopy, serving: bool) -> list[Outage]:
+        """The service's, since the session's last step. One may not have ended yet."""
+        if not copy.served:
+            return []
+        found = self._outages[bisect(self._outages, copy.last[1], key=lambda o: o.ended) :]
+        if not serving:
+            [row] = self._database.rows(sql.select(*state.c["beat", "notices"]))
+            if row.notices != self.version:
+                return Notices(self._database, self._plans).outages_of(copy, serving)
+            if row.beat and (now := time.time()) - row.beat > GAP_SECONDS:
+                found.append(Outage(row.beat, now))
+        return found
+
+    def withdraw_from(self, copy: WorkingCopy) -> None:
+        if (ids := self._of(copy)[0]) and not copy.session.over:
+            copy.session.withdraw(ids)
+
+    def drop_from(self, copy: WorkingCopy) -> None:
+        """Rescore a test that has just ended, if it has answers to items that are dropped."""
+        session, dropped = copy.session, self._of(copy)[1]
+        if dropped and any(event.kind == "finished" for event in copy.unsaved[-1:]):
+            given = [event.item for event in session.events if isinstance(event, Outcome)]
+            if drop := [item_id for item_id in given if item_id in dropped]:
+                with suppress(InputError):  # A section would have no answers left.
+                    session.rescore(session.plan.bank, drop=drop, now=session.events[-1].at)
+
+    def ids_in(self, bank: Bank, name: str, among: Iterable[Withdrawal] | None = None) -> list[str]:
+        """The ids that withdrawn questions have in a bank, which goes by `name`."""
+        found = [
+            item_id
+            for w in (self.withdrawals if among is None else among)
+            for item_id in counterparts(
+                [w.item], self._plans.bank(w.fingerprint), bank, w.bank == storable(name)
+            )
+        ]
+        return list(dict.fromkeys(found))
+
+    def _of(self, copy: WorkingCopy) -> tuple[list[str], set[str]]:
+        """The ids withdrawn from a session's bank, and those dropped."""
+        if copy.plan not in self._by_plan:
+            bank, dropped = copy.session.plan.bank, (w for w in self.withdrawals if w.dropped)
+            ids = self.ids_in(bank, bank.name), set(self.ids_in(bank, bank.name, dropped))
+            self._by_plan[copy.plan] = ids
+        return self._by_plan[copy.plan]

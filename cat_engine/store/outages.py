@@ -1,0 +1,157 @@
+"""Noticing outages, and giving candidates back the time that they lost.
+
+A service writes a heartbeat. A gap in it is an outage of the database or of the service itself, and
+whichever worker beats next records it. Any program also remembers the sessions that it failed to
+change, which covers an outage too short or too local for the heartbeat.
+"""
+
+import os
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import sqlalchemy as sql
+
+from cat_engine.adaptive.session import MAX_RESTORED_SECONDS, Session
+from cat_engine.errors import InputError
+from cat_engine.store.database import Database, Unavailable
+from cat_engine.store.schema import outages, probe, state
+
+BEAT_SECONDS = 1.0
+GAP_SECONDS = 3.0
+"""A longer silence is an outage."""
+GRACE_SECONDS = 5.0
+"""The least time left after an outage, so that an answer that was refused can be sent again."""
+_MOST_FAILURES = 100_000
+_PROBE_BYTES = 16_384
+
+_BEAT = (
+    state.update()
+    .values(beat=sql.bindparam("now"))
+    .where(state.c.beat.between(sql.bindparam("since"), sql.bindparam("now")))
+)
+
+
+class Outage(NamedTuple):
+    began: float
+    ended: float
+
+
+def give_back(session: Session, lost: Iterable[Outage]) -> None:
+    """Put the deadlines back by the part of each outage that is after the session's last event.
+
+    The credit is logged at the outage's end, so no moment counts twice, even where outages overlap.
+    """
+    for outage in sorted(lost):
+        began, ended = (datetime.fromtimestamp(at, UTC) for at in outage)
+        if session.due is None or ended <= session.events[-1].at:
+            continue
+        began = max(began, session.events[-1].at)
+        session.status(began)  # A deadline that had passed by then stands.
+        if session.due is not None and began < ended:
+            short = max(GRACE_SECONDS - (session.due - began).total_seconds(), 0)
+            seconds = min((ended - began).total_seconds() + short, MAX_RESTORED_SECONDS)
+            session.restore_time(seconds, f"outage from {began:%Y-%m-%d %H:%M:%S} UTC", ended)
+
+
+def announce(connection: sql.Connection) -> None:
+    """Have every program read the outages and withdrawals again before it next commits."""
+    connection.execute(state.update().values(notices=secrets.randbits(62)))
+
+
+class Pulse:
+    """One program's heartbeat and failures. `mend` makes an empty change to a session."""
+
+    def __init__(self, database: Database, mend: Callable[[str], object]) -> None:
+        self._database, self._mend = database, mend
+        self.serving = False
+        self.failures: dict[str, float] = {}
+        """By session, when the first of the changes that have failed since was tried."""
+        self._beaten: float | None = None
+        """When this program last beat. None before the first time, and after a failure."""
+        self._thread: threading.Thread | None = None
+        self._closed, self._starting = threading.Event(), threading.Lock()
+
+    def serve(self) -> None:
+        self.serving = True
+        self._start()
+
+    def close(self) -> None:
+        self._closed.set()
+        if thread := self._thread:
+            thread.join()
+        with suppress(Unavailable):
+            self._mend_all()
+
+    def failed(self, session_id: str, at: float) -> None:
+        if len(self.failures) < _MOST_FAILURES:
+            self.failures.setdefault(session_id, at)
+        self._start()
+
+    def catch_up(self) -> None:
+        """Make sure that any outage until now is on record, before a deadline is looked at."""
+        if self.serving and time.time() - (self._beaten or 0) > GAP_SECONDS:
+            self.beat()
+
+    def beat(self) -> None:
+        # After a start or a failure, even the shortest gap may have cost someone an answer.
+        now, gap = time.time(), GAP_SECONDS if self._beaten else 0
+        try:
+            if not self._database.write(_BEAT, now=now, since=now - gap):
+                now = self._record_gap(gap)
+        except Unavailable:
+            self._beaten = None
+            raise
+        self._beaten = now
+
+    def check(self) -> None:
+        """A beat changes a row in place, which a full disk may allow. This needs new pages."""
+        with self._database.transaction() as connection:
+            connection.execute(probe.insert(), {"padding": os.urandom(_PROBE_BYTES)})
+            connection.execute(probe.delete())
+
+    def _record_gap(self, gap: float) -> float:
+        with self._database.transaction() as connection:
+            last, now = connection.scalar(sql.select(state.c.beat)), time.time()
+            if last and now - last > gap:
+                connection.execute(outages.insert(), {"began": last, "ended": now})
+                announce(connection)
+            connection.execute(state.update().values(beat=max(now, last or 0)))
+        return now
+
+    def _start(self) -> None:
+        with self._starting:
+            if self._thread is None and not self._closed.is_set():
+                self._thread = threading.Thread(target=self._run, name="pulse", daemon=True)
+                self._thread.start()
+
+    def _run(self) -> None:
+        pause = 0 if self.serving else BEAT_SECONDS
+        while not self._closed.wait(pause):
+            pause = BEAT_SECONDS
+            with suppress(Unavailable):
+                if self.failures:
+                    self.check()
+                if self.serving:
+                    self.beat()
+                self._mend_all(time.monotonic() + BEAT_SECONDS)
+            with self._starting:
+                if not (self.serving or self.failures):
+                    self._thread = None
+                    return
+
+    def _mend_all(self, until: float = float("inf")) -> None:
+        """Give the time back now, or it would go on growing until the candidate returned."""
+        for session_id in list(self.failures):
+            if time.monotonic() > until:  # The next beat is due.
+                return
+            try:
+                self._mend(session_id)
+            except Unavailable:
+                raise
+            except InputError:  # It is unknown, erased or damaged.
+                self.failures.pop(session_id, None)

@@ -1,0 +1,28 @@
+"""What a candidate has been shown before."""
+
+from collections import defaultdict
+
+from cat_engine.adaptive.events import shown
+from cat_engine.bank import Bank
+from cat_engine.store.database import Damaged, Database
+from cat_engine.store.plans import Plans, storable
+from cat_engine.store.questions import counterparts
+from cat_engine.store.summaries import logs_of, matching, pages
+
+
+def seen_by(database: Database, plans: Plans, candidate: str, bank: Bank) -> list[str]:
+    """The ids of the bank's questions that this name has met, in any bank. No name, no history."""
+    if not candidate:
+        return []
+    earlier: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for page in pages(database, matching(candidate, None, None)):
+        for summary, events in logs_of(database, page):
+            if not isinstance(events, Damaged):
+                earlier[summary.bank, summary.fingerprint] += shown(events)
+    seen: list[str] = []
+    for (name, fingerprint), ids in earlier.items():
+        if fingerprint == bank.fingerprint:
+            seen += ids
+        else:
+            seen += counterparts(ids, plans.bank(fingerprint), bank, name == storable(bank.name))
+    return list(dict.fromkeys(seen))
