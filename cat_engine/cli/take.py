@@ -75,7 +75,7 @@ def take(
     if resume and (new or bank_options.given or any(setting is not None for setting in settings)):
         raise InputError("a session keeps the settings that it began with: give --resume alone")
     with open_store(db) as store:
-        lock = SessionLock(store, name or _login())
+        lock = SessionLock(store, name or _login(), avoid_seen=seed is None)
         proctor = Proctor(lock, front.HOW_TO_ANSWER, review)
         if resume:
             proctor.resume(store.summary(resume).id)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from cat_engine.adaptive.session import MAX_RESTORED_SECONDS, Session
+from cat_engine.adaptive.session import Session
 from cat_engine.api import folders
 from cat_engine.bank.marking import MAX_TYPED
 from cat_engine.delivery import Action, Flow, Page, Unreadable, pages
@@ -21,6 +21,7 @@ from cat_engine.delivery.content import BEGIN, DRAFT, END, LEAVE
 from cat_engine.errors import SessionError
 from cat_engine.report.results import count
 from cat_engine.store import Store, StoreError, Summary, Unavailable
+from cat_engine.store.outages import Outage, give_back
 
 WORKING = "One moment…"
 
@@ -32,25 +33,26 @@ class SessionLock:
     however the program ends. The store itself refuses a change from anywhere else.
     """
 
-    def __init__(self, store: Store, candidate: str) -> None:
-        self.store, self.candidate = store, candidate
+    def __init__(self, store: Store, candidate: str, avoid_seen: bool = True) -> None:
+        self.store, self.candidate, self._avoid_seen = store, candidate, avoid_seen
         self.id: str | None = None
         self._seen: int | None = None
         self._file: FileLock | None = None
 
     def unfinished(self, bank: str | None) -> Summary | None:
-        """The test to offer to resume, unless the candidate began a newer one on its bank."""
+        """The test to offer to resume, unless the candidate began a newer one on its bank.
+
+        One whose time ran out while they were away is offered too, as they have not seen its end.
+        """
         own = [s for s in self.store.sessions(candidate=self.candidate) if bank in (None, s.bank)]
-        if all(s.over for s in own):  # Spares a start the time that comparing banks takes.
+        if not any(map(_is_open, own)):  # Spares a start the time that comparing banks takes.
             return None
         label = self.store.catalogue().label
         latest = {label(s): s for s in own}
-        return max(
-            (s for s in latest.values() if not s.over), key=lambda s: s.updated, default=None
-        )
+        return max(filter(_is_open, latest.values()), key=lambda s: s.updated, default=None)
 
     def add(self, session: Session) -> None:
-        self.open(self.store.add(session, self.candidate))
+        self.open(self.store.add(session, self.candidate, avoid_seen=self._avoid_seen))
 
     def open(self, session_id: str) -> None:
         """Take up a session that is in the store."""
@@ -208,30 +210,30 @@ class Proctor:
         return page.commands.get("menu", Action("Close", LEAVE))
 
     def _run(
-        self, step: str | None, on: Page | None = None, chosen: str = "", at: datetime | None = None
+        self, step: str | None, on: Page | None = None, chosen: str = "", since: float | None = None
     ) -> None:
-        """Commit any step taken on a page, and show where it leads. `at` is the moment of a first
+        """Commit any step taken on a page, and show where it leads. `since` is the time of a first
         try that failed."""
-        now, flow, goal = at or self._clock(), self._flow, self._step
+        now, goal = self._clock(), self._step
         reply = chosen if on and on.kind in ("question", "sample") else None
         try:
             if step == BEGIN and self._held and not self.lock.id:
                 self.lock.add(self._held)
                 self._held = None
             with nullcontext(self._held) if self._held else self.lock.change() as session:
+                if since:  # The store gives back its own outage, but not the wait for this retry.
+                    give_back(session, [Outage(since, now.timestamp())])
                 if step is not None and on:
-                    goal = flow.act(session, step, on.at, reply, now)
-                status = session.status(now) if at else None
-                lost = min((self._clock() - now).total_seconds(), MAX_RESTORED_SECONDS)
-                if status and lost > 0 and status.seconds_left and not status.paused:
-                    session.restore_time(lost, "the database was unavailable", now)
-                page = flow.page(session, goal, now)
+                    goal = self._flow.act(session, step, on.at, reply, now)
+                page = self._flow.page(session, goal, now)
+                if session.over and self._flow.review and not self._held:
+                    withdrawn = self.lock.store.withdrawn(session.plan.bank)
+                    self._flow = replace(self._flow, withdrawn=withdrawn)
         except Unreadable as error:
-            self.page = (on or self.page).put_back(reply, error)
-            return
+            return self._show((on or self.page).put_back(reply, error))
         except Unavailable as error:
             self._deadlines = {}
-            retry = partial(self._run, step, on, chosen, now)
+            retry = partial(self._run, step, on, chosen, since or now.timestamp())
             return self._show(pages.not_saved(str(error)), {"": retry})
         self._step, self._held = goal, session if session.over else self._held
         self._deadlines = {name: now + timedelta(seconds=s) for name, s in page.clocks.items()}
@@ -246,6 +248,10 @@ class Proctor:
         self.page, self.chosen, self._instead = page, page.chosen, instead or {}
         if page.kind == "results":
             self.results = page
+
+
+def _is_open(summary: Summary) -> bool:
+    return not summary.over or summary.due is not None
 
 
 def _offer(earlier: Summary, fresh: Session) -> Page:

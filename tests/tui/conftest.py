@@ -19,9 +19,9 @@ class Room:
     def proctor(self, review=False):
         return Proctor(SessionLock(self.store, "Ann"), "Answer.", review, lambda: self.now)
 
-    def welcome(self, bank=None, review=False, extended_time=1, **design):
+    def welcome(self, bank=None, review=False, extended_time=1, test=None, **design):
         design = cat.Design(**{"stopping": {"max_items": 3}, **design})
-        test = cat.AdaptiveTest(bank or make_bank(40, ("verbal", "math")), design)
+        test = test or cat.AdaptiveTest(bank or make_bank(40, ("verbal", "math")), design)
         proctor = self.proctor(review)
         proctor.welcome(test.start(1, extended_time=extended_time))
         return proctor

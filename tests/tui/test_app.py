@@ -10,8 +10,9 @@ from textual.events import Key
 import cat_engine as cat
 from cat_engine.bank import LETTERS
 from cat_engine.report.results import PRACTICE
-from cat_engine.tui.app import Option, TakeApp
+from cat_engine.tui.app import Navigator, Option, TakeApp
 from cat_engine.tui.proctor import WORKING
+from tests.delivery.kit import multistage, quiz, whole
 
 
 def drive(proctor, script, size=(80, 24)):
@@ -150,3 +151,35 @@ def test_finishing_early_shows_a_sign_of_working_before_it_scores(room, monkeypa
     monkeypatch.setattr(cat.Session, "finish", finish)
     assert drive(room.begin(), script).crash is None
     assert len(drawn) == 1 and WORKING in drawn[0]
+
+
+def test_letters_tick_several_options_and_a_number_is_typed_and_mended(room):
+    async def script(pilot):
+        await pilot.press("b", "enter", "a", "b", "c", "b")
+        assert (await screen(pilot)).count("[x]") == 2
+        await pilot.press("enter", *"1,500", "enter")
+        assert "type 1500 or 1.500" in await screen(pilot)
+        await pilot.press(*["backspace"] * 4, "space", *"1/2")
+        shown = await screen(pilot)
+        assert "Your answer: 1 1/2" in shown and "two ways" not in shown
+        await pilot.press("enter", "d", "enter", "enter")
+        assert "2 × 2 is 4." in await screen(pilot)
+
+    test = whole(quiz(markup="markdown"), timing={"test_minutes": 1})
+    assert drive(proctor := room.begin(test=test, review=True), script).crash is None
+    assert room.choices(proctor) == ["B", "A,C", "1 1/2", "D"]
+
+
+def test_a_module_by_keys_and_the_mouse(room):
+    async def script(pilot):
+        await pilot.press("b", "right", "!", "right", "c", "delete")
+        assert "●1  ○2! ○3" in await screen(pilot)
+        await pilot.click(Navigator, offset=(1, 0))
+        assert "● B" in await screen(pilot)
+        await pilot.press("a", "?", "enter")  # Enter alone never submits.
+        assert "Question 1 of 3" in await screen(pilot)
+        await pilot.press("?", "4", "enter")
+        assert "Module 1 is closed" in await screen(pilot)
+
+    assert drive(proctor := room.begin(test=multistage()), script).crash is None
+    assert room.choices(proctor) == ["A", None, None]

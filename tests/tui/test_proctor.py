@@ -1,6 +1,9 @@
 import random
 import sqlite3
+import time
 from contextlib import closing, contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 
 import pytest
@@ -10,7 +13,8 @@ import cat_engine as cat
 from cat_engine.adaptive.events import record
 from cat_engine.store import Conflict
 from cat_engine.tui.plain import lines
-from tests.adaptive.kit import make_bank
+from cat_engine.tui.proctor import Proctor, SessionLock
+from tests.adaptive.kit import make_bank, make_test
 
 PAUSE = {"allow_pause": True, "section_minutes": 1}
 
@@ -215,6 +219,49 @@ def test_a_locked_database_holds_the_test_and_gives_back_the_time(room):
         assert room.choices(proctor) == []
     proctor.confirm()
     assert (room.choices(proctor), proctor.clocks()) == (["B"], {"part": 5})
+
+
+def test_an_outage_by_the_real_clock_is_given_back_once(room):
+    proctor = Proctor(SessionLock(room.store, "Ann"), "Answer.")
+    proctor.welcome(make_test(timing=PAUSE).start())
+    for _ in range(3):
+        proctor.confirm()
+    with locked(room.store):
+        before, began = proctor.clocks()["part"], time.monotonic()
+        proctor.confirm("B")
+        time.sleep(0.3)
+    proctor.confirm()
+    lost = sum(getattr(event, "seconds", 0) for event in room.stored(proctor).events)
+    assert 0.3 < lost < time.monotonic() - began and proctor.clocks()["part"] <= before
+    assert room.choices(proctor) == ["B"]
+
+
+def test_a_question_withdrawn_while_it_shows_or_afterwards_is_not_seen_again(room):
+    bank = cat.Bank(replace(item, stem=f"{item.id}?") for item in make_bank(9))
+    proctor = room.begin(bank, review=True)
+    cat.withdraw_items(room.store, [gone := room.stored(proctor).pending.id])
+    proctor.confirm("A")
+    assert "withdrawn" in proctor.page.title and not room.choices(proctor)
+    proctor.confirm()
+    for _ in range(3):
+        proctor.confirm("A")
+    first, *others = room.stored(proctor).answers()
+    cat.withdraw_items(room.store, [first])
+    proctor.close()
+    (proctor := room.proctor(review=True)).resume(next(room.store.sessions()).id)
+    stems = []
+    while proctor.confirm() or not proctor.closed:
+        stems.append(proctor.page.stem)
+    assert stems == [f"{item_id}?" for item_id in others] and gone not in (first, *others)
+
+
+def test_a_test_whose_time_ran_out_unseen_is_offered_once(room):
+    room.now = datetime(2020, 1, 1, tzinfo=UTC)
+    proctor = room.begin(timing={"test_minutes": 1})
+    assert proctor.lock.unfinished(None).over
+    room.wait(61)
+    assert room.resume(proctor).page.title == "Time is up"
+    assert proctor.lock.unfinished(None) is None
 
 
 def test_a_full_disk_holds_the_test(room):
