@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from cat_engine.api import folders
-from cat_engine.bank import Bank
+from cat_engine.bank import Bank, Item
+from cat_engine.bank.item import SCORE_COLUMNS
 from cat_engine.bank.review import Finding, Strand, precision, strands
 from cat_engine.errors import InputError, listing
 from cat_engine.formats.files import PathLike, check_output, replacing, split_sheet
@@ -33,6 +34,7 @@ def load_bank(
     columns: str | Mapping[str, str] | None = None,
     units: str | Sequence[float] | None = None,
     encoding: str | None = None,
+    model: str | None = None,
     attributes: TableSource | None = None,
     skip_unsupported: bool = False,
 ) -> Bank:
@@ -47,6 +49,7 @@ def load_bank(
         units: The slope and intercept of a scale, intercept + slope × θ, in whose points the
             difficulties are given. Slopes are then for one point.
         encoding: A text file's encoding, if it is not to be detected.
+        model: `"gpcm"`, `"pcm"` or `"grm"`, for items with steps, if the source does not say.
         attributes: A second table about the same items, matched by id.
         skip_unsupported: Leave out, with a warning, the items that need a model or a display that
             cat-engine lacks, and the rows whose parameters, key or options cannot be used.
@@ -60,14 +63,14 @@ def load_bank(
     """
     if isinstance(source, Bank):
         return source
-    plain = all(given is None for given in (scaling, units, attributes))
+    plain = all(given is None for given in (scaling, units, attributes, model))
     if plain and isinstance(source, str) and source in folders.bundled_banks():
         if isinstance(columns, str):  # Those that it shares with an answer file come as a dict.
             raise InputError(f"the bundled bank {source} has no columns to name")
         return folders.bundled_bank(source)
     from cat_engine.formats.banks.reading import BankReading, read_bank
 
-    reading = BankReading(scaling, columns, units, encoding, skip_unsupported, attributes)
+    reading = BankReading(scaling, columns, units, encoding, skip_unsupported, attributes, model)
     return read_bank(_located(source), reading)
 
 
@@ -186,6 +189,7 @@ def check_bank(
     columns: str | Mapping[str, str] | None = None,
     units: str | Sequence[float] | None = None,
     encoding: str | None = None,
+    model: str | None = None,
     skip_unsupported: bool = False,
 ) -> Findings:
     """Find every problem of a bank at once.
@@ -196,6 +200,7 @@ def check_bank(
         columns: The table's own names by role, as for `load_bank`.
         units: The slope and intercept of the difficulties' scale, as for `load_bank`.
         encoding: A text file's encoding, if it is not to be detected.
+        model: The model of items with steps, as for `load_bank`.
         skip_unsupported: Give only a warning for each item that `load_bank` would then leave out.
 
     Returns:
@@ -209,8 +214,14 @@ def check_bank(
     from cat_engine.formats.banks.writing import bank_frame
 
     table = bank_frame(source) if isinstance(source, Bank) else _located(source)
-    reading = BankReading(scaling, columns, units, encoding, skip_unsupported)
+    reading = BankReading(scaling, columns, units, encoding, skip_unsupported, model=model)
     return Findings(find_faults(table, reading))
+
+
+def _without_key(item: Item) -> dict[str, Any]:
+    """An explanation gives the key away too, and so do the scores of a question's options."""
+    hidden = {"explanation", *(() if item.is_rating else SCORE_COLUMNS)}
+    return {name: v for name, v in item.record().items() if name not in hidden} | {"key": None}
 
 
 @dataclass(frozen=True)
@@ -234,7 +245,7 @@ class BankSummary:
             "precision": {name: curve._asdict() for name, curve in precision(bank).items()},
         }
         if self.list_items:
-            summary["items"] = [item.record() | {"key": None} for item in bank]
+            summary["items"] = [_without_key(item) for item in bank]
         return summary
 
     def text(self) -> Text:

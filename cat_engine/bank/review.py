@@ -8,6 +8,7 @@ import numpy as np
 
 from cat_engine.bank import Bank, Item, Problem
 from cat_engine.bank.item import OPTION_COLUMNS, parameters_of
+from cat_engine.bank.marking import can_mark
 from cat_engine.errors import listing
 from cat_engine.types import Floats
 
@@ -16,7 +17,10 @@ TEST_LENGTH = 30
 THIN_SE = 0.5
 """A reliability of .80."""
 THETAS = np.arange(-3, 3.5, 0.5)
-_PICTURE = re.compile(r"(?i)\.(png|jpe?g|gif|svg|webp|bmp)$")
+NO_ALT = (
+    "the picture has no alt text: in a column `alt`, say what it shows, for those who cannot see it"
+)
+PICTURE_NAME = re.compile(r"(?i)\.(png|jpe?g|gif|svg|webp|bmp|tiff?|heic|emf|wmf)$")
 
 
 class Finding(NamedTuple):
@@ -39,7 +43,8 @@ class Finding(NamedTuple):
 
 
 class Strand(NamedTuple):
-    """The items of one content area. `items` counts the scored ones, which the means describe."""
+    """The items of one content area. `items` counts the scored ones, which the means describe.
+    The b of an item with steps is their mean."""
 
     section: str
     content: str
@@ -73,7 +78,7 @@ def strands(bank: Bank) -> list[Strand]:
 
 def _strand(items: Sequence[Item]) -> Strand:
     scored = parameters_of(item for item in items if item.scored)
-    guessing = scored.columns().get("c", np.zeros(len(scored)))
+    guessing = np.nan_to_num(scored.columns().get("c", np.zeros(len(scored))))
     figures = scored.discrimination, scored.difficulty, guessing
     a, b, c = figures if len(scored) else np.full((3, 1), np.nan)
     sources = listing(dict.fromkeys(item.source for item in items if item.source), 4)
@@ -119,27 +124,33 @@ def thin_coverage(bank: Bank) -> Iterator[str]:
 def unaskable(items: Sequence[Item]) -> Iterator[Problem]:
     """The items that a test could not put to a candidate."""
     for position, item in enumerate(items):
-        if not (item.stem or item.passage):
+        if not (item.stem or item.passage or item.picture):
             yield Problem(position, "stem", "the item has no question, so it cannot be taken")
-        elif not item.options:
+        elif not item.options and item.kind != "number":
             yield Problem(position, "option_a", "the item has no options, so it cannot be taken")
+        elif not can_mark(item):
+            yield Problem(position, "key", "the item has no key or scores, so it cannot be marked")
 
 
 def item_warnings(items: Sequence[Item]) -> Iterator[Problem]:
     """What a valid item may have, but is more often a mistake."""
-    asked: dict[tuple[str, str], Item] = {}
+    asked: dict[tuple[str, ...], Item] = {}
     model = parameters_of(items)
     slopes, difficulties = model.discrimination.tolist(), model.difficulty.tolist()
     for position, item in enumerate(items):
-        first = asked.setdefault((" ".join(item.stem.casefold().split()), item.passage), item)
+        stem = " ".join(item.stem.casefold().split())
+        first = asked.setdefault((stem, item.passage, item.picture), item)
         if item.stem and first is not item:
             yield Problem(position, "stem", f"the stem is the same as that of {first.id}")
         for place, (column, text) in enumerate(zip(OPTION_COLUMNS, item.options, strict=False)):
             if text and text in item.options[:place]:
                 yield Problem(position, column, "the option is the same as an earlier one")
         for column, value in item.attributes.items():
-            if item.stem and _PICTURE.search(str(value)):
-                yield Problem(position, column, "this names a picture, which a test does not show")
+            if item.stem and PICTURE_NAME.search(str(value)):
+                message = "a test shows a picture only from the column `picture`, beside `alt`"
+                yield Problem(position, column, message)
+        if item.picture and not item.alt:
+            yield Problem(position, "alt", NO_ALT)
         if item.has_parameters:
             guessing = item.parameter_values.get("c", 0)
             unlikely = _unlikely_parameters(slopes[position], difficulties[position], guessing)

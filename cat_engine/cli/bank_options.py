@@ -18,6 +18,7 @@ _OPTIONS = {
     "scaling": (float, "1|1.7", "1 for Rasch logits, mirt and catR; 1.7 for BILOG and NAEP."),
     "columns": (str, "ROLE=COLUMN,…", "The bank's columns, as in id=CO_ITEM,b=NU_PARAM_B."),
     "units": (str, "SLOPE,INTERCEPT", "For difficulties in points of intercept + slope × θ."),
+    "model": (str, "gpcm|pcm|grm", "The model of items with steps, if the file does not say."),
     "encoding": (str, "NAME", "The file's encoding, such as cp1250."),
     "skip_unsupported": (bool, None, "Leave out, and name, the items that cannot be used."),
 }
@@ -28,8 +29,8 @@ _ALSO_OF_RESPONSES = ("columns", "encoding")
 class BankOptions:
     given: dict[str, Any]
     """The options that were given, as keyword arguments of `load_bank`."""
-    beside_responses: bool = False
-    """Whether `--columns` and `--encoding` are the response file's."""
+    renamed: tuple[str, ...] = ()
+    """Those that start with `--bank-`, since the command has another option of their name."""
 
     @property
     def encoding(self) -> str | None:
@@ -42,7 +43,7 @@ class BankOptions:
             return load_bank(source, **self.given)
         except InputError as error:
             message = str(error)
-            for name in _ALSO_OF_RESPONSES if self.beside_responses else ():
+            for name in self.renamed:
                 message = message.replace(f"`{name}=", f"`bank_{name}=")
             raise InputError(message) from None
 
@@ -53,14 +54,15 @@ def with_bank_options(command: Callable[..., None]) -> Callable[..., None]:
     It goes under `with_response_options`, where a command has both.
     """
     parameters = inspect.signature(command).parameters
-    both = "reading" in parameters
-    names = {n: f"bank_{n}" if both and n in _ALSO_OF_RESPONSES else n for n in _OPTIONS}
+    taken = {*parameters, *(_ALSO_OF_RESPONSES if "reading" in parameters else ())}
+    renamed = tuple(name for name in _OPTIONS if name in taken)
+    names = {name: f"bank_{name}" if name in renamed else name for name in _OPTIONS}
 
     @wraps(command)
     def gathered(**given: Any) -> None:
         values = {name: given.pop(parameter) for name, parameter in names.items()}
         own = {name: v for name, v in values.items() if v is not None and v is not False}
-        command(**given, bank_options=BankOptions(own, both))
+        command(**given, bank_options=BankOptions(own, renamed))
 
     every = [p for p in parameters.values() if p.name != "bank_options"]
     every += [_parameter(names[name], *option) for name, option in _OPTIONS.items()]

@@ -46,6 +46,9 @@ _OPTIONS = {
     "blank": _option(Literal["wrong", "not-presented"], "--blank", None, "What a blank means."),
     "omitted": _option(list[str], "--omitted", "CODES", "Codes that count as wrong."),
     "missing": _option(list[str], "--missing", "CODES", "Codes for an item not presented."),
+    "coded_from": _option(int, "--coded-from", "N", "The file's lowest score, such as 1."),
+    "coded_to": _option(int, "--coded-to", "N", "Its highest score, if no bank says."),
+    "reverse": _option(list[str], "--reverse", "NAMES", "Items whose scores run the other way."),
     "respelled": _option(
         Literal["same", "different"], "--respelled", None, "Whether ann and ANN are one name."
     ),

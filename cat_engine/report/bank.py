@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cat_engine.bank import Bank
+from cat_engine.bank.item import STEP_COLUMNS
 from cat_engine.bank.review import TEST_LENGTH, Finding, Strand, precision, strands, thin_coverage
 from cat_engine.report.text import Text, TextTable
 
@@ -20,6 +21,8 @@ def summary_text(bank: Bank) -> Text:
     rows = [(*s[:5], s.lowest_b, s.highest_b, s.mean_c, s.source) for s in strands(bank)]
     title = f"{bank.name}: {len(bank):,} items, with slopes on scaling 1"
     text: Text = [TextTable([*header, "source"], rows, title)]
+    if kinds := _kinds(bank):
+        text.append(kinds)
     if curves := precision(bank):
         thetas = [f"{theta:g}" for theta in next(iter(curves.values())).theta[::2]]
         errors = [[name, *(f"{se:.2f}" for se in c.se[::2])] for name, c in curves.items()]
@@ -31,14 +34,35 @@ def summary_text(bank: Bank) -> Text:
     return text
 
 
+def _kinds(bank: Bank) -> str:
+    """How many items are more than a plain question with one right option."""
+    counts = {
+        "partial credit (gpcm)": sum(item.model == "gpcm" for item in bank),
+        "graded response (grm)": sum(item.model == "grm" for item in bank),
+        "ratings": sum(item.is_rating for item in bank),
+        "reversed": sum(item.is_rating and item.scores[0] > item.scores[-1] for item in bank),
+        "several right options": sum(item.kind == "several" for item in bank),
+        "typed numbers": sum(item.kind == "number" for item in bank),
+        "pictures": sum(bool(item.picture) for item in bank),
+    }
+    found = "; ".join(f"{name}: {count:,}" for name, count in counts.items() if count)
+    steps = " The b of an item with steps is their mean." * any(item.steps for item in bank)
+    return found and f"{found[0].upper()}{found[1:]}.{steps}"
+
+
 def items_text(bank: Bank) -> Text:
-    parameters = bank.parameters.columns()
-    values = np.column_stack(list(parameters.values())).tolist()
+    used = {name for item in bank for name in item.parameter_values} or {*"abcd"}
+    names = [name for name in (*"abcd", *STEP_COLUMNS) if name in used]
+    labels = ["id", "section", "content", *["model"] * any(item.model for item in bank)]
     rows = [
-        (item.id, item.section, item.content, *own, item.stem[:40])
-        for item, own in zip(bank, values, strict=True)
+        (
+            *(getattr(item, label) for label in labels),
+            *(item.parameter_values.get(name, np.nan) for name in names),
+            item.stem[:40],
+        )
+        for item in bank
     ]
-    return [TextTable(["id", "section", "content", *parameters, "stem"], rows)]
+    return [TextTable([*labels, *names, "stem"], rows)]
 
 
 def findings_text(findings: Sequence[Finding]) -> Text:
@@ -56,6 +80,7 @@ def bank_page(bank: Bank) -> str:
 
     header = [name.replace("_", " ") for name in Strand._fields]
     blocks: list[Block] = [Table(header, strands(bank), "Slopes are on scaling 1.")]
+    blocks += filter(None, [_kinds(bank)])
     blocks += [Verdict(f"The {message}.") for message in thin_coverage(bank)]
     if len(bank.scored()):
         blocks.append(_curves(bank))

@@ -119,9 +119,7 @@ def test_irtq_always_has_the_slope_first_and_leaves_the_scaling_open(load):
         "id,cats,model,par.1,par.2,par.3\nx,2,3PLM,1.2,.5,.2\ny,2,1PLM,1.1,-1,NA\nz,3,GRM,1,0,1\n"
     )
     assert "`scaling=1.7`" in refusal(load, text, None)
-    with pytest.warns(UserWarning, match="partial credit in the model GRM: z"):
-        bank = load(text, skip_unsupported=True)
-    assert values(bank).tolist() == [[1.2, 0.5, 0.2, 1], [1.1, -1, 0, 1]]
+    assert values(load(text).items[:2]).tolist() == [[1.2, 0.5, 0.2, 1], [1.1, -1, 0, 1]]
 
 
 WINSTEPS = """; ITEM  A trial
@@ -153,11 +151,7 @@ def test_winsteps_measures_that_the_user_rescaled_need_their_units(load):
     ("text", "what"),
     [
         (",a1,a2,a3,d,g,u\nx,2,0,0,.8,0,1\ny,1,0,1.4,.9,0,1\n", "several traits"),
-        ("id,a,b,d1,d2\nx,1,0,,\ny,1,0,.3,-.3\n", "partial credit"),
-        ("id,b,d1,d2\nx,0,0,0\ny,1,.3,-.3\n", "partial credit"),
-        ("id,section,model,a,b,c,d,scaling\nx,m,3PL,1,0,0,1,1\ny,m,2PPC,1,0,0,1,1\n", "partial"),
-        ("id,b,IRT_d1,IRT_d2\nx,0,,\ny,1,.3,-.3\n", "partial credit"),
-        ("Item,Slope (aj),Location (bj),Step 2 (dj2)\nx,1,0,\ny,1,0,.3\n", "partial credit"),
+        ("id,section,model,a,b,c,d,scaling\nx,m,3PL,1,0,0,1,1\ny,m,2PPC,1,0,0,1,1\n", "2PPC"),
     ],
 )
 def test_other_models_are_named(load, text, what):
@@ -377,5 +371,5 @@ def test_the_other_keys_say_whether_a_letter_is_a_text(load):
 
 
 def test_a_check_names_a_picture_that_will_not_show(tmp_path):
-    (path := tmp_path / "quiz.csv").write_text("stem,image,A,B,key\nThis sign?,a.png,Go,Stop,A\n")
-    assert [(f.level, f.column) for f in cat.check_bank(path)] == [("warning", "image")]
+    (path := tmp_path / "quiz.csv").write_text("stem,sign,A,B,key\nThis sign?,a.png,Go,Stop,A\n")
+    assert [(f.level, f.column) for f in cat.check_bank(path)] == [("warning", "sign")]

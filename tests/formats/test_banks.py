@@ -72,7 +72,7 @@ def test_usual_names_and_bare_matrices(load, text):
         ("b,section\n0,math\n1,Math\n", "row 3, column section: 'Math' is spelled in another"),
         ("id,a\nx,1\n", "no column of difficulties"),
         ("1,1.5,0.2\n2,1.1,0.5\n", "needs a header"),
-        ("id,a,b1,b2\nx,1,0,\ny,1,0,1\n", "partial credit (a second threshold in b2): y"),
+        ("id,a,b1,b2\nx,1,0,\ny,1,0,1\n", "which model its steps are of"),
         ("id,a1,a2,d\nx,1,0,0\ny,1,.5,0\n", "several traits (a further slope in a2): y"),
         ('{"format": "cat-engine/bank", "version": 99, "items": [{"b": 0}]}', "newer release"),
         ('{"format": "cat-engine/bank", "version": 99, "items": {"b": [0]}}', "newer release"),
@@ -101,8 +101,8 @@ def test_questions_without_parameters_are_tryouts(load):
 
 
 def test_skipped_items_do_not_renumber_the_rest(load):
-    with pytest.warns(UserWarning, match="the model GRM: 1"):
-        assert load("model,b\nGRM,0\n2PL,1\n", skip_unsupported=True).ids == ("2",)
+    with pytest.warns(UserWarning, match="the model NRM: 1"):
+        assert load("model,b\nNRM,0\n2PL,1\n", skip_unsupported=True).ids == ("2",)
 
 
 ALPHABET = st.sampled_from(list("ab01 ,;\"'\n=+-@#./é€θ_x<&")) | st.characters(
@@ -112,6 +112,9 @@ TEXT = st.text(ALPHABET, min_size=1, max_size=8).map(str.strip).filter(bool)
 TEXT |= st.sampled_from(["007", "NA", "1/2", "1e5", "TRUE", "1.10", "null", "'=x", '="x"'])
 
 
+PICTURE = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
+
+
 @st.composite
 def items(draw, name):
     options = draw(st.lists(TEXT, min_size=2, max_size=4) | st.just([]))
@@ -119,13 +122,25 @@ def items(draw, name):
         {"a": st.floats(0.01, 50), "b": st.floats(-50, 50), "c": st.floats(0, 0.5)},
         optional={"d": st.floats(0.6, 1)},
     )
+    steps = st.lists(st.floats(-50, 50), min_size=2, max_size=2, unique=True).map(sorted)
+    graded = {"a": st.floats(0.01, 50), "model": st.sampled_from(["grm", "gpcm"]), "steps": steps}
+    fields = draw(parameters | st.just({"source": "tryout"}) | st.fixed_dictionaries(graded))
+    answers = [{"options": options, "key": "B" if options else ""}]
+    answers += [{"options": options, "key": "A,B", "kind": "several", "shuffle": True}] * bool(
+        options
+    )
+    answers += [{"key": key, "kind": "number", "tolerance": 1 / 3} for key in ("3", "-1/2")]
+    if "steps" in fields:
+        stated = cat.irt.StepUncertainty.of(np.eye(3) / 7 + 0.01)
+        scored = {"options": tuple("xyz"), "scores": (2, 0, 1)}
+        answers = [{"uncertainty": stated}, {"scores": (2, 1, 0)}, scored, scored | {"key": "A"}]
+    shown = [{}, {"markup": "markdown"}, {"picture": PICTURE, "alt": "A dot"}]
+    texts = st.sampled_from(["stem", "passage", "content", "explanation"])
     return cat.Item(
         name,
         draw(st.sampled_from(["main", "007"])),
-        **draw(parameters | st.just({"source": "tryout"})),
-        **draw(st.dictionaries(st.sampled_from(["stem", "passage", "content"]), TEXT)),
-        options=options,
-        key="B" if options else "",
+        **fields | draw(st.sampled_from(answers)) | draw(st.sampled_from(shown)),
+        **draw(st.dictionaries(texts, TEXT)),
         seconds=draw(st.none() | st.floats(1, 600)),
         attributes=draw(st.dictionaries(st.sampled_from(["topic", "se_a", "^.*$"]), TEXT)),
     )
@@ -154,12 +169,11 @@ def test_flexmirt_parameters_are_those_that_it_prints(data, model):
         assert abcd(item) == pytest.approx((a, b, g, 1), abs=0.00501)
 
 
-def test_graded_items_are_named_and_left_out_only_on_request(data):
-    path = data / "tool-formats/flexmirt_sample-prm.txt"
-    with pytest.raises(cat.InputError, match=r"CFR1, CFR2, AFR1, AFR2, AFR3\n.*skip_unsupported"):
-        cat.load_bank(path)
-    with pytest.warns(UserWarning, match="CFR1"):
-        assert len(cat.load_bank(path, skip_unsupported=True)) == 50
+def test_flexmirts_graded_items(data):
+    bank = cat.load_bank(data / "tool-formats/flexmirt_sample-prm.txt")
+    assert (len(bank), sum(item.model == "grm" for item in bank)) == (55, 5)
+    intercepts = -bank["AFR3"].a * np.array(bank["AFR3"].steps)
+    assert intercepts == pytest.approx([0.6617308, 0.0051952, -0.5826981, -1.0930277])
 
 
 def test_mirts_two_forms_give_the_same_bank(data):
@@ -185,14 +199,16 @@ def test_the_science_pool_with_its_attributes_and_constraints(data, tmp_path):
         for name in ("itempool", "itemattrib", "constraints")
     )
     files = pool, tmp_path / "bank.csv", constraints, tmp_path / "design.toml"
-    with pytest.warns(UserWarning, match="82 of the items|Order of Item: C32"):
+    with pytest.warns(UserWarning, match="Order of Item: C32"):
         bank = convert_bank(*files, attributes=attributes, skip_unsupported=True)
-    original = pl.read_csv(pool).filter(MODEL="3PL")
-    assert [(i.id, i.a, i.b, i.c) for i in bank] == original.drop("MODEL", "PAR4").rows()
+    assert [(i.id, *list(i.parameter_values.values())[: 3 + bool(i.steps)]) for i in bank] == [
+        tuple(cell for cell in row if cell is not None)
+        for row in pl.read_csv(pool, infer_schema_length=None).drop("MODEL").rows()
+    ]
     session = cat.AdaptiveTest(files[1], files[3]).start(seed=1)
     given = []
     while item := session.next_item():
-        session.answer(item.id, correct=len(given) % 2 == 0)
+        session.answer(item.id, score=len(given) % 2 * item.max_score)
         given.append(item)
     assert sorted(item.attributes["LEVEL"] for item in given) == list(
         "3" * 10 + "4" * 10 + "5" * 10

@@ -69,7 +69,7 @@ def test_frames_and_arrays():
         given = np.array([[1, 0, 1]], kind)
         assert cat.load_responses(given, BANK).dense().tolist() == SIGNS[:1]
         assert given.tolist() == [[1, 0, 1]]
-    with pytest.raises(cat.InputError, match=r"row 1, column 2: '0\.5' is not 0 or 1"):
+    with pytest.raises(cat.InputError, match=r"row 1, column 2: '0\.5' is not a whole score"):
         cat.load_responses(np.array([[1, 0.5, 1]]))
 
 
@@ -101,7 +101,7 @@ def test_keys_in_every_layout(load, tmp_path, key):
     [
         (
             "p,q,r\n1,0,1\n\n1,6,0\n",
-            "row 4, column q: '6' is not 0 or 1. If it is a score",
+            "row 4, column q: '6' is out of range: q runs from 0 to 1",
         ),
         ("p,q,r\n1,-4,0\n", "`missing=`"),
         ("p,q,r\n1,,0\n", 'row 2, column q: the answer is blank. Give `blank="wrong"`'),
@@ -220,5 +220,5 @@ def test_too_many_people_are_refused_before_their_answers_are_read(load, monkeyp
 
 def test_the_lowest_byte_is_no_blank():
     frame = pl.DataFrame({"p": [1, None, -128]}, {"p": pl.Int8})
-    with pytest.raises(cat.InputError, match="'-128' is not 0 or 1"):
+    with pytest.raises(cat.InputError, match="'-128' is not a whole score"):
         cat.load_responses(frame, blank="wrong")

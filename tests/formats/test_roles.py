@@ -128,13 +128,13 @@ def test_a_doubt_is_refused_with_what_settles_it(load, text, bank, options, sett
 
 
 def test_one_message_names_columns_codes_and_blanks(load):
-    with pytest.raises(cat.InputError, match=r"(?s)3 doubts.*'age', 'year'.*'9'.*is blank"):
+    with pytest.raises(cat.InputError, match=r"(?s)3 doubts.*'age', 'year'.*is blank.*'9'"):
         load("q1,q2,q3,age,year\n1,9,,30,1\n0,1,1,41,0\n")
 
 
-@pytest.mark.parametrize("score", ["2", "0.5", "10"])
+@pytest.mark.parametrize("score", ["3", "0.5", "10"])
 def test_credit_is_never_advised_to_count_as_wrong(load, score):
-    with pytest.raises(cat.InputError, match="partial credit is not supported") as refusal:
+    with pytest.raises(cat.InputError, match=r"double the item|`coded_to=") as refusal:
         load(f"q1,q2\n1,{score}\n0,0\n")
     assert "omitted" not in str(refusal.value)
 
@@ -149,7 +149,7 @@ def test_items_are_picked_from_long_tables_and_strings(load):
     long = "id,item,score\nx,q10,3\nx,q2,0\nx,q1,1\ny,q10,\n"
     picked = load(long, items="q1:q2")
     assert (picked.items, picked.dense().tolist()) == (("q2", "q1"), [[-1, 1], [0, 0]])
-    with pytest.raises(cat.InputError, match=r"(?s)row 2, column score: '3'.*row 5.*blank"):
+    with pytest.raises(cat.InputError, match=r"(?s)row 5.*blank.*row 2, column score: '3'"):
         load(long)
     strings = load("NU,TX\n7,9101\n8,9011\n", columns="id=NU,answers=TX", items="2:4")
     assert (strings.ids.tolist(), strings.dense()[0].tolist()) == (["7", "8"], [1, -1, 1])

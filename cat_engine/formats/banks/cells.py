@@ -1,33 +1,39 @@
 """Items from the cells of a table whose columns have their roles."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields as all_fields
+from functools import cache
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from cat_engine.bank import LETTERS, TRYOUT, Item, Problem
-from cat_engine.bank.item import COLUMNS, OPTION_COLUMNS, UNCERTAINTY_COLUMNS
+from cat_engine.bank import TRYOUT, Item, Problem
+from cat_engine.bank.item import COLUMNS, QUESTION_COLUMNS, UNCERTAINTY_COLUMNS, is_field
 from cat_engine.errors import InputError
 from cat_engine.formats.banks.columns import RATINGS, SCALED, is_saved
+from cat_engine.formats.banks.pictures import Folder
+from cat_engine.formats.banks.questions import Questions
+from cat_engine.formats.banks.steps import STEP_ROLES, Steps, form_of, model_of, read_steps
 from cat_engine.formats.tables.spellings import first_spellings, is_blank
 from cat_engine.formats.tables.table import UNNAMED, Table, brief, plain
-from cat_engine.irt import Uncertainty
+from cat_engine.irt import StepUncertainty, Uncertainty
 from cat_engine.irt.models.logistic import MAX_DIFFICULTY
-from cat_engine.types import Bools, Floats
+from cat_engine.types import Bools, Floats, Ints
 
 SCALINGS = (1.0, 1.7, 1.702)
-NUMBERS = (*"abcd", "intercept", "scaling", "seconds", *UNCERTAINTY_COLUMNS)
+NUMBERS = (*"abcd", "intercept", "scaling", "seconds", *UNCERTAINTY_COLUMNS, *STEP_ROLES)
+_TEXTS = (
+    *("id", "section", "content", "stem", "passage", "key", "enemy_group", "source"),
+    *("reference_group", "explanation", "alt"),
+)
 UNITS = (
     "If the difficulties are in a scale's own points, where points = intercept + slope × θ, give "
     '`units="SLOPE,INTERCEPT"`, such as 10,200 for RIT'
 )
 _SCALE = ("scale_slope", "scale_intercept")
-_LETTERED = re.compile(r"(?i)(?:option|choice|answer)?[ _]?\(?([a-z])[.)]?")
 _FAR, _STEEP, _FLAT = 6, 5, 0.05
 """No real bank's median item has a |b|, or a slope on scaling 1, beyond these."""
 
@@ -61,31 +67,33 @@ class Cells:
         columns: Mapping[str, str],
         scaling: float | None,
         units: tuple[float, float] | None,
+        model: str,
     ) -> None:
+        self.model, self.saved = model, is_saved(table)
         self.table, self.columns, self.scaling, self.units = table, columns, scaling, units
         self.problems: list[Problem] = []
         self.notes: list[str] = []
         """For the line that says how the table was read."""
         self.implausible = ""
         """Why the parameters as a whole cannot be on the scale of θ."""
+        self.unsure = ""
+        """The doubt about which model the steps are of, if there is one."""
 
-    def items(self, numbers: Sequence[int]) -> list[Item]:
+    def items(self, numbers: Sequence[int], folder: Folder) -> list[Item]:
         """`numbers` are the ids of a table that has none."""
         count, fields = len(self.table), dict[str, Sequence[Any]](self._texts())
         if "id" not in fields:
             fields["id"] = list(map(str, numbers))
-        if not {"b", "intercept"} & set(self.columns):  # Someone's questions, not yet calibrated.
+        # Someone's questions, not yet calibrated.
+        if not {"b", "intercept"} & set(self.columns) and not form_of(self.columns):
             fields["source"] = [source or TRYOUT for source in fields.get("source", [""] * count)]
             self.notes.append("no parameters, so the items are tryouts")
         fields |= self._parameters()
-        if last := max(
-            (n for n, name in enumerate(OPTION_COLUMNS, 1) if name in fields), default=0
-        ):
-            cells = (fields.pop(option, [""] * count) for option in OPTION_COLUMNS[:last])
-            fields["options"] = [_trimmed(options) for options in zip(*cells, strict=True)]
-        if "key" in fields:
-            fields["key"] = self._keys(fields["key"], fields.get("options", [()] * count))
-        if attributes := self._attributes():
+        questions = Questions(self.table, self.columns, fields, self.saved)
+        questions.read(folder)
+        self.problems += questions.problems
+        self.notes += questions.notes
+        if attributes := self._attributes(fields):
             fields["attributes"] = attributes
         # By position, which is a third faster than by keyword.
         blank = Item("")
@@ -95,11 +103,12 @@ class Cells:
     def _note(self, wrong: Bools, role: str, message: str) -> None:
         """`{}` in the message stands for the cell."""
         for n in np.flatnonzero(wrong).tolist():
-            problem = message.format(self.table.cell(n, self.columns[role]))
+            cell = self.table.cell(n, self.columns[role]) if role in self.columns else ""
+            problem = message.replace("{}", cell)
             self.problems.append(Problem(n, "b" if role == "intercept" else role, problem))
 
     def _texts(self) -> dict[str, list[str]]:
-        roles = [role for role in self.columns if role not in (*NUMBERS, *RATINGS, "units")]
+        roles = [role for role in self.columns if role in _TEXTS]
         texts = {role: self.table.text(self.columns[role]).to_list() for role in roles}
         if any(texts.get("section", ())):  # `Math` beside `math` would be a scale of its own.
             sections = pl.Series(texts["section"]).str.normalize("NFC")
@@ -112,12 +121,12 @@ class Cells:
         if "source" in texts:
             tryouts = {source for source in set(texts["source"]) if plain(source) == TRYOUT}
             texts["source"] = [TRYOUT if s in tryouts else s for s in texts["source"]]
-        if not is_saved(self.table):  # R's NA would tie all the items without one together.
-            for role in {"passage", "enemy_group"} & set(texts):
+        if not self.saved:  # R's NA would tie all the items without one together.
+            for role in {"passage", "enemy_group", "explanation"} & set(texts):
                 texts[role] = ["" if text == "NA" else text for text in texts[role]]
         return texts
 
-    def _attributes(self) -> list[dict[str, str]]:
+    def _attributes(self, fields: Mapping[str, Sequence[Any]]) -> list[dict[str, str]]:
         names = {column: column for column in attribute_columns(self.table, self.columns)}
         for column in filter(None, map(self.table.find, _SCALE)):
             names[f"scale_{plain(column).removeprefix('scale')}"] = names.pop(column, column)
@@ -127,16 +136,40 @@ class Cells:
         cells = {name: self.table.text(column).to_list() for name, column in names.items()}
         for name, value in zip(_SCALE, self.units or (), strict=False):
             cells[name] = [f"{value:.12g}"] * len(self.table)
+        if "model" in self.columns:  # Such as 3PL, which is no field of an item.
+            words = zip(self.table.text(self.columns["model"]), fields["model"], strict=True)
+            cells[self.columns["model"]] = ["" if m or model_of(w) else w for w, m in words]
+        if any(any(fields.get(name, ())) for name in ("model", "scores", *QUESTION_COLUMNS)):
+            self._step_aside(cells, fields)
         return [dict(zip(cells, row, strict=False)) for row in zip(*cells.values(), strict=True)]
+
+    def _step_aside(self, cells: dict[str, list[str]], fields: Mapping[str, Sequence[Any]]) -> None:
+        """Rename a bank's own column where, once saved, it would be taken for an item's field."""
+        for name in {"model", *QUESTION_COLUMNS} & set(cells):
+            pairs = list(zip(cells[name], fields.get(name) or repeat(""), strict=False))
+            if self.saved:
+                pairs = [("" if cell == field else cell, field) for cell, field in pairs]
+                cells[name] = [cell for cell, _ in pairs]
+            if any(cell and (field or is_field(name, cell)) for cell, field in pairs):
+                cells[f"own_{name}"] = cells.pop(name)
+                self.notes.append(f"its own column {name} is the attribute own_{name}")
 
     def _parameters(self) -> dict[str, Sequence[Any]]:
         a, b, c, d = map(self._numbers, "abcd")
         if "b" not in self.columns:
             with np.errstate(all="ignore"):
                 b = -self._numbers("intercept") / np.where(np.isnan(a) | (a == 0), 1, a)
-        known = ~np.isnan(b)
+        steps = self._steps(a, b)
+        first, ordinal = steps.values[:, 0], steps.models != ""
+        stepped = ordinal & ~np.isnan(first)
+        b = np.where(stepped, np.nan, np.where(np.isnan(b), first, b))
+        if form_of(self.columns):  # With two categories, every model is the 2PL.
+            steps.models[~np.isnan(b)] = ""
+        known = ~np.isnan(b) | stepped
         if 0 < np.isnan(a).sum() < len(a):
-            self._note(known & self._blank("a"), "a", "the slope is missing")
+            self._note(
+                known & self._blank("a") & (steps.models != "pcm"), "a", "the slope is missing"
+            )
         if "c" in self.columns and (model := self.table.find("model")):
             guesses = self.table.text(model).str.contains("(?i)^[34]PL").to_numpy()
             self._note(known & guesses & self._blank("c"), "c", "the lower asymptote is missing")
@@ -144,8 +177,11 @@ class Cells:
         with np.errstate(over="ignore", invalid="ignore"):
             # Without a slope of its own, an item has a slope of 1 for each unit of θ.
             a, b = np.where(np.isnan(a), 1, a * slope) * scaling, (b - intercept) / slope
-        if (known.any() and not is_saved(self.table)) or (slope != 1).any():
-            self._judge(a[known], b[known], converted=bool((slope != 1).any() or intercept.any()))
+            on_theta = (steps.values - intercept[:, None]) / slope[:, None]
+            places = b.copy()
+            places[stepped] = np.nanmean(on_theta[stepped], axis=1)
+        if (known.any() and not self.saved) or (slope != 1).any():
+            self._judge(a[known], places[known], bool((slope != 1).any() or intercept.any()))
         values = {
             "a": np.where(known, a, 1.0),
             "b": b,
@@ -157,11 +193,40 @@ class Cells:
             role: np.where(np.isnan(v), None, v).tolist()  # type: ignore[call-overload]
             for role, v in values.items()
         }
-        if any(name in self.columns for name in UNCERTAINTY_COLUMNS):
-            stated = np.nan_to_num(np.column_stack(list(map(self._numbers, UNCERTAINTY_COLUMNS))))
-            rows = zip(*(v.tolist() for v in (stated, scaling, slope, intercept)), strict=True)
-            fields["uncertainty"] = [_uncertainty(*row) for row in rows]
+        fields["model"] = np.where(steps.models == "pcm", "gpcm", steps.models).tolist()
+        counts = stepped * (~np.isnan(on_theta)).sum(axis=1)
+        if stepped.any():
+            rows = zip(on_theta.tolist(), counts.tolist(), strict=True)
+            fields["steps"] = [tuple(row[:count]) for row, count in rows]
+            found = np.unique(fields["model"], return_counts=True)
+            self.notes += [f"{n:,} {name}" for name, n in zip(*found, strict=True) if name]
+        if any(role.startswith(("var_", "cov_")) for role in self.columns):
+            fields["uncertainty"] = self._uncertainties(counts, scaling, slope, intercept)
         return fields
+
+    def model_doubt(self) -> str:
+        return self._steps(self._numbers("a"), self._numbers("b")).unsure
+
+    def _steps(self, a: Floats, b: Floats) -> Steps:
+        numbers = {role: self._numbers(role) for role in self.columns if role in STEP_ROLES}
+        steps = read_steps(self.table, self.columns, numbers | {"a": a, "b": b}, self.model)
+        for fault in steps.faults:
+            self._note(*fault)
+        self.unsure = steps.unsure
+        return steps
+
+    def _uncertainties(self, counts: Ints, *units: Floats) -> list[Any]:
+        """`counts` are each item's steps, and `units` its scaling and its scale's two numbers."""
+        found: list[Any] = [None] * len(counts)
+        stated = cache(lambda name: np.nan_to_num(self._numbers(name)))
+        for count in np.unique(counts).tolist():
+            names = StepUncertainty.names(count) if count else UNCERTAINTY_COLUMNS
+            rows = np.flatnonzero(counts == count)
+            cells = np.column_stack([*map(stated, names), *units])[rows].tolist()
+            for row, (*values, scaling, slope, intercept) in zip(rows.tolist(), cells, strict=True):
+                own = StepUncertainty(values) if count else Uncertainty(*values)
+                found[row] = _converted(own, scaling, slope, intercept)
+        return found
 
     def _judge(self, a: Floats, b: Floats, converted: bool) -> None:
         """Catch parameters in the wrong units, even where each would pass alone."""
@@ -235,37 +300,6 @@ class Cells:
     def _blank(self, role: str) -> Bools:
         return is_blank(self.table.text(self.columns[role]))
 
-    def _keys(self, keys: Sequence[str], options: Sequence[tuple[str, ...]]) -> list[str]:
-        """The letters of keys that are letters, the right options' texts, or their numbers.
-
-        A key C may be the text of option A. The rest of the column shows which is meant.
-        """
-        filled = [(key, texts) for key, texts in zip(keys, options, strict=True) if key]
-        if all(_letter(key, texts) for key, texts in filled):
-            return [key and _letter(key, texts) for key, texts in zip(keys, options, strict=True)]
-        in_numbers = all(re.fullmatch("[1-9][0-9]?", key) for key, _ in filled)
-        in_texts = not in_numbers and all(_with_text(key, texts) for key, texts in filled)
-        # One mistyped letter does not put all the others in doubt.
-        any_text = any(_with_text(key, texts) and not _letter(key, texts) for key, texts in filled)
-        found = list(keys)
-        for position, (key, texts) in enumerate(zip(keys, options, strict=True)):
-            letter = "" if in_texts else _letter(key, texts)
-            meant = {letter} - {""} | (_with_text(key, texts) if any_text else set())
-            if in_numbers and key and int(key) <= len(texts or LETTERS):
-                meant.add(LETTERS[int(key) - 1])
-            if len(meant) == 1:
-                found[position] = meant.pop()
-            elif meant:
-                choices = " or ".join(sorted(meant))
-                message = f"the key {key!r} could be {choices}; give every key as its letter"
-                self.problems.append(Problem(position, "key", message))
-            elif key and not texts:
-                message = (
-                    f"there are no options, and an answer to type, {brief(key)}, is not supported"
-                )
-                self.problems.append(Problem(position, "key", message))
-        return found
-
     def _numbers(self, role: str) -> Floats:
         if (column := self.columns.get(role)) is None:
             return np.full(len(self.table), np.nan)
@@ -275,35 +309,14 @@ class Cells:
         return values
 
 
-def _letter(key: str, options: tuple[str, ...]) -> str:
-    """The letter of `b`, `B)`, `(b)` or `Option B`, if there is such an option, or else ""."""
-    if len(key) > 1 and (found := _LETTERED.fullmatch(key)) and key not in options:
-        key = found[1]
-    return (
-        key.upper() if len(key) == 1 and key.upper() in (LETTERS[: len(options)] or LETTERS) else ""
-    )
-
-
-def _with_text(key: str, options: tuple[str, ...]) -> set[str]:
-    """The letters of the options with this text. A spreadsheet turns a typed True into TRUE."""
-    lettered = list(zip(LETTERS, options, strict=False)) if key else []
-    exact = {letter for letter, text in lettered if text == key}
-    return exact or {letter for letter, text in lettered if text.casefold() == key.casefold()}
-
-
-def _uncertainty(
-    values: list[float], scaling: float, slope: float, intercept: float
-) -> Uncertainty:
-    """The slope and the intercept are both multiplied by the scaling, and guessing by nothing."""
-    stated = Uncertainty(*values)
+def _converted(
+    stated: Uncertainty | StepUncertainty, scaling: float, slope: float, intercept: float
+) -> Uncertainty | StepUncertainty:
+    """The slope and the intercepts are all multiplied by the scaling, and guessing by nothing."""
     if (scaling, slope, intercept) == (1, 1, 0):
         return stated
-    factors = np.array([scaling, scaling, 1])
-    on_scaling_1 = Uncertainty.of(stated.own * np.outer(factors, factors), stated.scale)
+    factors = np.full(len(stated.own), scaling)
+    if isinstance(stated, Uncertainty):
+        factors[-1] = 1
+    on_scaling_1 = stated.of(stated.own * np.outer(factors, factors), stated.scale)
     return on_scaling_1.rescaled(1 / slope, -intercept / slope)
-
-
-def _trimmed(options: tuple[str, ...]) -> tuple[str, ...]:
-    while options and not options[-1]:
-        options = options[:-1]
-    return options

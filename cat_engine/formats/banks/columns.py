@@ -3,10 +3,14 @@
 from collections.abc import Mapping
 
 import numpy as np
+import polars as pl
 
 from cat_engine.bank.item import LETTERS, OPTION_COLUMNS, UNCERTAINTY_COLUMNS
 from cat_engine.errors import InputError
+from cat_engine.formats.banks.keys import is_number
 from cat_engine.formats.banks.lookalikes import doubt_unused, numbers_in
+from cat_engine.formats.banks.questions import QUESTION_ROLES, find_questions
+from cat_engine.formats.banks.steps import FORMS, STEP_ROLES, find_steps, form_of, step_columns
 from cat_engine.formats.tables import Columns, Roles, option, parse_columns
 from cat_engine.formats.tables.roles import SharedColumns
 from cat_engine.formats.tables.table import Table, brief, plain
@@ -37,7 +41,17 @@ _OTHERS = {
     },
     **dict.fromkeys(UNCERTAINTY_COLUMNS, ()),
 }
-ROLES = ("id", *_PARAMETERS, "intercept", *RATINGS, "units", *_OTHERS)
+ROLES = (
+    "id",
+    *_PARAMETERS,
+    "intercept",
+    *RATINGS,
+    "units",
+    *_OTHERS,
+    "model",
+    *STEP_ROLES,
+    *QUESTION_ROLES,
+)
 _ROLE_OF = {
     plain(name): role
     for role, names in {"id": ITEM_IDS, **_PARAMETERS, **_OTHERS}.items()
@@ -48,18 +62,18 @@ _ROW_NAMES = ("x", "x.1", "...1", "unnamed: 0", "row.names", "rowname", "rn")
 
 
 def bank_roles(
-    table: Table, columns: Columns, program: Mapping[str, str | None], scaled: bool
+    table: Table, columns: Columns, program: Mapping[str, str | None], scaled: bool, model: str
 ) -> Roles:
     """The role of each column, with the doubts not yet settled.
 
     `program` has the roles that another program's format fixes, with None for those that it lacks.
-    `scaled` is whether the caller gave the difficulties' units.
+    `scaled` is whether the caller gave the difficulties' units, and `model` is any they gave.
     """
     roles = Roles(table, columns, ROLES)
     if isinstance(columns, SharedColumns):  # `id=none` is then about the people.
         roles.absent -= set(columns.roles)
     if not table.has_header:
-        _by_position(roles)
+        _by_position(roles, model)
         return roles
     for role, column in program.items():
         if column is None:
@@ -68,7 +82,7 @@ def bank_roles(
             roles.take(role, column)
     present = {_ROLE_OF.get(plain(column)) for column in table.columns}
     for role in filter(present.__contains__, _OTHERS):
-        roles.find(role, *_OTHERS[role])
+        _find(roles, role, *_OTHERS[role])
     saved = is_saved(table)
     for column in roles.usual("units"):  # An attribute may have that name too.
         has_scale = not saved or table.find("scale_slope")
@@ -76,6 +90,9 @@ def bank_roles(
             roles.take("units", column)
     if not saved:
         _lettered_options(roles)
+    if table.version not in (1, 2):
+        find_steps(roles, saved)
+    find_questions(roles, saved)
     _typed_answers(roles)
     if saved:
         for role in ("id", *_PARAMETERS):
@@ -96,8 +113,15 @@ def bank_roles(
         raise InputError(f"{table.name} has a row for each parameter; transpose it")
     settled = {*roles.found, *roles.absent}
     rated = _parameters(roles, scaled or "units" in roles.found)
-    doubt_unused(roles, settled, rated)
+    steps = [c for columns in step_columns(table).values() for c in columns]
+    doubt_unused(roles, settled, rated + steps * bool(form_of(roles.found)))
     return roles
+
+
+def _find(roles: Roles, role: str, *usual: str) -> None:
+    """Names match in any spacing, yet a column `options` is not option S."""
+    if role != "option_s" or "option_r" in roles.found:
+        roles.find(role, *usual)
 
 
 def is_saved(table: Table) -> bool:
@@ -105,8 +129,12 @@ def is_saved(table: Table) -> bool:
     names = set(table.columns)
     if not {"id", "section", "scaling"} <= names:
         return False
-    untried = "source" in names and (table.text("source") == "tryout").all()
-    return {*"abcd"} <= names or (untried and not {*"abcd"} & names)
+    if {*"abcd"} & names - {"a"}:
+        return {*"abcd"} <= names
+    lacking = table.text("source") == "tryout" if "source" in names else pl.Series([False])
+    if {"a", "b1", "model"} <= names:
+        return bool((table.text("model").is_in(["gpcm", "grm"]) | lacking).all())
+    return "a" not in names and lacking.all()
 
 
 def id_column(table: Table, columns: Columns = None) -> str | None:
@@ -131,10 +159,12 @@ def standard_name(column: str) -> str:
     return _ROLE_OF.get(plain(column), column)
 
 
-def _by_position(roles: Roles) -> None:
-    """catR and catsim keep a, b, c and d in this order, and catsim then an exposure rate."""
+def _by_position(roles: Roles, model: str) -> None:
+    """catR and catsim keep a, b, c and d in this order, and catsim then an exposure rate.
+    For partial credit, catR has any slope and then the steps."""
     table, columns = roles.table, list(roles.table.columns)
     if roles.named - {"id"}:
+        find_steps(roles, False)
         doubt_unused(roles, {*roles.found, *roles.absent}, ())
         return
     if columns[0] == "id" or any(wrong.all() for wrong, _ in table.try_numbers(columns[0])[1]):
@@ -142,12 +172,15 @@ def _by_position(roles: Roles) -> None:
     columns = roles.unused
     first = table.try_numbers(columns[0])[0] if columns else np.zeros(0)
     like_ids = len(first) > 1 and (first % 1 == 0).all() and (np.diff(first) > 0).all()
-    if not 1 <= len(columns) <= 5 or (like_ids and first[0] > 0):
+    names = (
+        (*"a" * (model != "pcm"), *FORMS["b"]) if model else "b" if len(columns) == 1 else "abcd"
+    )
+    if not 1 <= len(columns) <= max(5, len(names)) or (like_ids and first[0] > 0):
         raise InputError(
             f"{table.name} needs a header that names its columns, such as id,a,b,c; or give their "
             'numbers, as in `columns="id=1,a=2,b=3"`'
         )
-    for role, column in zip("b" if len(columns) == 1 else "abcd", columns, strict=False):
+    for role, column in zip(names, columns, strict=False):
         roles.take(role, column)
 
 
@@ -156,7 +189,7 @@ def _lettered_options(roles: Roles) -> None:
     hold parameters."""
     if "stem" in roles.found and "option_a" not in roles.found:
         for number, (role, letter) in enumerate(zip(OPTION_COLUMNS, LETTERS, strict=True), 1):
-            roles.find(role, f"answer {number}", f"answer {letter}")
+            _find(roles, role, f"answer {number}", f"answer {letter}")
     if "stem" not in roles.found or "option_a" in roles.found:
         return
     for alphabet in (LETTERS, LETTERS.lower()):
@@ -186,19 +219,34 @@ def _lettered_options(roles: Roles) -> None:
 
 
 def _typed_answers(roles: Roles) -> None:
-    """Without options, answers that are not letters mark nothing, so they stay an attribute."""
-    column = roles.found.get("key")
-    if column in (None, "key") or "key" in roles.named or "option_a" in roles.found:
+    """Without options, answers that are words mark nothing, so they stay an attribute."""
+    found = roles.found
+    if (
+        found.get("key") in (None, "key")
+        or "key" in roles.named
+        or {"option_a", "options"} & set(found)
+    ):
         return
-    keys = roles.table.text(roles.found["key"])
+    keys = roles.table.text(found["key"])
     if not any(keys.str.contains(form).all() for form in ("^[A-Za-z]?$", "^[1-9]?$")):
-        del roles.found["key"]
+        numbers = "stem" in found and sum(is_number(key) for key in keys if key)
+        # Questions without parameters are there to be taken, so one odd key is an error there.
+        calibrated = roles.usual(*_spellings("b"), "b")
+        if not numbers or (calibrated and numbers < (keys != "").sum()):
+            for role in ("key", "tolerance"):
+                found.pop(role, None)
 
 
 def _parameters(roles: Roles, scaled: bool) -> list[str]:
     """Find a, b, c and d, or an intercept. Returns the columns of ratings."""
     table, found = roles.table, roles.found
-    if RATINGS.keys() & found and not roles.usual("b") and not {"b", "intercept"} & set(found):
+    form = form_of(found)
+    if (
+        RATINGS.keys() & found
+        and not roles.usual("b")
+        and not form
+        and not {"b", "intercept"} & set(found)
+    ):
         roles.absent.add("b")
         return []
     if "D" in roles.unused and not roles.usual("scaling") and not {"d", "scaling"} & set(found):
@@ -207,7 +255,8 @@ def _parameters(roles: Roles, scaled: bool) -> list[str]:
     rated = [] if "b" in found or roles.usual("b") else _ratings(roles, scaled)
     if "intercept" not in found:
         roles.find("b", *(name for name in _spellings("b") if table.find(name) not in rated))
-    if "b" not in found and not roles.find("intercept", "intercept1") and "a" in found:
+    first = () if form else ("intercept1",)
+    if "b" not in found and not roles.find("intercept", *first) and "a" in found and form != "b":
         # mirt's d is an intercept. Values near 1 would be upper asymptotes beside a missing b.
         for column in roles.usual("d"):
             values = numbers_in(table, column)
@@ -218,7 +267,7 @@ def _parameters(roles: Roles, scaled: bool) -> list[str]:
                     f"{brief(column)} could be upper asymptotes or intercepts; give "
                     f"{option('b', 'COLUMN')} or {option('intercept', column)}"
                 )
-    if {"b", "intercept", "a"} & set(found) or "stem" in found:
+    if {"b", "intercept", "a"} & set(found) or form or "stem" in found:
         for role in "cd":
             if roles.find(role, *_spellings(role)) and role not in roles.named:
                 _doubt_intercepts(roles, role)

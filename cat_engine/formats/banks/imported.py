@@ -30,6 +30,8 @@ class Imported(NamedTuple):
     """False if the difficulties are plainly in some scale's own units."""
     numbers: Ints | None = None
     """Each item's place in the file, from 1, if some were left out."""
+    model: str = ""
+    """That of its items with steps, if the program has only one for such a table."""
 
     def without(self, reasons: Reasons, ids: str | None) -> "Imported":
         """With the items that have a reason moved to `unsupported`. `ids` is their column."""

@@ -10,6 +10,7 @@ from functools import cache, partial
 import numpy as np
 
 from cat_engine.errors import listing
+from cat_engine.formats.banks.steps import form_of
 from cat_engine.formats.tables import Roles
 from cat_engine.formats.tables.spellings import is_blank
 from cat_engine.formats.tables.table import Table, brief, plain
@@ -39,7 +40,11 @@ _STATISTIC = re.compile(
     r"|time|rt|minutes|duration|weight|points|marks|score|rating|level|grade|year|position|order"
 )
 _NUMBER = r"^[-+−–]?[\d.,]+([eE][-+]?\d+)?( ?%|/\d)?$"
-_FIXED_BY = {"a": "1PLM?|RASCH", "c": "[12]PLM?|RASCH", "d": "[123]PLM?|RASCH"}
+_FIXED_BY = {
+    "a": "1PLM?|RASCH|PCM?|RSM",
+    "c": "[12]PLM?|RASCH|G?PCM?|GRM?|RSM",
+    "d": "[123]PLM?|RASCH|G?PCM?|GRM?|RSM",
+}
 
 
 def numbers_in(table: Table, column: str) -> Floats | None:
@@ -60,6 +65,8 @@ def doubt_unused(roles: Roles, settled: Collection[str], ratings: Collection[str
     suspects = [column for column in unused if not _has_word(column, _ABOUT_A_PARAMETER)]
     numbers = cache(partial(numbers_in, table))
     located = found.get("b", found.get("intercept"))
+    if form := form_of(found):
+        located, settled = found[f"{form}1"], {*settled, "b", "intercept"}
     by_name: dict[str, list[str]] = {}
     by_values: dict[str, list[str]] = {}
     for role in ("b", "intercept", "c", "d", "a"):

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from cat_engine.bank import MAX_ITEMS, TRYOUT, Bank, BankError, Item, Problem
-from cat_engine.bank.item import OPTION_COLUMNS, UNCERTAINTY_COLUMNS
+from cat_engine.bank.item import OPTION_COLUMNS, SCORE_COLUMNS, STEP_COLUMNS
 from cat_engine.bank.problems import find_problems
 from cat_engine.bank.review import Finding, item_warnings, thin_coverage, unaskable
 from cat_engine.errors import InputError, listing
@@ -27,7 +28,10 @@ from cat_engine.formats.banks.cells import (
 from cat_engine.formats.banks.columns import RATINGS, ROLES, bank_roles, is_saved
 from cat_engine.formats.banks.imported import Imported, cannot_use, check_supported
 from cat_engine.formats.banks.other_programs import Joined
+from cat_engine.formats.banks.pictures import Folder
+from cat_engine.formats.banks.questions import QUESTION_ROLES
 from cat_engine.formats.banks.rows import summary_rows, without_repeats
+from cat_engine.formats.banks.steps import FORMS, STEP_ROLES, checked_model, form_of
 from cat_engine.formats.files import open_binary, read_text, split_sheet
 from cat_engine.formats.tables import Columns, Roles, is_path, option, read_table
 from cat_engine.formats.tables.table import UNNAMED, Table, brief
@@ -35,6 +39,8 @@ from cat_engine.irt.models.logistic import MAX_DIFFICULTY
 from cat_engine.scoring.composite import MAX_SECTIONS
 
 _SHOWN = 20
+_OF_ONE_ITEM = {"id", "key", *"abcd", *OPTION_COLUMNS, "model", *STEP_ROLES, *QUESTION_ROLES}
+"""The columns in which a fault says nothing about the other rows."""
 _ASK_RASCH = (
     "it has difficulties but no slopes, as a Rasch bank does. Give `scaling=1` if they are in "
     "logits, as from Winsteps, ConQuest, TAM or eRm, or `scaling=1.7` if their model has the "
@@ -57,10 +63,11 @@ class BankReading:
     encoding: str | None = None
     skip_unsupported: bool = False
     attributes: object = None
+    model: str | None = None
 
 
 def read_bank(source: object, reading: BankReading) -> Bank:
-    draft = _draft(_item_table(source, reading), reading)
+    draft = _draft(_item_table(source, reading), reading, source)
     name = split_sheet(source)[0].stem if is_path(source) else "bank"
     bank = draft.bank(name, reading.skip_unsupported)
     draft.announce()
@@ -71,11 +78,12 @@ def find_faults(source: object, reading: BankReading) -> list[Finding]:
     """Every error, and then every warning, each with its place in the file."""
     imported, found = _item_table(source, reading), []
     try:
-        draft = _draft(imported, reading)
+        draft = _draft(imported, reading, source)
         draft.announce()
     except InputError as error:
-        try:  # The cells can be checked on any scaling.
-            draft = _draft(imported, replace(reading, scaling=reading.scaling or 1))
+        try:  # The cells can be checked on any scaling, and under the laxer model.
+            any_way = replace(reading, scaling=reading.scaling or 1)
+            draft = _draft(imported._replace(model=imported.model or "gpcm"), any_way, source)
         except InputError:
             return [Finding("error", str(error))]
         found.append(Finding("error", str(error)))
@@ -175,7 +183,7 @@ class Draft(NamedTuple):
 
     def can_skip(self, problems: list[Problem]) -> bool:
         """Whether leaving out their items leaves some, and leaves those right."""
-        own = {p.position for p in problems if p.column in ("id", "key", *"abcd", *OPTION_COLUMNS)}
+        own = {p.position for p in problems if p.column in _OF_ONE_ITEM}
         # A section's second spelling is noted only at its first row.
         spelled = any(p.column == "section" and self.items[p.position].section for p in problems)
         rest = {item.id for item in self.items} - {self.items[position].id for position in own}
@@ -205,18 +213,25 @@ class Draft(NamedTuple):
         found = self.roles.found
         several = {
             "options": [found[name] for name in OPTION_COLUMNS if name in found],
-            "uncertainty": [found[name] for name in UNCERTAINTY_COLUMNS if name in found],
-            "unused, kept as attributes": attribute_columns(self.table, found),
+            "scores": [found[name] for name in SCORE_COLUMNS if name in found],
+            "uncertainty": [c for role, c in found.items() if role.startswith(("var_", "cov_"))],
         }
-        single = (r for r in ROLES if r in found and r not in OPTION_COLUMNS + UNCERTAINTY_COLUMNS)
+        if form := form_of(found):
+            several[f"{form}1…"] = [found[role] for role in FORMS[form] if role in found]
+        grouped = set(chain(*several.values()))
+        several["unused, kept as attributes"] = attribute_columns(self.table, found)
         shown = copy(self.roles)
-        shown.found = {role: found[role] for role in single}
+        shown.found = {r: found[r] for r in ROLES if r in found and found[r] not in grouped}
         shown.announce(*self.notes, **several)
 
     def _column(self, problem: Problem) -> str:
         """The file's own name for the problem's column."""
         found = self.roles.found
-        return {"b": found.get("intercept", "b"), **found}.get(problem.column, problem.column)
+        steps = zip(STEP_COLUMNS, FORMS[form_of(found) or "b"], strict=True)
+        stand_ins = {"b": "intercept", **dict(steps), **dict.fromkeys(OPTION_COLUMNS, "options")}
+        stand_ins |= dict.fromkeys(SCORE_COLUMNS, "scores" if "scores" in found else "options")
+        column = found.get(problem.column, found.get(stand_ins.get(problem.column, "")))
+        return problem.column if column is None else column
 
     def _refusal(self, problems: list[Problem], skippable: int) -> InputError:
         lines = []
@@ -246,28 +261,36 @@ def _kind(problem: Problem) -> str:
     return re.sub(r", not .*| \(.*", "", problem.message)
 
 
-def _draft(imported: Imported, reading: BankReading) -> Draft:
+def _draft(imported: Imported, reading: BankReading, source: object) -> Draft:
     table, joined, units = imported.table, None, checked_units(reading.units)
     scaling = _scaling(imported, reading.scaling)
     if reading.attributes is not None:
         added = read_table(reading.attributes, reading.encoding, of_items=True)
         table, joined = other_programs.with_attributes(table, added, reading.columns)
-    roles = bank_roles(table, reading.columns, imported.roles, units is not None)
+    model = checked_model(reading.model) or imported.model
+    roles = bank_roles(table, reading.columns, imported.roles, units is not None, model)
     if not imported.in_theta and units is None:
         roles.doubt(f"by their standard errors, its measures are not logits. {UNITS}")
     _doubt_lacking(roles, scaling)
     if roles.doubts and imported.unsupported and not reading.skip_unsupported:
         roles.doubt(cannot_use("items", imported.unsupported))
+    if roles.doubts and form_of(roles.found):  # So that one message has the model's doubt too.
+        roles.doubts += filter(None, [Cells(table, roles.found, None, None, model).model_doubt()])
     roles.settle()
     notes = [f"format: {imported.program}"] * bool(imported.program)
     imported = _as_shown(imported._replace(table=table), roles.found)
     table = without_repeats(imported.table, roles.found, notes)
-    cells = Cells(table, roles.found, scaling, units)
+    cells = Cells(table, roles.found, scaling, units, model)
     numbers = np.arange(1, len(table) + 1) if imported.numbers is None else imported.numbers
-    items = cells.items(numbers.tolist())
+    items = cells.items(
+        numbers.tolist(), Folder(split_sheet(source)[0] if is_path(source) else None)
+    )
+    roles.doubts += filter(None, [cells.unsure])
+    roles.settle()
     if "id" not in roles.found:
         notes.append("ids count the rows")
-    if lacking := [role for role in "acd" if role not in roles.found]:
+    logistic = any(item.b is not None for item in items)
+    if lacking := [role for role in "acd"[: 1 + 2 * logistic] if role not in roles.found]:
         defaults = ", ".join(f"{role} = {int(role != 'c')}" for role in lacking)
         notes += [defaults] * any(item.has_parameters for item in items)
     problems = cells.problems + summary_rows(table, roles.found.get("id"), items)
@@ -283,7 +306,9 @@ def _as_shown(imported: Imported, columns: dict[str, str]) -> Imported:
         return imported
     from cat_engine.formats.tables.workbooks import as_shown
 
-    texts = (columns[r] for r in ("stem", "passage", "key", *OPTION_COLUMNS) if r in columns)
+    shown = ["stem", "passage", "key", *OPTION_COLUMNS, "options", "explanation", "alt"]
+    shown += ["tolerance"] * (not is_saved(imported.table))  # 5% is stored as 0.05.
+    texts = (columns[r] for r in shown if r in columns)
     table, lacking = as_shown(imported.table, texts)
     reasons = np.array([lacking.get(position, "") for position in range(len(table))], object)
     return imported._replace(table=table).without(reasons, columns.get("id"))
@@ -302,15 +327,23 @@ def _scaling(imported: Imported, given: float | None) -> float | None:
 def _doubt_lacking(roles: Roles, scaling: float | None) -> None:
     """Note that a table lacks its difficulties or its scaling, if it needs them."""
     table, found = roles.table, roles.found
-    located = found.get("b", found.get("intercept"))
+    located = found.get(f"{form_of(found)}1") or found.get("b", found.get("intercept"))
     if located is None and not roles.doubts:
         tryouts = "source" in found and TRYOUT in table.text(found["source"]).str.to_lowercase()
-        questions = {"stem", "key"} <= set(found) and not {*"ac"} & set(found)
-        if "stem" in found and not {"key", "option_a"} & set(found) and not tryouts:
+        marked = {"key", "scores", "score_a", "reversed", "kind", "model", "options"} & set(found)
+        questions = "stem" in found and marked and not {*"ac"} & set(found)
+        if "stem" in found and not {"key", "option_a", "options"} & set(found) and not tryouts:
             roles.doubt(
-                "its questions have no options, and answers to type are not supported. If it has "
-                'options, name them, as in `columns="option_a=X,option_b=Y,key=Z"`'
+                "its questions have no options, and the only answers to type are numbers. If it "
+                'has options, name them, as in `columns="option_a=X,option_b=Y,key=Z"`'
             )
+        elif "stem" in found and not (tryouts or marked or table.find("type", "question type")):
+            roles.doubt(
+                f"its questions have no `key`; name that column with {option('key', 'COLUMN')}. "
+                "For a questionnaire, add a column `reversed`, or `scores` such as 0 1 2 3"
+            )
+        elif "stem" in found and table.find("type", "question type") and not {*"ac"} & set(found):
+            return
         elif not (tryouts or questions or RATINGS.keys() & found):
             names = listing((brief(c) for c in table.columns if c != UNNAMED), 12)
             roles.doubt(
@@ -320,6 +353,11 @@ def _doubt_lacking(roles: Roles, scaling: float | None) -> None:
         return
     # The same numbers describe different items on scalings 1 and 1.7, so none is assumed.
     stated = "scaling" in found and table.filled(found["scaling"]).any()
-    calibrated = table.filled(located).any() if located else "stem" not in found and roles.doubts
+    columns = [found[role] for role in ("b", "intercept") if role in found]
+    calibrated = (
+        any(table.filled(c).any() for c in (located, *columns))
+        if located
+        else "stem" not in found and roles.doubts
+    )
     if scaling is None and not stated and calibrated:
         roles.doubt(_ASK_SCALING if "a" in found or roles.doubts else _ASK_RASCH)

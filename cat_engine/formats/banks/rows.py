@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import polars as pl
 
 from cat_engine.bank import Item, Problem
+from cat_engine.bank.item import parameters_of
 from cat_engine.formats.banks.cells import NUMBERS
 from cat_engine.formats.banks.columns import is_saved
 from cat_engine.formats.tables import Table
@@ -64,5 +64,5 @@ def summary_rows(table: Table, ids: str | None, items: Sequence[Item]) -> list[P
 def _is_mean(items: Sequence[Item], position: int) -> bool:
     own = items[position]
     alike = [i for i in items[:position] if i.has_parameters and i.section == own.section]
-    above = [item.parameter_values["b"] for item in alike]
-    return len(above) > 1 and abs(np.mean(above) - own.parameter_values.get("b", np.inf)) < 0.006
+    above = parameters_of(alike).difficulty
+    return len(above) > 1 and bool(abs(above.mean() - parameters_of([own]).difficulty[0]) < 0.006)

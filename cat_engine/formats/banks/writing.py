@@ -6,13 +6,13 @@ from pathlib import Path
 import polars as pl
 
 from cat_engine.bank import TRYOUT, Bank
-from cat_engine.bank.item import OPTION_COLUMNS, UNCERTAINTY_COLUMNS
+from cat_engine.bank.item import OPTION_COLUMNS, QUESTION_COLUMNS, SCORE_COLUMNS, STEP_COLUMNS
 from cat_engine.formats.files import PathLike, replacing
 from cat_engine.formats.tables import write_table
 
 _AFTER_PARAMETERS = (
-    *("scaling", "stem", "passage", *OPTION_COLUMNS),
-    *("key", "seconds", "enemy_group", "source", "reference_group"),
+    *("scaling", "stem", "passage", *OPTION_COLUMNS, *SCORE_COLUMNS),
+    *("key", *QUESTION_COLUMNS, "seconds", "enemy_group", "source", "reference_group"),
 )
 _PASSAGE = "The ferry leaves at nine, unless there is fog. On Monday it left at noon."
 _EXAMPLES = {
@@ -45,7 +45,10 @@ def bank_frame(bank: Bank) -> pl.DataFrame:
     """The bank as a table on scaling 1, without the columns that no item uses."""
     records = [item.record() | {"scaling": 1} for item in bank]
     used = dict.fromkeys(name for record in records for name in record)
-    order = ("id", "section", "content", *bank.parameters.columns(), *_AFTER_PARAMETERS)
+    # A bank's own column `model`, of 3PL and the like, keeps its place among the attributes.
+    model = ["model"] * any(item.model for item in bank)
+    order = ("id", "section", "content", *model, *"abcd", *STEP_COLUMNS, *_AFTER_PARAMETERS)
     names = dict.fromkeys([*(name for name in order if name in used), *used])
-    last = sorted(names, key=lambda name: name in UNCERTAINTY_COLUMNS)
-    return pl.DataFrame(pl.Series(name, [row.get(name) for row in records]) for name in last)
+    last = sorted(names, key=lambda name: name.startswith(("var_", "cov_")))
+    cells = ((name, [row.get(name) for row in records]) for name in last)
+    return pl.DataFrame(pl.Series(name, values, strict=False) for name, values in cells)

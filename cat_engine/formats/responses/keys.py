@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from cat_engine.bank import LETTERS, Bank
+from cat_engine.bank import LETTERS, Bank, Item
 from cat_engine.errors import InputError, listing
 from cat_engine.formats.banks.columns import ITEM_IDS, KEYS
 from cat_engine.formats.responses.answer_strings import StringSplitter, string_column
@@ -24,6 +24,11 @@ def spelled(code: object) -> str:
     if whole := re.fullmatch(r"([+-]?\d{1,9})([.,]0*)?(E\+?0+)?|[.,]0+", text):
         return str(int(whole[1] or 0))
     return text
+
+
+def is_lettered(item: Item) -> bool:
+    """Whether an answer is one option, which the bank can mark."""
+    return not item.kind and bool(item.key or item.scores)
 
 
 class Key(NamedTuple):
@@ -48,12 +53,13 @@ class Key(NamedTuple):
 
     @classmethod
     def of_bank(cls, bank: Bank) -> "Key":
-        most = max(len(item.options) for item in bank)
-        return cls.of({item.id: item.key for item in bank}, options=most)._replace(bank=bank)
+        right = {item.id: item.key for item in bank if item.key and is_lettered(item)}
+        most = max(len(item.options or item.scores) for item in bank)
+        return cls(right, _options({"A", *right.values()}, most), bank=bank)
 
-    def in_numbers(self) -> "Key":
-        """With 1 for A, 2 for B and so on, as many scanners write the options."""
-        numbers = {option: str(n) for n, option in enumerate(self.options, 1)}
+    def in_numbers(self, first: int) -> "Key":
+        """With `first` for A and so on, as many scanners write the options."""
+        numbers = {option: str(n) for n, option in enumerate(self.options, first)}
         right = {item: numbers[option] for item, option in self.right.items()}
         return self._replace(right=right, options=tuple(numbers.values()))
 

@@ -10,8 +10,9 @@ from cat_engine.bank import Responses
 from cat_engine.errors import InputError, listing
 from cat_engine.formats.banks.columns import ITEM_IDS
 from cat_engine.formats.responses import columns
-from cat_engine.formats.responses.marking import BLANK, RIGHT, UNEXPLAINED, Codes, Marker, signs
+from cat_engine.formats.responses.marking import BLANK, RIGHT, UNEXPLAINED, Codes, Marker, chosen
 from cat_engine.formats.responses.rules import Rules
+from cat_engine.formats.responses.scores import Places, Scoring, place_of
 from cat_engine.formats.responses.sheet import Sheet, check_people, one_spelling
 from cat_engine.formats.tables import Roles, Table, pick
 from cat_engine.formats.tables.header import is_value
@@ -57,7 +58,7 @@ class LongTable:
     def code_columns(self) -> list[str]:
         """Those that can be read as small integers."""
         digits = self.roles.table[self.response].str.contains(r"^(-?\d\d?)?$").all()
-        return [self.response] if digits and not self.marker.by_text else []
+        return [self.response] if digits and not self.marker.by_item else []
 
     def _ids(self) -> str:
         """Here the ids decide whose each answer is, so columns that part the rows differently
@@ -116,9 +117,9 @@ class LongTable:
             people.append(person)
             lengths.append(length)
             places.append(names.places(table, self.item))
-            answered = self._items_of(table) if self.marker.by_text else None
+            answered = self._items_of(table) if self.marker.by_item else None
             codes.append(self.marker.codes(table, {self.response: answered})[:, 0])
-            if codes[-1].min(initial=0) <= BLANK:
+            if codes[-1].min(initial=0) <= BLANK or codes[-1].max(initial=0) > RIGHT:
                 unclear.append(_first_unclear(table, places[-1], codes[-1]))
         everyone, place = self._one_row_each(Table.joined(people))
         check_people(everyone.name, len(everyone))
@@ -130,15 +131,16 @@ class LongTable:
             renumbered = [items[item_of[n]] if n in item_of else -1 for n in names.numbers]
             wanted = (column := np.array(renumbered, np.int32)[column]) >= 0
             row, column, code = row[wanted], column[wanted], code[wanted]
-        if code.min(initial=0) <= BLANK:
-            self._refuse_cells(Table.joined(unclear), list(item_of))
         ids, marker = tuple(items), self.marker
-        marked = signs(code, marker.right(ids)[column] if marker.key else np.array(RIGHT, np.int8))
-        answers = self._matrix(marked, row, column, everyone, ids)
-        choices = self._matrix(code.clip(0), row, column, everyone, ids) if marker.key else None
+        scoring = Scoring(ids, self.rules, marker)
+        odd = self._doubt_cells(Table.joined(unclear), item_of) if unclear else {}
+        scoring.settle(self.roles, odd, [(code, column)])
+        self.roles.settle()
+        answers = self._matrix(scoring.answers(code, column), row, column, everyone, ids)
+        choices = self._matrix(chosen(code), row, column, everyone, ids) if marker.key else None
         left_out = len(names.numbers) - len(item_of)
         some = f"{len(ids):,} of {len(ids) + left_out:,} items" if left_out else ""
-        self.roles.announce("a row for each answer", some, marker.summary)
+        self.roles.announce("a row for each answer", some, marker.summary, *scoring.notes)
         return Sheet(
             Responses(ids, answers, choices=choices, options=marker.options), everyone, about
         )
@@ -178,11 +180,18 @@ class LongTable:
             )
         return {name: item_of[name] for name in names}
 
-    def _refuse_cells(self, table: Table, items: Sequence[str]) -> None:
-        table = table.filter(table.text(self.item).is_in(items).to_numpy())
-        codes = self.marker.codes(table, {self.response: self._items_of(table)})
-        self.marker.doubt(self.roles, table, [self.response], codes)
-        self.roles.settle()
+    def _doubt_cells(self, table: Table, item_of: dict[str, str]) -> Places:
+        """Note the cells that are not explained. Returns the places of the scores above 1."""
+        table = table.filter(table.text(self.item).is_in(list(item_of)).to_numpy())
+        items = {self.response: self._items_of(table)}
+        codes = self.marker.codes(table, items)
+        self.marker.doubt(self.roles, table, items, codes)
+        cells = list(enumerate(zip(table.text(self.item), codes[:, 0].tolist(), strict=True)))
+        return {
+            (item_of[name], code): place_of(table, position, self.response)
+            for position, (name, code) in reversed(cells)
+            if code > RIGHT
+        }
 
     def _matrix(
         self, values: Codes, rows: Ints, places: Ints, people: Table, items: Sequence[str]
@@ -252,9 +261,10 @@ def _runs(people: Table) -> tuple[Table, Ints]:
 
 
 def _first_unclear(table: Table, places: Ints, codes: Codes) -> Table:
-    """Each item's first blank and first unexplained answer, which matter if it is picked."""
-    rows = np.flatnonzero(codes <= BLANK)
-    firsts = rows[np.unique(2 * places[rows] + (codes[rows] == BLANK), return_index=True)[1]]
+    """Each item's first blank, first unexplained answer and first of each score above 1, which
+    matter if it is picked."""
+    rows = np.flatnonzero((codes <= BLANK) | (codes > RIGHT))
+    firsts = rows[np.unique(256 * places[rows] + codes[rows], return_index=True)[1]]
     return table.filter(np.isin(np.arange(len(table)), firsts))
 
 

@@ -1,30 +1,34 @@
-"""The marking of a response file's cells as right, wrong or not presented."""
+"""What each cell of a response file means: a score, an option, or no answer."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
+from contextlib import suppress
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from cat_engine.bank import Bank, Item
+from cat_engine.bank.marking import read_choice, score_of
 from cat_engine.errors import InputError, listing
-from cat_engine.formats.responses.keys import Key, spelled
+from cat_engine.formats.responses.keys import Key, is_lettered, spelled
 from cat_engine.formats.tables import Roles, Table
 from cat_engine.formats.tables.spellings import BLANKS
 from cat_engine.types import Ints
 
 Blank = Literal["wrong", "not-presented"]
 Codes = NDArray[np.int8]
-"""What cells mean: an option's number from 1, or one of the four values below."""
+"""What cells mean: an option's number from 1, `ZERO` plus a score, or one of the four below."""
 
 NOT_PRESENTED, OMITTED, BLANK, UNEXPLAINED = 0, -1, -2, -3
-WRONG, RIGHT = 1, 2
-"""Scored answers are marked as if they chose one of two options, of which the second is right."""
+ZERO, RIGHT = 101, 102
+HIGHEST = 26
+"""The highest score that a cell can hold."""
 
-_SCORED = {
-    **dict.fromkeys(("0", "FALSE", "WRONG", "INCORRECT", "FALSCH", "FAUX", "FALSO"), WRONG),
-    **dict.fromkeys(("1", "TRUE", "RIGHT", "CORRECT", "WAHR", "VRAI", "VERDADERO"), RIGHT),
+_WORDS = {
+    **dict.fromkeys(("FALSE", "WRONG", "INCORRECT", "FALSCH", "FAUX", "FALSO"), ZERO),
+    **dict.fromkeys(("TRUE", "RIGHT", "CORRECT", "WAHR", "VRAI", "VERDADERO"), RIGHT),
 }
 """Excel saves TRUE and FALSE in its own language."""
 _NULL = -128
@@ -37,23 +41,37 @@ _USUAL_CODE = re.compile(r"9*[789]|9+6|(.)\1+")
 class Marker:
     """Says what each cell means. A spelling is looked up once, however many cells have it."""
 
-    def __init__(
-        self, key: Key | None, blank: Blank | None, omitted: object, missing: object
-    ) -> None:
-        self.key, self.blank = key, blank
+    def __init__(self, key: Key | None, bank: Bank | None, reading: Mapping[str, Any]) -> None:
+        self.key, self.bank, self.blank = key, bank, reading.get("blank")
+        if bank and all(item.is_rating for item in bank):  # A questionnaire has no wrong answer.
+            self.blank = "not-presented"
         self.options = key.options if key else ()
         self.by_text = False
         """Whether a cell may have the text of a bank's option in place of its letter."""
+        self.by_place = False
+        """Whether a number is an option's place, for the bank to score, and not the score."""
         self.if_an_option = "" if key else "If it is an option, give the right ones as `key=`. "
         """Advice for a cell that is not explained."""
-        answers = {option: n for n, option in enumerate(self.options, 1)} or _SCORED
-        omitted, missing = _codes(omitted), _codes(missing)
+        self.lowest: int = reading.get("coded_from") or 0
+        """What the file has for a score of 0, as far as the user has said."""
+        self.unlettered = {i.id: i for i in (key and key.bank) or () if not is_lettered(i)}
+        """Among options, the items whose cells are typed numbers, several options or scores."""
+        omitted, missing = _codes(reading.get("omitted")), _codes(reading.get("missing"))
         if both := omitted & missing:
             raise InputError(f"the code {min(both)} cannot be both `omitted=` and `missing=`")
-        if taken := (omitted | missing) & set(key.right.values() if key else ["1"]):
+        rights = (
+            [*key.right.values(), *(spelled(i.key) for i in self.unlettered.values() if i.key)]
+            if key
+            else []
+        )
+        if taken := (omitted | missing) & set(rights if key else [str(self.lowest + 1)]):
             raise InputError(f"{min(taken)} is a right answer, not `omitted=` or `missing=`")
-        self._meanings = dict.fromkeys(BLANKS, BLANK) | answers
-        self._meanings |= dict.fromkeys(omitted, OMITTED) | dict.fromkeys(missing, NOT_PRESENTED)
+        self._no_answer = dict.fromkeys(omitted, OMITTED) | dict.fromkeys(missing, NOT_PRESENTED)
+        blanks = dict.fromkeys(BLANKS, BLANK)
+        scores = {str(self.lowest + n): ZERO + n for n in range(HIGHEST + 1)}
+        self._scores = blanks | _WORDS | scores | self._no_answer
+        options = {option: n for n, option in enumerate(self.options, 1)}
+        self._meanings = blanks | options | self._no_answer if key else self._scores
         small = [None if n == _NULL else n for n in np.arange(256).astype(np.int8).tolist()]
         self._by_byte = self._lookup(small).tobytes()
         self._seen = pl.Enum([""])
@@ -61,9 +79,16 @@ class Marker:
 
     @property
     def summary(self) -> str:
-        if self.key is None:
+        if self.key is None and not self.by_place:
             return "answers are scores"
-        return "answers are options, marked by " + ("the bank" if self.key.bank else "the key")
+        return "answers are options, marked by " + (
+            "the key" if self.key and not self.key.bank else "the bank"
+        )
+
+    @property
+    def by_item(self) -> bool:
+        """Whether one spelling may mean different things for different items."""
+        return self.by_text or bool(self.unlettered)
 
     def meanings(self, cells: pl.Series, items: str | pl.Series | None = None) -> Codes:
         """`items` is the item that all the cells answer, or that each does."""
@@ -71,8 +96,9 @@ class Marker:
             cells = cells.fill_nan(None)
         if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
             return np.full(len(cells), UNEXPLAINED, np.int8)
-        if self.by_text and items is not None:
-            return self._by_texts(cells, items)
+        lettered = isinstance(items, str) and not self.by_text and items not in self.unlettered
+        if self.by_item and items is not None and not lettered:
+            return self._by_items(cells, items)
         if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
             small = cells.cast(pl.Int8, strict=False)
             if cells.dtype == pl.Int8 or small.eq_missing(cells).all():
@@ -88,22 +114,45 @@ class Marker:
             places = text.cast(self._seen)
         return self._by_spelling.take(places.to_physical().to_numpy())
 
-    def _by_texts(self, cells: pl.Series, items: str | pl.Series) -> Codes:
+    def _by_items(self, cells: pl.Series, items: str | pl.Series) -> Codes:
         pairs = pl.DataFrame({"cell": cells.cast(pl.String).fill_null("")}).with_columns(
             item=pl.lit(items).fill_null("")
         )
         distinct = pairs.unique()
-        codes = pl.Series([self._by_text(*pair) for pair in distinct.iter_rows()], dtype=pl.Int8)
+        codes = pl.Series([self._by_item(*pair) for pair in distinct.iter_rows()], dtype=pl.Int8)
         distinct = distinct.with_columns(code=codes)
         return pairs.join(distinct, ["cell", "item"], maintain_order="left")["code"].to_numpy()
 
-    def _by_text(self, cell: str, item: str) -> int:
+    def _by_item(self, cell: str, name: str) -> int:
+        text = spelled(cell)
+        if (item := self.unlettered.get(name)) is None:
+            return self._by_text(text, name) if self.by_text else self._meaning(text)
+        if not item.key or text in BLANKS or text in self._no_answer:
+            return self._scores.get(text, UNEXPLAINED)
+        with suppress(InputError):
+            typed = cell if item.kind == "number" else self._letters(cell, item)
+            return ZERO + score_of(item, read_choice(item, typed))
+        return UNEXPLAINED
+
+    def _letters(self, cell: str, item: Item) -> str:
+        """Several options, from a scanner's `(A,C)` or `1,3`, or a web form's `red, blue`."""
+        cell = cell.strip().strip("()")
+        by_text = {
+            spelled(text): letter for letter, text in zip(item.letters, item.options, strict=True)
+        }
+        by_code = dict(zip(self.options, item.letters, strict=False))
+        parts = [spelled(cell)] if spelled(cell) in by_text else re.split("[,;|]", cell)
+        for letters in (by_code, by_text):
+            if all(spelled(part) in letters for part in parts):
+                return ",".join(letters[spelled(part)] for part in parts)
+        return cell
+
+    def _by_text(self, text: str, item: str) -> int:
         """A cell that could mean two options, by their letters or texts, means neither."""
-        bank, text = self.key and self.key.bank, spelled(cell)
-        options = bank[item].options if bank and item in bank else ()
+        options = self.bank[item].options if self.bank and item in self.bank else ()
         meant = {n for n, option in enumerate(options, 1) if spelled(option) == text}
         code = self._meanings.get(text, UNEXPLAINED)
-        if not meant or code in (OMITTED, NOT_PRESENTED):
+        if not meant or text in self._no_answer:
             return code
         meant |= {code} if 0 < code <= len(options) else set()
         return meant.pop() if len(meant) == 1 else UNEXPLAINED
@@ -116,10 +165,13 @@ class Marker:
             codes[codes == BLANK] = OMITTED if self.blank == "wrong" else NOT_PRESENTED
         return codes
 
-    def doubt(self, roles: Roles, table: Table, columns: Sequence[str], codes: Codes) -> None:
+    def doubt(
+        self, roles: Roles, table: Table, items: Mapping[str, str | pl.Series | None], codes: Codes
+    ) -> None:
         """Note the first blank that is not explained, and the first cell of each other kind."""
         if codes.min(initial=0) > BLANK:
             return
+        columns = list(items)
         unexplained = codes == UNEXPLAINED
         if len(columns) > 2 and 0 < 2 * unexplained.any(axis=1).sum() <= len(table):
             for row in np.flatnonzero(unexplained.all(axis=1))[:1].tolist():
@@ -133,28 +185,47 @@ class Marker:
         for place in np.flatnonzero(unexplained.any(axis=0)).tolist():
             rows = np.flatnonzero(unexplained[:, place])[:1000]
             for text, row in _first_rows(table[columns[place]], rows).items():
-                advised.setdefault(self._advice(text), []).append((row, columns[place]))
-        expected = f"one of the options {listing(self.options, 10)}" if self.key else "0 or 1"
-        for advice, cells in advised.items():
+                advised.setdefault(advice(text, self.if_an_option, not self.key), []).append(
+                    (row, columns[place])
+                )
+        for what_to_do, cells in advised.items():
             row, column = min(cells, key=lambda cell: cell[0])
+            own = items[column]
+            expected = self._expected(own[row] if isinstance(own, pl.Series) else own)
             shown, odd = table.cell(row, column), list(dict.fromkeys(c for _, c in cells))
             others = [t for t in dict.fromkeys(table.cell(*c) for c in cells[:99]) if t != shown]
             more = f" Nor is {listing(others, 4)}." if others else ""
             more += f" Such cells are in {listing(odd)}." if len(odd) > 1 else ""
-            roles.doubt(f"{table.place(row, column)}: {shown} is not {expected}.{more} {advice}")
+            roles.doubt(
+                f"{table.place(row, column)}: {shown} is not {expected}.{more} {what_to_do}"
+            )
         if (blanks := codes == BLANK).any():
             row, column_place = divmod(int(blanks.argmax()), len(columns))
             roles.doubt(
                 f"{table.place(row, columns[column_place])}: the answer is blank. Give "
                 '`blank="wrong"` if the person skipped the item, or `blank="not-presented"` if '
-                "they were not shown it"
+                "they were not shown it, or if it is a rating with no wrong answer"
             )
 
+    def _expected(self, name: str | None) -> str:
+        item = self.bank[name] if self.bank and name and name in self.bank else None
+        if item and item.id in self.unlettered and item.key:
+            return "a number" if item.kind == "number" else f"some of {listing(item.letters, 26)}"
+        if self.key and name not in self.unlettered:
+            return f"one of the options {listing(self.options, 10)}"
+        top = item and known_max_score(item)
+        if top == 1:
+            return f"{self.lowest} or {self.lowest + 1}"
+        return f"a whole score from {self.lowest} to {self.lowest + (top or HIGHEST)}"
+
     def right(self, items: Sequence[str]) -> Codes:
-        """The code of each item's right answer."""
+        """The code of each item's right answer, or `RIGHT` where it has no one right option."""
         if self.key is None:
             return np.full(len(items), RIGHT, np.int8)
-        return self._lookup(self.key.for_items(items).right.values())
+        if self.key.bank is None:
+            return self._lookup(self.key.for_items(items).right.values())
+        keys = map(self.key.right.get, items)
+        return np.array([self._meaning(key) if key else RIGHT for key in keys], np.int8)
 
     def _lookup(self, cells: Iterable[object]) -> Codes:
         texts = ("" if cell is None else spelled(cell) for cell in cells)
@@ -168,22 +239,30 @@ class Marker:
         several = len(set(marked)) > 1 and set(marked) <= set(self.options)
         return OMITTED if several and not _POSITIVE.fullmatch(text) else UNEXPLAINED
 
-    def _advice(self, text: str) -> str:
-        """A number that may be credit is never offered `omitted=`, which would make it wrong."""
-        option = self.if_an_option
-        if not self.key and _POSITIVE.fullmatch(text) and not _USUAL_CODE.fullmatch(text):
-            return (
-                "If it is a score: partial credit is not supported yet, so recode full credit as 1 "
-                f"and the rest as 0, or pick the right-or-wrong items with `items=`. {option}"
-                "If it means not presented, give it as `missing=`"
-            )
-        if not self.key and len(text) == 1 and text.isalpha():
-            return f"{option}If it is a code for no answer, give it as `omitted=` or `missing=`"
+
+def known_max_score(item: Item) -> int | None:
+    """None for an item of which the bank knows only the name."""
+    return item.max_score if item.has_parameters or item.key or item.scores else None
+
+
+def advice(text: str, option: str, scored: bool = True) -> str:
+    """What to do about a cell. A number that may be credit is never offered `omitted=`, which
+    would make it wrong."""
+    if scored and _POSITIVE.fullmatch(text) and not _USUAL_CODE.fullmatch(text):
+        whole = "For half points, double the item's scores. " * (not text.isdigit())
         return (
-            "If it is a code for no answer, give it as `omitted=` to count it wrong, or as "
-            f"`missing=` if the item was not presented. {option}"
-            "If the column is no item, pick the items with `items=`"
+            f"{whole}{option}If it means not presented, give it as `missing=`. If it belongs to "
+            "no item, pick the items with `items=`"
         )
+    if scored and len(text) == 1 and text.isalpha():
+        return f"{option}If it is a code for no answer, give it as `omitted=` or `missing=`"
+    below = "If the scores start below 0, give the lowest as `coded_from=`. "
+    return (
+        "If it is a code for no answer, give it as `omitted=` to count it wrong, or as "
+        f"`missing=` if the item was not presented or is a rating. {option}"
+        f"{below * (scored and text in ('-1', '-2', '-3'))}"
+        "If the column is no item, pick the items with `items=`"
+    )
 
 
 def _first_rows(cells: pl.Series, rows: Ints) -> dict[str, int]:
@@ -192,12 +271,9 @@ def _first_rows(cells: pl.Series, rows: Ints) -> dict[str, int]:
     return {spelled(cell): row for cell, row in reversed(list(pairs))}
 
 
-def signs(codes: Codes, right: Codes) -> Codes:
-    """+1 right, -1 wrong or omitted, and 0 not presented."""
-    marked: Codes = (codes == right).view(np.int8)
-    marked += marked
-    marked -= (codes != NOT_PRESENTED).view(np.int8)
-    return marked
+def chosen(codes: Codes) -> Codes:
+    """The options' numbers, with 0 for any other answer."""
+    return codes * ((codes > 0) & (codes < ZERO))
 
 
 def _codes(given: object) -> set[str]:

@@ -14,6 +14,7 @@ from cat_engine.errors import InputError, unknown
 from cat_engine.formats.responses.columns import ROLES, named_roles
 from cat_engine.formats.responses.keys import read_key
 from cat_engine.formats.responses.long_tables import LongTable, is_long
+from cat_engine.formats.responses.marking import known_max_score
 from cat_engine.formats.responses.rules import Reading as Reading
 from cat_engine.formats.responses.rules import Rules
 from cat_engine.formats.responses.sheet import Sheet, with_people
@@ -80,17 +81,34 @@ def _load(source: Responses | TableSource, rules: Rules, progress: Progress | No
         raise InputError(f"these responses have no columns, so `columns=` has no {unused[0]}")
     if rules.bank:
         rules.bank.positions(source.items)
+        _check_range(source, rules.bank)
+    if rules.reading.get("reverse"):
+        raise InputError("these responses are scored already; give `reverse=` to `load_responses`")
     return Sheet(source, Table.of("the responses", pl.DataFrame(), []), {})
+
+
+def _check_range(responses: Responses, bank: Bank) -> None:
+    cells = responses.answers
+    if not cells.size or cells.max() <= 1:
+        return
+    highest = cells.max(axis=0) if isinstance(cells, np.ndarray) else cells.max(axis=0).toarray()
+    for item, score in zip(responses.items, highest.ravel().tolist(), strict=True):
+        if score > (top := known_max_score(bank[item]) or score):
+            raise InputError(
+                f"the responses have a score of {score} on {item}, which runs to {top}"
+            )
 
 
 def _already_scored(array: NDArray[Any], rules: Rules) -> Responses | None:
     """A plain array of 0 and 1 needs no table."""
     if type(array) is not np.ndarray or array.ndim != 2 or array.dtype.kind not in "biuf":
         return None
-    said = ("columns", "items", "ignore", "answers_are")
+    said = ("columns", "items", "ignore", "answers_are", "coded_from", "reverse")
     if rules.key or rules.named or any(rules.reading.get(name) for name in said):
         return None
     if any(rules.reading.get(name) is not None for name in ("omitted", "missing")):
+        return None
+    if rules.bank and any(item.max_score > 1 or item.scores for item in rules.bank):
         return None
     items = rules.by_place(array.shape[1])
     if len(items) != array.shape[1] or not array.size:

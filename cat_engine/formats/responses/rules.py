@@ -5,13 +5,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict, get_args
 
+import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
 from cat_engine.bank import Bank
-from cat_engine.errors import InputError
+from cat_engine.errors import InputError, listing
 from cat_engine.formats.responses.keys import Key, spelled
-from cat_engine.formats.responses.marking import BLANK, UNEXPLAINED, Blank, Marker
+from cat_engine.formats.responses.marking import (
+    BLANK,
+    HIGHEST,
+    RIGHT,
+    UNEXPLAINED,
+    ZERO,
+    Blank,
+    Marker,
+    known_max_score,
+)
 from cat_engine.formats.tables import Columns, Names, Roles, plain
 from cat_engine.formats.tables.roles import numbered
 from cat_engine.types import TableSource
@@ -40,6 +50,11 @@ class Reading(TypedDict, total=False):
         blank: What a blank means, `"wrong"` or `"not-presented"`. Needed if there are blanks.
         omitted: A code, or several, that counts as wrong.
         missing: A code, or several, for an item that was not presented.
+        coded_from: What the file has for the lowest score, such as 1 for ratings from 1 to 5.
+            Needed if no answer is 0, unless the bank leaves no doubt.
+        coded_to: What the file has for the highest score. Needed without a bank, if a score such
+            as 9 could be a code.
+        reverse: The items whose scores run the other way, given as `items` are.
         respelled: `"same"` or `"different"`, for a long table's ids and items, or for groups, that
             differ only in case, spaces or leading zeros. Needed if there are any.
         id_column: The column of people's ids, if it is not `id`.
@@ -57,6 +72,9 @@ class Reading(TypedDict, total=False):
     blank: Blank | None
     omitted: str | float | Sequence[str | float] | None
     missing: str | float | Sequence[str | float] | None
+    coded_from: int | None
+    coded_to: int | None
+    reverse: Names
     respelled: Respelled | None
     id_column: str | None
     weights: str | ArrayLike | None
@@ -84,6 +102,11 @@ class Rules:
         for name, kind in ("answers_are", AnswersAre), ("blank", Blank), ("respelled", Respelled):
             if (given := self.reading.get(name)) not in (None, *get_args(kind)):
                 raise InputError(f"`{name}=` is {' or '.join(get_args(kind))}, not {given!r}")
+        ends = low, high = self.reading.get("coded_from"), self.reading.get("coded_to")
+        if not all(end is None or isinstance(end, int | np.integer) for end in ends):
+            raise InputError("`coded_from=` and `coded_to=` take whole numbers")
+        if high is not None and not 0 < high - (low or 0) <= HIGHEST:
+            raise InputError(f"`coded_to=` must be 1 to {HIGHEST} above the lowest score")
         said = self.reading.get("answers_are")
         if said == "scores" and self.key:
             raise InputError('`key=` marks options, so it cannot go with `answers_are="scores"`')
@@ -99,7 +122,7 @@ class Rules:
 
     @property
     def bank_has_keys(self) -> bool:
-        return self.bank is not None and any(item.key for item in self.bank)
+        return self.bank is not None and any(item.key or item.scores for item in self.bank)
 
     def by_place(self, count: int) -> Sequence[str]:
         """The items that columns without names stand for."""
@@ -135,21 +158,57 @@ class Rules:
         return {name: order[number - 1] for name, number in numbers.items()}
 
     def plain_marker(self, key: Key | None) -> Marker:
-        reading = self.reading
-        return Marker(key, reading.get("blank"), reading.get("omitted"), reading.get("missing"))
+        return Marker(key, self.bank, self.reading)
 
     def marker(self, roles: Roles, items: Mapping[str, str | pl.Series | None]) -> Marker:
-        """For scores, or for options: whichever explains more of the first rows.
+        """For scores, or for options. `items` has each column of answers with its item, or with
+        the item of each row."""
+        marker = self._likeliest_marker(roles, items)
+        if self.bank and not self.reading.get("answers_are"):
+            self._doubt_numbers(roles, items, marker, self.bank)
+        return marker
 
-        `items` has each column of answers with its item, or with the item of each row.
-        """
+    def _doubt_numbers(
+        self, roles: Roles, items: Mapping[str, str | pl.Series | None], marker: Marker, bank: Bank
+    ) -> None:
+        """Numbers that would be marked differently as scores and as what the person chose."""
+        if marker.key:
+            scored, unsure = self.plain_marker(None), []
+            numbers = (item for item in marker.unlettered.values() if item.kind == "number")
+            typed = {item.id for item in numbers if spelled(item.key) not in ("0", "1")}
+            for column, own in items.items() if typed else ():
+                cells = roles.table[column]
+                names = own if isinstance(own, pl.Series) else pl.Series([own] * len(cells))
+                for name in typed & set(names.unique()):
+                    codes = scored.meanings(cells.filter(names == name))
+                    binary = np.isin(codes, (ZERO, RIGHT)).sum() > 0.9 * (codes != BLANK).sum()
+                    unsure += [name] * bool(binary)
+            if unsure:
+                roles.doubt(
+                    f"the answers to {listing(sorted(unsure))} are 0 and 1, like scores, among "
+                    'options. If people typed those numbers, give `answers_are="options"`'
+                )
+        elif not any(plain(column) in ("score", "correct") for column in items):
+            read = {i for i in items.values() if isinstance(i, str)} or set(bank.ids)
+            ratings = (item for item in bank if item.is_rating and item.id in read)
+            if rescored := [i.id for i in ratings if i.scores != tuple(range(len(i.scores)))]:
+                roles.doubt(
+                    f"the bank reverses or rescores the options of {listing(rescored)}. Give "
+                    '`answers_are="options"` if the numbers are the options as people chose them, '
+                    'or `answers_are="scores"` if they are scored already'
+                )
+
+    def _likeliest_marker(
+        self, roles: Roles, items: Mapping[str, str | pl.Series | None]
+    ) -> Marker:
+        """The one that explains most of the first rows."""
         said, key = self.reading.get("answers_are"), self.key
         if key is None and said != "scores" and self.bank and self.bank_has_keys:
             key = Key.of_bank(self.bank)
         keyed = self.plain_marker(key)
         if key is None or key.bank is None:
             return keyed
-        scored, table = self.plain_marker(None), roles.table
+        scored, table, bank = self.plain_marker(None), roles.table, key.bank
         samples = [
             (table[c].head(_SAMPLE_ROWS), i.head(_SAMPLE_ROWS) if isinstance(i, pl.Series) else i)
             for c, i in items.items()
@@ -158,7 +217,11 @@ class Rules:
         def unexplained(marker: Marker) -> int:
             return sum(int((marker.meanings(*s) == UNEXPLAINED).sum()) for s in samples)
 
-        as_scores, as_letters = unexplained(scored), unexplained(keyed)
+        # Scores may count from 1, but a 2 beside right-or-wrong items is likelier an option.
+        top = max(max(known_max_score(item) or HIGHEST, len(item.scores) - 1) for item in bank)
+        top += top > 1
+        too_high = sum(int((scored.meanings(cells) > ZERO + top).sum()) for cells, _ in samples)
+        as_scores, as_letters = unexplained(scored) + too_high, unexplained(keyed)
         if said is None:
             keyed.if_an_option = scored.if_an_option = (
                 'If it is an option\'s text or number, give `answers_are="options"`. '
@@ -167,7 +230,11 @@ class Rules:
             return keyed if as_scores or self.key else scored
         keyed.by_text = True
         as_texts = unexplained(keyed)
-        by_number = self.plain_marker(key.in_numbers())
+        first = self.reading.get("coded_from")
+        by_number = self.plain_marker(key.in_numbers(1 if first is None else first))
+        if said and not any(item.key for item in bank) and unexplained(scored) < as_texts:
+            scored.by_place = True  # From 0 or from 1, which the whole file will show.
+            return scored
         if said and unexplained(by_number) < min(as_texts, as_letters):
             return by_number
         if said is None and self.key is None and as_scores <= as_texts:

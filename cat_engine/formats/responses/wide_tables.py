@@ -17,8 +17,18 @@ from cat_engine.formats.responses import columns
 from cat_engine.formats.responses.answer_strings import StringSplitter, string_column
 from cat_engine.formats.responses.keys import Key, spelled
 from cat_engine.formats.responses.long_tables import NAME_THE_ROLES, RESPONSES
-from cat_engine.formats.responses.marking import BLANK, OMITTED, UNEXPLAINED, Marker, signs
+from cat_engine.formats.responses.marking import (
+    BLANK,
+    OMITTED,
+    RIGHT,
+    UNEXPLAINED,
+    ZERO,
+    Codes,
+    Marker,
+    chosen,
+)
 from cat_engine.formats.responses.rules import PART, Rules
+from cat_engine.formats.responses.scores import Places, Scoring, place_of
 from cat_engine.formats.responses.sheet import Sheet, check_people
 from cat_engine.formats.tables import Roles, Table, option, pick, plain
 from cat_engine.formats.tables.roles import numbered
@@ -52,15 +62,15 @@ class WideTable:
         self.key_row: int | None = None
         self.marker = self._marker()
         self._check_order()
-        if roles.doubts and self.items:  # So that one message has all that is unclear.
-            codes = self.marker.codes(roles.table, self.items)
-            self.marker.doubt(roles, roles.table, list(self.items), codes)
+        self.places: Places = {}
+        if roles.doubts and self.items:
+            self._codes(roles.table)
         roles.settle()
 
     @property
     def code_columns(self) -> list[str]:
         """Those that can be read as small integers."""
-        if self.splitter or self.marker.by_text:
+        if self.splitter or self.marker.by_item:
             return []
         cells = self.roles.table.select(list(self.items)).frame
         digits = cells.select(pl.all().str.contains(r"^(-?\d\d?)?$").all()).row(0)
@@ -69,7 +79,7 @@ class WideTable:
     def read(self, tables: Iterable[Table], from_file: bool) -> Sheet:
         roles, marker, blank = self.roles, self.marker, self.marker.blank
         items, about = tuple(self.items.values()), columns.people_columns(roles)
-        right, people, marked, chosen = marker.right(items), [], [], []
+        scoring, people, blocks = Scoring(items, self.rules, marker), [], []
         # Without ids, a row of blanks may be someone who was shown nothing, and holds their place.
         keep_empty = not from_file or ("id" not in about and blank == "not-presented")
         if self.key_row:
@@ -79,20 +89,37 @@ class WideTable:
             if len(table) < len(batch) and "id" not in about and blank:
                 warnings.warn(f"{table.name} has empty rows, which count as nobody", stacklevel=2)
             table = self.splitter.split(table) if self.splitter else table
-            codes = marker.codes(table, self.items)
-            marker.doubt(roles, table, list(self.items), codes)
-            roles.settle()
-            marked.append(signs(codes, right))
+            blocks.append(codes := self._codes(table))
             if blank == "wrong" and "id" in about:  # Such a row may only be a note.
                 message = "{} answered nothing, so every item counts as wrong"
                 table.warn(codes.max(axis=1) == OMITTED, about["id"], message)
-            chosen += [codes.clip(0)] if marker.key else []
             people.append(table.select(list(dict.fromkeys(about.values()))))
             check_people(table.name, sum(map(len, people)))
-        choices = np.concatenate(chosen) if chosen else None
-        answers = Responses(items, np.concatenate(marked), choices=choices, options=marker.options)
-        self._announce()
+        scoring.settle(roles, self.places, ((codes, None) for codes in blocks))
+        roles.settle()
+        choices = np.concatenate(list(map(chosen, blocks))) if marker.key else None
+        for n, codes in enumerate(blocks):  # In place, as the answers may fill the memory.
+            blocks[n] = scoring.answers(codes)
+        answers = Responses(items, np.concatenate(blocks), choices=choices, options=marker.options)
+        self._announce(scoring.notes)
         return Sheet(answers, Table.joined(people), about)
+
+    def _codes(self, table: Table) -> Codes:
+        """Refuses a batch with any doubt, in one message that has all that is unclear so far."""
+        roles, codes = self.roles, self.marker.codes(table, self.items)
+        if codes.max(initial=0) > RIGHT:
+            for (column, item), cells in zip(self.items.items(), codes.T, strict=True):
+                for code in np.flatnonzero(np.bincount(cells[cells > RIGHT])).tolist():
+                    if (item, code) not in self.places:
+                        self.places[item, code] = place_of(
+                            table, int((cells == code).argmax()), column
+                        )
+        self.marker.doubt(roles, table, self.items, codes)
+        if roles.doubts and self.places:
+            scoring = Scoring(list(self.items.values()), self.rules, self.marker)
+            scoring.settle(roles, self.places, [(codes, None)])
+        roles.settle()
+        return codes
 
     def _splitter(self) -> StringSplitter | None:
         """For answer strings, which `roles` then has split into columns."""
@@ -125,7 +152,8 @@ class WideTable:
         if "key" in labels[label] and not (rules.key or rules.bank_has_keys or scores):
             self.rules = replace(rules, key=Key.of(cells))
         marker = self.rules.marker(self.roles, self.items)
-        if (marker.codes(first, self.items) == marker.right(list(cells))).all():
+        codes = marker.codes(first, self.items)  # An item may be worth several points.
+        if ((codes == marker.right(list(cells))) | (codes > RIGHT)).all():
             self.key_row = int(first.rows[0])
         elif not (scores and labels[label] == "key"):
             message = "{} seems to be no person, yet does not have every answer right; correct "
@@ -167,9 +195,12 @@ class WideTable:
         if matched and names and not self.picked:
             marker = self.rules.marker(Roles(self.roles.table, None, ()), matched)
             unsure: list[str] = []
+            top = max(item.max_score for item in self.rules.bank) if self.rules.bank else 1
+            top += top > 1
             for name in (name for name in names if plain(name) not in columns.ABOUT_PEOPLE):
                 codes = marker.meanings(self.roles.table[name])
-                like_answers = (codes > BLANK).sum() > (codes == UNEXPLAINED).sum()
+                odd = (codes == UNEXPLAINED) | (codes > ZERO + top)
+                like_answers = ((codes > BLANK) & ~odd).sum() > odd.sum()
                 like_answers |= marker.by_text and bool(numbered([name]))
                 like_answers &= plain(name) not in _TOTALS
                 (unsure if like_answers else self.skipped).append(name)
@@ -192,6 +223,8 @@ class WideTable:
             codes = marker.meanings(table[name])
             odd, fitting = (codes == UNEXPLAINED).any(), (codes > BLANK).any()
             stray, personal = name not in in_series, plain(name) in columns.ABOUT_PEOPLE
+            if personal or plain(name) in _TOTALS:
+                odd |= (codes > RIGHT).any()
             words = odd and not fitting and table.text(name).str.contains(r"\p{L}{2}").any()
             if personal and odd:
                 continue
@@ -210,7 +243,7 @@ class WideTable:
             self.roles.doubt(f"{listing(map(brief, unsure), 20)} may or may not be items; {advice}")
         elif not kept and not rivals:
             self.roles.doubt(
-                f"none of {listing(map(brief, names))} holds scores of 0 and 1, or options of a "
+                f"none of {listing(map(brief, names))} holds scores, or options of a "
                 f"`key=`{self._long_hint()}"
             )
         return kept
@@ -250,14 +283,14 @@ class WideTable:
                 "items' own order; give `key=` a table of item and key"
             )
 
-    def _announce(self) -> None:
+    def _announce(self, scores: Sequence[str]) -> None:
         roles, table, ids = self.roles, self.roles.table, self.roles.found.get("id")
         if self.skipped:
             advice = "; if it names the people, give it as the id column" if ids is None else ""
             message = f"{table.name}: ignoring the column {listing(self.skipped)}{advice}"
             warnings.warn(message, stacklevel=2)
         key_row = f"row {self.key_row} is a key, and no person" if self.key_row else ""
-        notes, items = [self.marker.summary, key_row], list(self.items.values())
+        notes, items = [self.marker.summary, *scores, key_row], list(self.items.values())
         if self.splitter:
             roles.table = self.splitter.without_answers(table)
             roles.announce(*notes, **{"items, in order": items})

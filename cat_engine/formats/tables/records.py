@@ -109,6 +109,8 @@ def _from_mapping(source: Mapping[Any, Any], name: str) -> Table:
             raise InputError(
                 f"{name} has version {version}: a newer release of cat-engine saved it"
             )
+        rest = {key: value for key, value in source.items() if key != "version"}
+        return replace(_from_mapping(rest, name), version=int(str(version)))
     lists = [k for k, v in source.items() if isinstance(v, list) and v and isinstance(v[0], dict)]
     if len(lists) == 1:
         return _from_document(source, lists[0], name)

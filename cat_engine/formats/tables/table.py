@@ -53,6 +53,8 @@ class Table:
     """Of a text file."""
     nameless: tuple[str, ...] = ()
     """The columns with cells but no header, which are called `column 5` and so on."""
+    version: int = 0
+    """Of a bank in our own JSON format."""
 
     @classmethod
     def of(

@@ -2,7 +2,7 @@
 
     package   the documents of a package      markup  HTML as text
     version1  QTI 1.2                         styles  what classes and CSS do to it
-    version2  QTI 2.x and 3.0                 mathml  mathematics as text
+    version2  QTI 2.x and 3.0
 
 Whatever plain text cannot show makes an item unsupported.
 """

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from string import ascii_lowercase
 from xml.etree.ElementTree import Element
 
-from cat_engine.formats.banks.qti.mathml import mathematics
 from cat_engine.formats.banks.qti.package import MAX_DEPTH, attribute, children, descendants, kind
 from cat_engine.formats.banks.qti.styles import Rule, effects
+from cat_engine.formats.mathml import mathematics
 from cat_engine.formats.notation import Unsupported, italic, lowered, raised, stressed, underlined
 
 # Markup's own newlines and runs of spaces are one space. These stand for the ones that show, and
@@ -86,7 +86,10 @@ class Player:
         self, element: Element, name: str, style: dict[str, str], depth: int, spaced: bool
     ) -> str:
         if name == "math":
-            return mathematics(element)
+            text = mathematics(element)
+            if any(any(effects(part, []).values()) for part in element.iterfind(".//*")):
+                raise Unsupported("mathematics that text cannot show (a part with its own style)")
+            return text
         if name == "include" and self.include:
             return _BREAK + literal(self.include(element.get("href", ""))) + _BREAK
         if name in ("ol", "ul"):

@@ -2,10 +2,9 @@
 
 from xml.etree.ElementTree import Element
 
-from cat_engine.formats.banks.qti.package import MAX_DEPTH, kind
-from cat_engine.formats.banks.qti.styles import effects
 from cat_engine.formats.notation import Unsupported, grouped, lowered, raised
 
+_MAX_DEPTH = 100
 _TOKENS = ("mi", "mn", "mo", "mtext")
 _ROWS = ("math", "mrow", "mstyle", "mpadded")
 _INVISIBLE = dict.fromkeys(range(0x2061, 0x2065))
@@ -13,13 +12,11 @@ _INVISIBLE = dict.fromkeys(range(0x2061, 0x2065))
 
 
 def mathematics(element: Element, depth: int = 0) -> str:
-    name = kind(element)
-    if depth > MAX_DEPTH:
+    name = _name(element)
+    if depth > _MAX_DEPTH:
         raise Unsupported("markup that is nested too deeply")
     if (variant := element.get("mathvariant", "normal")) not in ("normal", "italic"):
         raise Unsupported(f"mathematics that text cannot show ({variant[:30]} letters)")
-    if depth and any(effects(element, []).values()):
-        raise Unsupported("mathematics that text cannot show (a part with a style of its own)")
     if name in _TOKENS and not len(element):
         return (element.text or "").translate(_INVISIBLE).strip("" if name == "mtext" else None)
     if any(text and text.strip() for text in (element.text, *(part.tail for part in element))):
@@ -50,8 +47,12 @@ def mathematics(element: Element, depth: int = 0) -> str:
     raise Unsupported(f"mathematics that text cannot show (<{name[:30]}>)")
 
 
+def _name(element: Element) -> str:
+    return element.tag.rpartition("}")[2]
+
+
 def _base(script: Element, text: str) -> str:
     """The base of a power, in brackets unless it is one token or has its own."""
     inner = text[1:-1]
     enclosed = text[:1] + text[-1:] == "()" and "(" not in inner
-    return text if kind(script[0]) in _TOKENS or enclosed or not text else grouped(text)
+    return text if _name(script[0]) in _TOKENS or enclosed or not text else grouped(text)

@@ -1,0 +1,85 @@
+"""A question's picture as a `data:` URI, so that it is stored with its bank."""
+
+import re
+from base64 import b64encode
+from functools import cache
+from pathlib import Path, PureWindowsPath
+
+from cat_engine.errors import InputError
+from cat_engine.formats.notation import Unsupported
+from cat_engine.formats.tables.table import brief
+
+MAX_BYTES = 2 * 2**20
+MAX_BANK_BYTES = 200 * 2**20
+"""For all of a bank's pictures, counted once for each item that shows them."""
+
+_STARTS = {
+    "png": rb"\x89PNG\r\n",
+    "jpeg": rb"\xff\xd8\xff",
+    "gif": rb"GIF8[79]a",
+    "webp": rb"(?s)RIFF....WEBP",
+    "svg+xml": rb"(?s)(\xef\xbb\xbf)?\s*(<[?!].*?)?<svg[\s>]",
+}
+_TOO_LARGE = f"a picture of more than {MAX_BYTES >> 20} MB (save a smaller copy)"
+_OTHER_TYPE = "a picture that is not PNG, JPEG, GIF, WebP or SVG (save it as one of those)"
+
+
+def data_uri(content: bytes) -> str:
+    """The type is told from the content, so that no other file passes for a picture by its name."""
+    if len(content) > MAX_BYTES:
+        raise Unsupported(_TOO_LARGE)
+    for kind, start in _STARTS.items():
+        if re.match(start, content[:4096]):
+            return f"data:image/{kind};base64,{b64encode(content).decode()}"
+    raise Unsupported(_OTHER_TYPE)
+
+
+def checked_uri(uri: str) -> str:
+    if not uri.startswith(tuple(f"data:image/{kind}{end}" for kind in _STARTS for end in ";,")):
+        raise Unsupported(_OTHER_TYPE)
+    if len(uri) > MAX_BYTES * 4 // 3 + 100:
+        raise Unsupported(_TOO_LARGE)
+    return uri
+
+
+def check_total(name: str, characters: int) -> None:
+    if characters * 3 // 4 > MAX_BANK_BYTES:
+        raise InputError(f"{name} has more than the limit of {MAX_BANK_BYTES >> 20} MB of pictures")
+
+
+class Folder:
+    """The folder of a bank's file. No name in the bank reaches outside it."""
+
+    def __init__(self, bank: Path | None) -> None:
+        self.path = bank.resolve().parent if bank and bank.is_file() else None
+        self.picture = cache(self._picture)
+
+    def _picture(self, name: str) -> str:
+        """An `InputError` says what to do about the cell."""
+        try:
+            return checked_uri(name) if name.startswith("data:") else data_uri(self._read(name))
+        except Unsupported as reason:
+            raise InputError(f"{brief(name)} is {reason}") from None
+
+    def _read(self, name: str) -> bytes:
+        if self.path is None:
+            raise InputError("a table that is no file has no folder, so give a data: URI")
+        copy = "copy the picture into the bank's folder, and give its name there"
+        given = PureWindowsPath(name)  # Takes both kinds of slash.
+        if given.anchor or ":" in name or ".." in given.parts:
+            raise InputError(f"{brief(name)} is outside the bank's folder; {copy}")
+        try:
+            path = self.path.joinpath(*given.parts).resolve()
+            if not path.is_relative_to(self.path):
+                raise InputError(f"{brief(name)} is a link to outside the bank's folder; {copy}")
+            if path.is_file():
+                with path.open("rb") as file:
+                    return file.read(MAX_BYTES + 1)
+        except PermissionError:
+            raise InputError(f"there is no permission to read {brief(name)}") from None
+        except (OSError, RuntimeError, ValueError) as error:
+            if isinstance(error, InputError):
+                raise
+        raise InputError(
+            f"there is no file {brief(name)} beside the bank; {copy}, with its capitals and ending"
+        )
