@@ -8,10 +8,10 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 from urllib.parse import parse_qsl, unquote_plus, urlencode
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPBasic, HTTPBearer
 from oauthlib.oauth2 import (
@@ -20,17 +20,27 @@ from oauthlib.oauth2 import (
     RequestValidator,
 )
 
+from cat_engine.adaptive.session import Session
 from cat_engine.server.bodies import SmallRoute
 from cat_engine.server.service import Service, service_of
 from cat_engine.store.service import CREDENTIAL, Grant, new_secret
 
 _TRUSTED_SECONDS = 5
 """How long a worker goes without asking the database whether a token has been revoked."""
+T = TypeVar("T")
 
 
 class Caller(NamedTuple):
     service: Service
-    is_candidate: bool
+    token: str | None
+    """A candidate's. The store checks it with every change, so a new one ends it at once."""
+
+    @property
+    def is_candidate(self) -> bool:
+        return self.token is not None
+
+    def apply(self, session_id: str, action: Callable[[Session], T]) -> T:
+        return self.service.apply(session_id, action, self.token)
 
 
 def requiring(*scopes: str) -> Callable[..., Awaitable[Caller]]:
@@ -40,16 +50,22 @@ def requiring(*scopes: str) -> Callable[..., Awaitable[Caller]]:
     class Guard(HTTPBearer):
         async def __call__(self, request: Request) -> Caller:  # type: ignore[override]
             service, bearer = service_of(request), await super().__call__(request)
-            grant = await grant_of(service, bearer.credentials) if bearer else None
-            if grant is None:
-                message = "send a valid token in the header `Authorization: Bearer TOKEN`"
-                raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+            if bearer is None or (grant := await grant_of(service, bearer.credentials)) is None:
+                raise unauthorised()
             mine = grant.session in (None, request.path_params.get("session"))
             if not mine or allowed.isdisjoint(grant.scope.split()):
                 raise HTTPException(403, "this token does not allow that")
-            return Caller(service, grant.session is not None)
+            return Caller(service, bearer.credentials if grant.session else None)
 
     return Guard(scheme_name="bearer", auto_error=False)
+
+
+Operator = Annotated[Caller, Depends(requiring())]
+
+
+def unauthorised() -> HTTPException:
+    message = "send a valid token in the header `Authorization: Bearer TOKEN`"
+    return HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
 
 
 async def grant_of(service: Service, token: str) -> Grant | None:
@@ -57,7 +73,7 @@ async def grant_of(service: Service, token: str) -> Grant | None:
     if known and now < known[1]:
         return known[0]
     if grant := await run_in_threadpool(lambda: service.store.tokens.grant(token)):
-        # Nothing revokes a candidate's token, so it is good until it expires.
+        # `Caller.apply` has a candidate's token checked again each time.
         until = math.inf if grant.session else now + _TRUSTED_SECONDS
         service.grants.put(token, (grant, min(until, grant.expires or until)))
     return grant

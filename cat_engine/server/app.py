@@ -1,30 +1,36 @@
 """The ASGI application, and the replies that its errors become."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 
-import sqlalchemy as sql
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
 from cat_engine.api.designs import AdaptiveTest
 from cat_engine.errors import InputError, SessionError, listing
-from cat_engine.server import access, metrics, routes
+from cat_engine.server import access, assessments, metrics, operating, publishing, routes
+from cat_engine.server.bodies import Failure
 from cat_engine.server.ims import routes as ims
 from cat_engine.server.ims.replies import PREFIX, status_info
 from cat_engine.server.logs import RequestLog, logger
-from cat_engine.server.messages import Failure
 from cat_engine.server.origins import CrossOrigin, read_origins
 from cat_engine.server.service import Service, offered, service_of
-from cat_engine.store import Conflict, NotFound, Store, StoreError, Unavailable
+from cat_engine.store import Conflict, Damaged, NotFound, Refused, Store, StoreError, Unavailable
 from cat_engine.version import __version__
 
 _STATUSES = {NotFound: 404, Conflict: 409, SessionError: 409, InputError: 422}
+ROUTERS = (
+    *(routes.candidate, routes.platform, assessments.router),
+    *(publishing.router, publishing.form_router, operating.router),
+    *(ims.router, access.router),
+)
 
 
 def create_app(store: Store, tests: Iterable[AdaptiveTest], origins: Iterable[str] = ()) -> FastAPI:
@@ -47,12 +53,10 @@ def app_for(service: Service, origins: tuple[str, ...] = ()) -> FastAPI:
         lifespan=_lifespan,
     )
     app.state.service = service
-    for router in (routes.router, ims.router, access.router):
+    for router in ROUTERS:
         app.include_router(router)
     app.get("/health", tags=["Monitoring"])(get_health)
-    app.get("/metrics", tags=["Monitoring"], dependencies=[Depends(access.requiring())])(
-        get_metrics
-    )
+    app.get("/metrics", tags=["Monitoring"], response_class=PlainTextResponse)(get_metrics)
     # The candidates' pages are installed here.
     app.get("/", include_in_schema=False)(lambda: RedirectResponse("docs"))
     _handle_failures(app)
@@ -63,24 +67,39 @@ def app_for(service: Service, origins: tuple[str, ...] = ()) -> FastAPI:
 
 
 def get_health(request: Request) -> dict[str, str]:
-    """200 if the database answers, or else 503. It needs no token."""
-    service_of(request).store.database.rows(sql.select(1))
+    """200 if an answer could be saved now, or else 503. It needs no token."""
+    service_of(request).store.check()
     return {"status": "ok"}
 
 
-def get_metrics() -> Response:
+def get_metrics(caller: access.Operator) -> Response:
     """For Prometheus: the counts of all this service's workers."""
-    return Response(metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
+    return Response(
+        metrics.exposition(caller.service.store.count(over=False)), media_type=CONTENT_TYPE_LATEST
+    )
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     service: Service = app.state.service
-    with suppress(Unavailable):
-        for offer in service.offers:  # So that the first candidate does not wait for its tables.
-            service.offer(offer.bank, offer.design)
+    retrying = None if _prepared(service) else asyncio.create_task(_keep_trying(service))
     yield
+    if retrying:
+        retrying.cancel()
     service.close()
+
+
+def _prepared(service: Service) -> bool:
+    with suppress(Unavailable):
+        service.prepare()
+        return True
+    return False
+
+
+async def _keep_trying(service: Service) -> None:
+    """An outage lasts until the heartbeat starts, so that must not wait for a request."""
+    while not await run_in_threadpool(_prepared, service):
+        await asyncio.sleep(1)
 
 
 def _handle_failures(app: FastAPI) -> None:
@@ -90,6 +109,8 @@ def _handle_failures(app: FastAPI) -> None:
 
 async def _handle(request: Request, error: Exception) -> JSONResponse:
     """The reply, in the form of the API that was called."""
+    if isinstance(error, Refused):
+        error = access.unauthorised()
     if isinstance(error, HTTPException):
         return _reply(request, error.status_code, error.detail, error.headers)
     if isinstance(error, RequestValidationError):
@@ -97,6 +118,8 @@ async def _handle(request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, StoreError) and type(error) not in _STATUSES:
         # The cause names the database, which is for the operator's log alone.
         logger.error("%s", error)
+        if isinstance(error, Damaged):  # No retry will mend it.
+            return _reply(request, 500, "stored data is damaged, and the server's log says where")
         message = "the database is unavailable; send the same request again"
         return _reply(request, 503, message, {"Retry-After": "1"})
     for kind, status in _STATUSES.items():

@@ -2,19 +2,34 @@
 
 import json
 from collections.abc import AsyncGenerator, Callable, Coroutine
-from typing import Any
+from typing import Annotated, Any, get_type_hints
 
-from fastapi import Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
-from pydantic import ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, create_model
 from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 
 from cat_engine.spec import Spec
 
+ItemId = Annotated[str, Field(max_length=1000, coerce_numbers_to_str=True)]
+Line = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00-\x1f]*$")]
+"""Text for a query. PostgreSQL refuses a NUL in one."""
+
 
 class Body(Spec):
     model_config = ConfigDict(defer_build=False)
+
+
+class Failure(BaseModel):
+    error: str = Field(description="The status in words, such as `conflict`.")
+    message: str
+
+
+def as_object(record: type, **nested: Any) -> Any:
+    """A reply's model for one of the library's named tuples, which JSON would make an array."""
+    fields: dict[str, Any] = {k: (v, ...) for k, v in (get_type_hints(record) | nested).items()}
+    return create_model(record.__name__, __doc__=record.__doc__, **fields)
 
 
 def parse_json(data: bytes) -> Any:
@@ -66,3 +81,11 @@ class LargeRoute(SmallRoute):
     """For the 1EdTech API, where a section can carry a bank and results can be cumulative."""
 
     limit = 4 * 1024 * 1024
+
+
+def json_router(tag: str, route_class: type[APIRoute] = SmallRoute) -> APIRouter:
+    """For a part of the JSON API."""
+    refusal = {"model": Failure, "description": "A refusal. After 503, try again."}
+    return APIRouter(
+        prefix="/v1", tags=[tag], route_class=route_class, responses={"default": refusal}
+    )

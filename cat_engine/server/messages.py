@@ -1,42 +1,52 @@
-"""What the JSON API shows of a session, and how it takes each answer exactly once.
+"""What the JSON API shows of a session. A candidate never sees an item's id or its scoring."""
 
-Nothing but a `State` or a `Failure` reaches a candidate.
-"""
-
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
-from itertools import takewhile
-from typing import Literal, Self
+from typing import Any, Literal
 
-from fastapi import HTTPException
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, Field
 
-from cat_engine.adaptive.events import (
-    Answered,
-    Closed,
-    Event,
-    Finished,
-    Omitted,
-    Shown,
-    shown,
-    status_of,
-)
+from cat_engine.adaptive.events import shown, status_of
 from cat_engine.adaptive.result import Result
 from cat_engine.adaptive.session import Session
-from cat_engine.errors import InputError, SessionError
+from cat_engine.bank import Item
+from cat_engine.delivery import Page, questions
+from cat_engine.delivery.markup import to_html
 from cat_engine.report.results import account
-from cat_engine.server.bodies import Body
 
 
-class Question(BaseModel):
-    number: int = Field(description="Its place in this session, from 1.")
-    id: str | None = Field(description="Its id in the bank. Null for a candidate's token.")
+class Texts(BaseModel):
     passage: str
     stem: str
-    options: dict[str, str] = Field(description="By letter. Empty if the bank holds no text.")
-    marked: str | None = Field(description="The choice selected, but not yet confirmed.")
+    options: dict[str, str] = Field(
+        description="By letter, in this session's order. Empty if the bank holds no text."
+    )
+
+
+class _Content(Texts):
+    number: int = Field(description="Its place in this session, from 1.")
+    picture: str | None = Field(description="A `data:` URI, for an `img` element.")
+    alt: str = Field(description="The picture in words.")
+    html: Texts | None = Field(
+        description="If the text is Markdown, the same as safe HTML, with formulas in MathML."
+    )
+
+
+class Question(_Content):
+    id: str | None = Field(description="Its id in the bank. Null for a candidate's token.")
+    kind: Literal["one", "several", "number"] = Field(
+        description="What `choice` is: a letter, letters such as `A,C`, or a typed number."
+    )
+    max_score: int | None = Field(description="1 if right or wrong. Null for a candidate's token.")
+    marked: str | int | None = Field(
+        description="The draft: a choice that is not yet confirmed, or a platform's score."
+    )
+
+
+class Reviewed(_Content):
+    verdict: str = Field(description="Such as `Right`, `Wrong` or `Skipped`.")
+    notes: dict[str, str] = Field(description="On the options chosen or right, or on a number.")
+    explanation: str = Field(description="As safe HTML.")
 
 
 class State(BaseModel):
@@ -46,12 +56,20 @@ class State(BaseModel):
         description="Once it is over: `finished`, `quit`, `out of time` or `no answers`."
     )
     section: str | None = Field(description="Where the pending or next item belongs.")
-    answered: int = Field(description="Items answered in that section.")
-    most: int = Field(description="The most items that the section shows.")
+    answered: int = Field(description="Items answered in that section or, at the end, in all.")
+    most: int = Field(description="The most items that the section, or the test, shows.")
     seconds_left: dict[str, float] = Field(
-        description="For each limit that is running: `item`, `section`, `test`."
+        description="For each limit that is running: `item`, `module`, `section`, `test`."
     )
     item: Question | None = Field(description="The item shown and not yet answered, if any.")
+    stage: int = Field(description="In a multistage test, the module's, from 1. Otherwise 0.")
+    stages: int = Field(description="The most that the section has.")
+    unanswered: list[int] = Field(description="The numbers of the items on show without a draft.")
+    flagged: list[int] = Field(description="The numbers of those that are flagged.")
+
+
+class Module(State):
+    items: list[Question] = Field(description="All that are on show.")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,136 +79,79 @@ class Report(Result):
     words: list[str]
 
 
-def report_of(session: Session) -> Report:
-    result = session.result()
-    values = {field.name: getattr(result, field.name) for field in fields(result)}
-    return Report(**values, words=account(session, result).lines())
-
-
-class Failure(BaseModel):
-    error: str = Field(description="The status in words, such as `conflict`.")
-    message: str
-
-
 def state_of(session_id: str, session: Session, is_candidate: bool, now: datetime) -> State:
-    status, question = session.status(now), None
-    if (item := session.pending) and not status.paused:
-        question = Question(
-            number=len(shown(session.events)),
-            # An id such as `pilot-7` or `hard-12` would tell a candidate what an item is.
-            id=None if is_candidate else item.id,
-            passage=item.passage,
-            stem=item.stem,
-            options=dict(zip(item.letters, item.options, strict=True)),
-            marked=session.marked,
-        )
+    status, stage = session.status(now), session.stage
+    item = None if status.paused else session.pending
+    numbers, answered, most = _numbers(session), status.answered, status.most
+    if session.over:
+        answered, most = len(session.answers()), sum(session.lengths.values())
     return State(
         session=session_id,
         status="over" if session.over else "paused" if status.paused else "open",
         ended=status_of(session.events) if session.over else None,
         section=status.section,
-        answered=status.answered,
-        most=status.most,
+        answered=answered,
+        most=most,
         seconds_left=status.seconds_left,
-        item=question,
+        item=_question(session, item, numbers[item.id], is_candidate) if item else None,
+        stage=status.stage,
+        stages=status.stages,
+        unanswered=[numbers[blank.id] for blank in stage.unanswered],
+        flagged=sorted(numbers[item_id] for item_id in stage.flagged),
     )
 
 
-class _ToItem(Body):
-    number: int | None = Field(None, ge=1, strict=True, description="The item's `number`.")
-    item: str | None = Field(None, max_length=1000, description="Or its `id`, for a platform.")
-
-    @model_validator(mode="after")
-    def _names_one_item(self) -> Self:
-        if (self.number is None) == (self.item is None):
-            raise ValueError("give either `number` or `item`")
-        return self
+def module_of(session_id: str, session: Session, is_candidate: bool, now: datetime) -> Module:
+    state, numbers = state_of(session_id, session, is_candidate, now), _numbers(session)
+    on_show = session.stage.items if state.item else ()
+    items = [_question(session, item, numbers[item.id], is_candidate) for item in on_show]
+    return Module(**dict(state), items=items)
 
 
-class Mark(_ToItem):
-    choice: str = Field(pattern="^[A-Za-z]$")
+def report_of(session: Session, is_candidate: bool) -> Report:
+    result = session.result()
+    values = {field.name: getattr(result, field.name) for field in fields(result)}
+    if is_candidate:  # The estimate's ups and downs would tell which answers were right.
+        values["sections"] = {name: replace(s, path=()) for name, s in result.sections.items()}
+    return Report(**values, words=account(session, result).lines())
 
 
-class Answer(_ToItem):
-    """Name the item by `number` or `item`, and give one of `choice`, `correct` and `skip`."""
-
-    choice: str | None = Field(None, pattern="^[A-Za-z]$", description="The option's letter.")
-    correct: bool | None = Field(None, strict=True, description="If the platform scores the item.")
-    skip: bool = Field(False, strict=True, description="Where the design allows. Counts as wrong.")
-    show_next: bool = Field(True, strict=True, description="If false, no new clock starts.")
-
-    model_config = ConfigDict(json_schema_extra={"examples": [{"number": 1, "choice": "B"}]})
-
-    @model_validator(mode="after")
-    def _gives_one_answer(self) -> Self:
-        if (self.choice is not None) + (self.correct is not None) + self.skip != 1:
-            raise ValueError("give one of `choice`, `correct` and `skip`")
-        return self
-
-    def repeats(self, event: Answered | Omitted) -> bool:
-        """Whether this is a retry of that answer.
-
-        A choice is compared only with a choice, or the reply would tell whether it is right.
-        """
-        if self.skip or isinstance(event, Omitted):
-            return self.skip and isinstance(event, Omitted)
-        if self.choice or event.choice:
-            return (self.choice or "").upper() == event.choice
-        return self.correct == event.correct
+def reviewed(page: Page, number: int) -> Reviewed:
+    return Reviewed(
+        **_content(page, number),
+        verdict=page.title,
+        notes=dict(page.points) | {letter: note.text for letter, note in page.notes.items()},
+        explanation=to_html(page.explanation, page.markup),
+    )
 
 
-def take_answer(
-    session: Session, answer: Answer, is_candidate: bool, now: datetime
-) -> tuple[Session, datetime]:
-    """The session as this answer left it, and when. For a retry, both are from the first time."""
-    if is_candidate and answer.correct is not None:
-        raise HTTPException(403, "a candidate's token cannot report correctness; send `choice`")
-    with _naming(session, answer, is_candidate) as item_id:
-        for index, event in enumerate(session.events):
-            if isinstance(event, (Answered, Omitted)) and event.item == item_id:
-                if not answer.repeats(event):
-                    raise SessionError(f"item {item_id!r} already has a different answer")
-                return _just_after(session, index), event.at
-        if answer.skip:
-            session.skip(item_id, now)
-        else:
-            session.answer(item_id, choice=answer.choice, correct=answer.correct, now=now)
-    if answer.show_next:
-        session.next_item(now)
-    return session, now
+def _numbers(session: Session) -> dict[str, int]:
+    return {item_id: number for number, item_id in enumerate(shown(session.events), 1)}
 
 
-def take_draft(session: Session, mark: Mark, is_candidate: bool, now: datetime) -> None:
-    with _naming(session, mark, is_candidate) as item_id:
-        session.mark(item_id, mark.choice, now)
+def _question(session: Session, item: Item, number: int, is_candidate: bool) -> Question:
+    question, draft = questions.Question(session, item), session.stage.drafts.get(item.id)
+    if isinstance(draft, str):
+        draft = question.shown(draft) if item.options else draft
+    elif is_candidate:  # A platform's score would tell them whether they are right.
+        draft = None
+    return Question(
+        **_content(question.page(), number),
+        # An id such as `pilot-7` or `hard-12` would tell a candidate what an item is.
+        id=None if is_candidate else item.id,
+        kind=item.kind or "one",  # type: ignore[arg-type]
+        max_score=None if is_candidate else item.max_score,
+        marked=draft,
+    )
 
 
-@contextmanager
-def _naming(session: Session, target: _ToItem, is_candidate: bool) -> Iterator[str]:
-    """The id of the item meant. Refusals then name items as the caller did."""
-    if target.number is None:
-        if is_candidate:
-            raise HTTPException(403, "a candidate's token names an item by `number`")
-        yield target.item or ""
-        return
-    ids = shown(session.events)
-    if target.number > len(ids):
-        raise SessionError(f"item {target.number} has not been shown; get the pending item first")
-    try:
-        yield ids[target.number - 1]
-    except InputError as error:
-        message = str(error)
-        for number, item_id in enumerate(ids, 1):
-            message = message.replace(repr(item_id), str(number))
-        raise type(error)(message) from None
-
-
-def _just_after(session: Session, index: int) -> Session:
-    """A copy of the session up to one answer, with the events that followed from it."""
-    events = session.events
-
-    def is_consequence(event: Event) -> bool:
-        return event.at == events[index].at and isinstance(event, (Closed, Shown, Finished))
-
-    log = [*events[: index + 1], *takewhile(is_consequence, events[index + 1 :])]
-    return Session(session.plan, session.candidate).follow(log)
+def _content(page: Page, number: int) -> dict[str, Any]:
+    html = None
+    if page.markup:
+        html = Texts(
+            passage=to_html(page.passage, True),
+            stem=to_html(page.stem, True),
+            options={key: to_html(text, True, inline=True) for key, text in page.options.items()},
+        )
+    texts = {"passage": page.passage, "stem": page.stem, "options": page.options, "html": html}
+    return texts | {"number": number, "picture": page.picture or None, "alt": page.alt}

@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
 
 _FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _registry = CollectorRegistry()
@@ -25,12 +27,23 @@ ANSWERS = Counter("cat_answers", "Items answered, skipped or timed out.", regist
 FINISHED = Counter("cat_sessions_finished", "Sessions that ended.", registry=_registry)
 
 
-def exposition() -> bytes:
+def exposition(open_sessions: int) -> bytes:
     """The counts of all workers since the service started, in Prometheus's text format."""
-    if _FOLDER_VARIABLE not in os.environ:
-        return generate_latest(_registry)
-    MultiProcessCollector(everyone := CollectorRegistry())  # type: ignore[no-untyped-call]
-    return generate_latest(everyone)
+    registry = CollectorRegistry()
+    if _FOLDER_VARIABLE in os.environ:
+        MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+    else:
+        registry.register(_registry)
+    registry.register(_OpenSessions(open_sessions))
+    return generate_latest(registry)
+
+
+class _OpenSessions(Collector):
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield GaugeMetricFamily("cat_sessions_open", "Sessions that have not ended.", self._count)
 
 
 @contextmanager

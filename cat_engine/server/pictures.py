@@ -4,7 +4,6 @@ from urllib.request import DataHandler, Request
 
 from fastapi import Response
 
-
 # Opened by itself, an SVG file is a page, whose scripts would run as the service's own.
 _INERT = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox",

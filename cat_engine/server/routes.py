@@ -1,48 +1,41 @@
-"""The JSON API. A route returns only after its change is committed, and is safe to retry."""
+"""The JSON API's sessions. A route returns once its change is committed, and is safe to retry."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Annotated
+from functools import partial
+from typing import Annotated, TypeVar
 
-from fastapi import APIRouter, Depends, Header
+from fastapi import Depends, Header, HTTPException
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field
 
-from cat_engine.adaptive.events import EventRecord, record
-from cat_engine.adaptive.session import MAX_RESTORED_SECONDS, Session
-from cat_engine.server.access import Caller, requiring
-from cat_engine.server.bodies import Body, SmallRoute
-from cat_engine.server.logs import logger
+from cat_engine.adaptive.events import EventRecord, record, rescored_by, shown
+from cat_engine.adaptive.session import Session
+from cat_engine.delivery import results
+from cat_engine.errors import SessionError
+from cat_engine.server import answers
+from cat_engine.server.access import Caller, Operator, requiring
+from cat_engine.server.bodies import json_router
 from cat_engine.server.messages import (
-    Answer,
-    Failure,
-    Mark,
+    Module,
     Report,
+    Reviewed,
     State,
+    module_of,
     report_of,
+    reviewed,
     state_of,
-    take_answer,
-    take_draft,
 )
-from cat_engine.server.service import CandidateSettings
-from cat_engine.store import Store
-from cat_engine.store.amendments import restore_all, restore_once
+from cat_engine.server.service import CandidateSettings, TestChoice
 
-Operator = Annotated[Caller, Depends(requiring())]
 Anyone = Annotated[Caller, Depends(requiring("candidate"))]
+View = TypeVar("View", bound=State)
 
-router = APIRouter(
-    prefix="/v1",
-    route_class=SmallRoute,
-    responses={"default": {"model": Failure, "description": "A refusal. After 503, try again."}},
-)
-platform, candidate = "For the platform", "For the platform or the candidate"
+candidate = json_router("For the platform or the candidate")
+platform = json_router("For the platform")
 
 
-class Start(CandidateSettings):
-    bank: str | None = Field(None, description="A name from `/v1/tests`. By default, the first.")
-    design: str | None = None
-
+class Start(CandidateSettings, TestChoice):
     model_config = ConfigDict(json_schema_extra={"examples": [{"candidate": "applicant-17"}]})
 
 
@@ -51,27 +44,108 @@ class Admission(BaseModel):
     token: str = Field(description="For the candidate: it reaches this session only, for a week.")
 
 
-class OnOffer(BaseModel):
-    bank: str
-    design: str
+@candidate.post("/sessions/{session}/answers")
+async def answer_item(caller: Anyone, session: str, body: answers.Answer) -> State:
+    """Answer the pending item, and get the next. In a module, the last answer submits it."""
+    now = datetime.now(UTC)
+
+    def reply(current: Session) -> State:
+        answered, at = answers.take_answer(body, caller.is_candidate, current, now)
+        return state_of(session, answered, caller.is_candidate, at)
+
+    # A plain `def` would cost the busiest route a second trip to a thread, to check the reply.
+    return await run_in_threadpool(caller.apply, session, reply)
 
 
-class LostTime(Body):
-    seconds: float = Field(gt=0, le=MAX_RESTORED_SECONDS)
-    reason: str = Field(min_length=1, max_length=500, description="Each reason counts once.")
+@candidate.get("/sessions/{session}")
+def get_state(caller: Anyone, session: str) -> State:
+    """Where the test stands. It shows no new item, so it starts no clock."""
+    return _after(caller, session, Session.status, state_of)
 
 
-class Restored(BaseModel):
-    sessions: int
+@candidate.get("/sessions/{session}/item")
+def get_item(caller: Anyone, session: str) -> State:
+    """Show the pending item, the same one until it is answered."""
+    return _after(caller, session, answers.show_next, state_of)
 
 
-@router.get("/tests", tags=[platform])
-def list_tests(caller: Operator) -> list[OnOffer]:
-    """The tests on offer."""
-    return [OnOffer(bank=offer.bank, design=offer.design) for offer in caller.service.offers]
+@candidate.get("/sessions/{session}/module")
+def get_module(caller: Anyone, session: str) -> Module:
+    """Show a multistage test's module with its drafts, the same one until it is submitted."""
+    return _after(caller, session, answers.show_next, module_of)
 
 
-@router.post("/sessions", status_code=201, tags=[platform])
+@candidate.post("/sessions/{session}/marks")
+def mark_item(caller: Anyone, session: str, body: answers.Mark) -> State:
+    """Keep, change or clear a draft. If time ends, it counts as the answer."""
+    return _after(caller, session, partial(answers.take_draft, body, caller.is_candidate), state_of)
+
+
+@candidate.post("/sessions/{session}/flags")
+def flag_item(caller: Anyone, session: str, body: answers.Flag) -> State:
+    """Set or take away a reminder to come back to an item of the module."""
+    return _after(caller, session, partial(answers.take_flag, body, caller.is_candidate), state_of)
+
+
+@candidate.post("/sessions/{session}/submit")
+def submit_module(caller: Anyone, session: str, body: answers.Submission) -> Module:
+    """Close the module for good, with its drafts as its answers, and get the next."""
+    submit = partial(answers.take_submission, body, caller.is_candidate)
+    return _after(caller, session, submit, module_of)
+
+
+@candidate.post("/sessions/{session}/finish")
+def finish_session(caller: Anyone, session: str) -> State:
+    """End the test now. The design's `scoring.unfinished` says how what is left is scored."""
+    return _after(caller, session, Session.finish, state_of)
+
+
+@candidate.post("/sessions/{session}/pause")
+def pause_session(caller: Anyone, session: str) -> State:
+    """Stop the clocks and hide the item, if the design has `timing.allow_pause`."""
+    return _after(caller, session, Session.pause, state_of)
+
+
+@candidate.post("/sessions/{session}/unpause")
+def unpause_session(caller: Anyone, session: str) -> State:
+    return _after(caller, session, Session.unpause, state_of)
+
+
+@candidate.get("/sessions/{session}/result")
+def get_result(caller: Anyone, session: str) -> Report:
+    """The result issued or, before the end, the one that finishing now would give.
+
+    Whatever the test has no grounds for is null. Someone who has answered nothing has none: 409.
+    A candidate gets it only after the end, and if the design has `feedback.result`.
+    """
+
+    def reply(current: Session) -> Report:
+        if caller.is_candidate:
+            _require_feedback(current, "result")
+        return report_of(current, caller.is_candidate)
+
+    return caller.apply(session, reply)
+
+
+@candidate.get("/sessions/{session}/review")
+def get_review(caller: Anyone, session: str) -> list[Reviewed]:
+    """After the end, each question with its key, if the design has `feedback.review`."""
+    store = caller.service.store
+
+    def reply(current: Session) -> list[Reviewed]:
+        _require_feedback(current, "review")
+        latest, order = rescored_by(current.events), shown(current.events)
+        bank = store.plans.bank(latest) if latest else current.plan.bank
+        items = results.to_review(current, bank, store.withdrawn(bank))
+        return [
+            reviewed(results.review(current, items, place), order.index(item.id) + 1)
+            for place, item in enumerate(items, 1)
+        ]
+
+    return caller.apply(session, reply)
+
+
+@platform.post("/sessions", status_code=201)
 def start_session(
     caller: Operator,
     idempotency_key: Annotated[str, Header(min_length=1, max_length=200)],
@@ -83,109 +157,47 @@ def start_session(
     """
     service, body = caller.service, body or Start.model_validate({})
     session = service.start(service.offer(body.bank, body.design), body, f"v1 {idempotency_key}")
-    return Admission(session=session, token=service.candidate_token(session))
+    # A try that timed out can be served after its retry, and must not end the token in use.
+    has_begun = (summary := service.store.summary(session)).updated != summary.started
+    return Admission(session=session, token=service.candidate_token(session, has_begun))
 
 
-@router.get("/sessions/{session}", tags=[candidate])
-def get_state(caller: Anyone, session: str) -> State:
-    """Where the test stands. It shows no new item, so it starts no clock."""
-    return _after(caller, session, Session.status)
+@platform.post("/sessions/{session}/tokens", status_code=201)
+def replace_token(caller: Operator, session: str) -> Admission:
+    """A new token for the candidate. Their others stop working at once."""
+    caller.service.store.summary(session)
+    return Admission(session=session, token=caller.service.candidate_token(session))
 
 
-@router.get("/sessions/{session}/item", tags=[candidate])
-def get_item(caller: Anyone, session: str) -> State:
-    """Show the pending item, the same one until it is answered."""
-    return _after(caller, session, lambda s, now: s.status(now).paused or s.next_item(now))
-
-
-@router.post("/sessions/{session}/answers", tags=[candidate])
-async def answer_item(caller: Anyone, session: str, body: Answer) -> State:
-    """Answer the pending item, and get the next. A retry gets the same reply."""
-    now = datetime.now(UTC)
-
-    def reply(current: Session) -> State:
-        answered, at = take_answer(current, body, caller.is_candidate, now)
-        return state_of(session, answered, caller.is_candidate, at)
-
-    # A plain `def` would cost the busiest route a second trip to a thread, to check the reply.
-    return await run_in_threadpool(lambda: caller.service.apply(session, reply))
-
-
-@router.post("/sessions/{session}/marks", tags=[candidate])
-def mark_item(caller: Anyone, session: str, body: Mark) -> State:
-    """Note a choice that is not yet confirmed. If time ends, it counts as the answer."""
-    return _after(caller, session, lambda s, now: take_draft(s, body, caller.is_candidate, now))
-
-
-@router.post("/sessions/{session}/finish", tags=[candidate])
-def finish_session(caller: Anyone, session: str) -> State:
-    """End the test now. The design's `scoring.unfinished` says how what is left is scored."""
-    return _after(caller, session, Session.finish)
-
-
-@router.post("/sessions/{session}/pause", tags=[platform])
-def pause_session(caller: Operator, session: str) -> State:
-    """Stop the clocks and hide the item, where the design allows it."""
-    return _after(caller, session, Session.pause)
-
-
-@router.post("/sessions/{session}/unpause", tags=[platform])
-def unpause_session(caller: Operator, session: str) -> State:
-    return _after(caller, session, Session.unpause)
-
-
-@router.get("/sessions/{session}/result", tags=[platform])
-def get_result(caller: Operator, session: str) -> Report:
-    """The result issued or, before the end, the one that finishing now would give.
-
-    Whatever the test has no grounds for is null. Someone who has answered nothing has none: 409.
-    """
-    return caller.service.apply(session, report_of)
-
-
-@router.get("/sessions/{session}/events", tags=[platform], response_model_exclude_defaults=True)
+@platform.get("/sessions/{session}/events", response_model_exclude_defaults=True)
 def get_events(caller: Operator, session: str) -> list[EventRecord]:
-    """The audit trail."""
+    """The audit trail. Its letters are the bank's, however the options were shuffled."""
 
     def trail(current: Session) -> list[EventRecord]:
         current.status()  # It logs the deadlines that have passed.
         return [record(event) for event in current.events]
 
-    return caller.service.apply(session, trail)
+    return caller.apply(session, trail)
 
 
-@router.post("/sessions/{session}/tokens", status_code=201, tags=[platform])
-def replace_token(caller: Operator, session: str) -> Admission:
-    """Another token for the candidate."""
-    caller.service.store.summary(session)
-    return Admission(session=session, token=caller.service.candidate_token(session))
+def _require_feedback(session: Session, what: str) -> None:
+    if not getattr(session.plan.design.feedback, what):
+        raise HTTPException(403, f"this test does not show its {what}")
+    session.status()
+    if not session.over:
+        raise SessionError(f"the {what} is shown once the test is over")
 
 
-@router.post("/sessions/{session}/time", tags=[platform])
-def restore_time(caller: Operator, session: str, body: LostTime) -> State:
-    """Give back time lost to an outage. Call it before anything else touches the session."""
-    state = _after(caller, session, lambda s, _: restore_once(s, body.seconds, body.reason))
-    logger.info("time restored", extra={"fields": {"session": session, **dict(body)}})
-    return state
-
-
-@router.post("/time", tags=[platform])
-def restore_time_to_all(caller: Operator, body: LostTime) -> Restored:
-    """Give back time to every open session whose clock is running."""
-    return Restored(sessions=restore_everyone(caller.service.store, body))
-
-
-def restore_everyone(store: Store, lost: LostTime) -> int:
-    count = restore_all(store, lost.seconds, lost.reason)
-    logger.info("time restored", extra={"fields": {"sessions": count, **dict(lost)}})
-    return count
-
-
-def _after(caller: Caller, session_id: str, action: Callable[[Session, datetime], object]) -> State:
+def _after(
+    caller: Caller,
+    session_id: str,
+    action: Callable[[Session, datetime], object],
+    view: Callable[[str, Session, bool, datetime], View],
+) -> View:
     now = datetime.now(UTC)
 
-    def reply(session: Session) -> State:
+    def reply(session: Session) -> View:
         action(session, now)
-        return state_of(session_id, session, caller.is_candidate, now)
+        return view(session_id, session, caller.is_candidate, now)
 
-    return caller.service.apply(session_id, reply)
+    return caller.apply(session_id, reply)

@@ -23,11 +23,12 @@ from cat_engine.api.sessions import open_store
 from cat_engine.errors import InputError
 from cat_engine.server import logs, metrics
 from cat_engine.server.app import app_for
+from cat_engine.server.operating import LostTime, restore_everyone
 from cat_engine.server.origins import read_origins
-from cat_engine.server.routes import LostTime, restore_everyone
-from cat_engine.server.service import Offer, Service, offered
+from cat_engine.server.service import Service, offered
 from cat_engine.spec import explained
 from cat_engine.store import Store
+from cat_engine.store.offers import Names
 from cat_engine.store.service import new_secret
 
 CREDENTIAL_VARIABLE = "CAT_ENGINE_CREDENTIAL"
@@ -98,7 +99,7 @@ def run(factory: Callable[[], FastAPI], listener: socket.socket, workers: int) -
         uvicorn.Server(config).run([listener])
 
 
-def _worker(db: str | None, offers: tuple[Offer, ...], origins: tuple[str, ...]) -> FastAPI:
+def _worker(db: str | None, offers: tuple[Names, ...], origins: tuple[str, ...]) -> FastAPI:
     threadpool_limits(1)  # Requests are the parallel work; a session's matrices are tiny.
     app = app_for(Service(partial(open_store, db), offers), origins)
     # Every request waits while the garbage collector runs, so give it less to do, less often.

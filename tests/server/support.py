@@ -3,8 +3,19 @@
 import base64
 import json
 
+import pytest
+
+from cat_engine.server.service import offered
+
 SECRET = "a-credential-that-is-only-for-tests"
 IMS = "/ims/cat/v1p0/sections"
+on_sqlite = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+"""For tests in which the database plays no part."""
+
+
+def offer(client, *tests):
+    service = client.app.state.service
+    service.offers = offered(service.store, tests)
 
 
 def bearer(token):

@@ -5,16 +5,18 @@ import re
 import pytest
 from fastapi.testclient import TestClient
 
-from cat_engine import InputError
-from cat_engine.server import access
+import cat_engine as cat
+from cat_engine.server import access, create_app
 from cat_engine.server.access import SCOPE_PREFIX
-from cat_engine.server.app import app_for
+from cat_engine.server.app import ROUTERS, app_for
 from cat_engine.server.bodies import LargeRoute, SmallRoute
 from cat_engine.server.origins import read_origins
 from cat_engine.store.service import Grant
-from tests.server.support import IMS, SECRET, bearer, encoded, start
+from tests.databases import small_test
+from tests.server.support import IMS, SECRET, bearer, encoded, offer, on_sqlite, start
 
-FOR_CANDIDATES = {"get_state", "get_item", "answer_item", "mark_item", "finish_session"}
+FOR_CANDIDATES = {"get_state", "get_item", "get_module", "answer_item", "mark_item", "flag_item"}
+FOR_CANDIDATES |= {"submit_module", "pause_session", "unpause_session", "finish_session"}
 GRANT = {"grant_type": "client_credentials"}
 
 
@@ -52,8 +54,68 @@ def test_a_candidate_reaches_a_few_operations_of_one_session(client):
     (mine, headers), (theirs, _) = start(client), start(client, "other")
     assert allowed(client, headers, theirs.split("/")[-1]) == set()
     assert allowed(client, headers, mine.split("/")[-1]) == FOR_CANDIDATES
-    another = bearer(client.post(f"{mine}/tokens").json()["token"])
-    assert [client.get(url, headers=another).status_code for url in (mine, theirs)] == [200, 403]
+    assert len(allowed(client, bearer(SECRET)) - FOR_CANDIDATES) > 20
+
+
+def test_no_route_escapes_the_walk_over_the_description(client):
+    """But for the pages, which have tests of their own."""
+    described = {name for name, _, _ in operations(client, "")} | {"get_oauth_token"}
+    assert {route.name for router in ROUTERS for route in router.routes} <= described
+
+
+def test_a_new_token_ends_the_old_on_every_worker(client, db):
+    (url, first), (_, retried) = start(client), start(client)
+    with cat.open_store(db) as store, TestClient(create_app(store, [small_test()])) as other:
+
+        def statuses(headers):
+            body = {"number": 1, "choice": "A"}
+            replies = [other.get(f"{url}/item", headers=headers), client.get(url, headers=headers)]
+            replies.append(other.post(f"{url}/marks", json=body, headers=headers))
+            return {reply.status_code for reply in replies}
+
+        assert statuses(first) == statuses(retried) == {200}
+        new = bearer(client.post(f"{url}/tokens").json()["token"])
+        assert [statuses(headers) for headers in (first, retried, new)] == [{401}, {401}, {200}]
+        _, newest = start(client)
+        assert [statuses(headers) for headers in (new, newest)] == [{401}, {200}]
+
+
+@on_sqlite
+def test_a_candidate_reads_only_the_pending_item(client):
+    url, headers = start(client)
+    state, bodies = client.get(f"{url}/item", headers=headers).json(), []
+    while state["item"]:
+        bodies.append({"number": state["item"]["number"], "choice": "A"})
+        state = client.post(f"{url}/answers", json=bodies[-1], headers=headers).json()
+        for body in bodies:
+            assert client.post(f"{url}/answers", json=body, headers=headers).json() == state
+    again = client.post(f"{url}/submit", json={"number": 1}, headers=headers)
+    assert len(bodies) == 7 and again.is_success and "Question" not in again.text
+
+
+@on_sqlite
+def test_a_design_says_what_a_candidate_may_do_and_see(client):
+    feedback = {"result": True, "review": True}
+    offer(client, small_test(), small_test("open", feedback=feedback, timing={"allow_pause": True}))
+    for design, paused, early, late in (("short", 409, 403, 403), ("open", 200, 409, 200)):
+        url, headers = start(client, design, design=design)
+        client.get(f"{url}/item")
+        assert client.post(f"{url}/pause", headers=headers).status_code == paused
+        client.post(f"{url}/unpause", headers=headers)
+        for number, choice in enumerate("ABAAAAA", 1):
+            replies = [client.get(f"{url}/{x}", headers=headers) for x in ("result", "review")]
+            assert {reply.status_code for reply in replies} == {early}
+            client.post(f"{url}/answers", json={"number": number, "choice": choice})
+        result, review = (client.get(f"{url}/{x}", headers=headers) for x in ("result", "review"))
+        assert result.status_code == review.status_code == late
+    assert result.json()["composite"] == client.get(f"{url}/result").json()["composite"]
+    assert result.json()["sections"]["math"]["path"] == []
+    second = review.json()[1]
+    assert second["notes"] == {"A": "the right answer", "B": "your answer"}
+    assert second["verdict"].startswith("Wrong") and "verbal-" not in review.text
+    first = client.get(f"{url}/events").json()[0]["item"]
+    client.post("/v1/withdrawals", json={"items": [first]})
+    assert client.get(f"{url}/review", headers=headers).json() == review.json()[1:]
 
 
 def test_a_candidate_sees_the_same_whether_right_wrong_or_on_a_tryout(client):
@@ -65,6 +127,7 @@ def test_a_candidate_sees_the_same_whether_right_wrong_or_on_a_tryout(client):
             for body in (
                 {"number": number, "choice": "Z"},
                 {"number": number, "correct": True},
+                {"number": number, "score": 0},
                 {"item": "pilot-1", "choice": "A"},
                 {"number": number, "choice": choice},
                 {"number": number, "choice": "C"},
@@ -72,7 +135,15 @@ def test_a_candidate_sees_the_same_whether_right_wrong_or_on_a_tryout(client):
                 replies.append(client.post(f"{url}/answers", json=body, headers=headers))
             late = {"number": number, "choice": "A"}
             replies.append(client.post(f"{url}/marks", json=late, headers=headers))
-        assert [reply.status_code for reply in replies[1:]] == [422, 403, 403, 200, 409, 409] * 7
+        assert [reply.status_code for reply in replies[1:]] == [
+            422,
+            403,
+            403,
+            403,
+            200,
+            409,
+            409,
+        ] * 7
         text = "".join(reply.text for reply in replies).replace(url.split("/")[-1], "")
         transcripts.append(re.sub(r"Question \d+", "", text))
     assert transcripts[0] == transcripts[1]
@@ -164,7 +235,7 @@ def test_only_listed_sites_may_call_from_a_browser(client):
     refusal = TestClient(opened).get("/v1/tests", headers={"Origin": site})
     assert (refusal.status_code, refusal.headers["Access-Control-Allow-Origin"]) == (401, site)
     for wrong in ("*", "null", "example.org", f"{site}/test", "https://*.example.org"):
-        with pytest.raises(InputError, match="origin"):
+        with pytest.raises(cat.InputError, match="origin"):
             read_origins([wrong])
 
 

@@ -2,14 +2,14 @@
 
 import base64
 import json
+import zipfile
 
 import jsonschema
 import pytest
 
 import cat_engine as cat
-from cat_engine.server.service import offered
 from tests.databases import small_bank
-from tests.server.support import IMS, bearer, encoded
+from tests.server.support import IMS, bearer, encoded, offer, on_sqlite
 from tests.support import exact_eap
 
 OWN_ITEMS = [{"id": f"i{n}", "a": 1, "b": n - 1, "c": 0.2} for n in range(3)]
@@ -112,7 +112,7 @@ def test_each_result_counts_once(client, cumulative):
 
 @pytest.mark.parametrize("bank", ["practice", "asvab-like"])
 def test_both_apis_give_a_screening_test_s_decisions(client, store, bank):
-    client.app.state.service.offers = offered(store, [cat.AdaptiveTest(bank, "screening")])
+    offer(client, cat.AdaptiveTest(bank, "screening"))
     url, item = begin(client, create(client))
     while item:
         item = next_of(reply := submit(client, url, scored(item)).json())
@@ -287,3 +287,57 @@ def test_a_section_s_item_ids_must_be_xml_names(client, item_id, status):
 def test_a_configuration_saved_on_windows_is_read(client, encoding):
     saved = base64.b64encode('{"design": "timed"}\r\n'.encode(encoding)).decode()
     assert client.post(IMS, json={"sectionConfiguration": saved}).status_code == 201
+
+
+def as_tao_would(client, section, scores):
+    """TAO posts every result so far after each item, with `SCORE` alone, and then goes on to the
+    first item that it has not shown. Returns the items, and the last reply."""
+    first = client.post(f"{section}/sessions", json={"priorData": [TAO_PRIOR]}).json()
+    url, reply, seen = f"{section}/sessions/{first['sessionIdentifier']}", first, []
+    while waiting := [i for i in reply["nextItems"]["itemIdentifiers"] if i not in seen]:
+        seen.append(waiting[0])
+        results = (scored(item, scores[item], "FINAL") for item in seen)
+        reply = submit(client, url, *results).raise_for_status().json()
+    return seen, reply
+
+
+TAO_PRIOR = {"key": "initialEstimatedAbility", "value": "0.0"}
+
+
+def test_usage_data_need_come_only_with_the_first_section(client):
+    own = {**OWN, "bank": {"scaling": 1, "points": {"i1": 2}}}
+    bare = {"sectionConfiguration": encoded(own), "qtiUsagedata": "", "qtiMetadata": ""}
+    assert "none has come" in client.post(IMS, json=bare).text
+    create(client, own, qtiUsagedata=usage_data(OWN_ITEMS))
+    _, reply = as_tao_would(client, create(client, **bare), {"i0": 1, "i1": 2.0, "i2": 1})
+    assert outcomes(reply)["THETA"] == pytest.approx(0.695, abs=1e-3)
+    harder = usage_data([item | {"b": item["b"] + 1} for item in OWN_ITEMS])
+    create(client, own, qtiUsagedata=harder)
+    assert "several sets" in client.post(IMS, json=bare).text
+    create(client, own | {"name": "spring"}, qtiUsagedata=harder)
+    assert create(client, own | {"name": "spring"})
+
+
+@on_sqlite
+@pytest.mark.xfail(reason="the reader is to come")
+def test_a_package_imported_here_runs_under_the_names_and_marks_that_tao_knows(client, tmp_path):
+    item = """<assessmentItem identifier="own{n}"><responseDeclaration identifier="R"
+        cardinality="single"><correctResponse><value>a</value></correctResponse>
+        <mapping><mapEntry mapKey="a" mappedValue="{n}"/></mapping></responseDeclaration>
+        <itemBody><choiceInteraction responseIdentifier="R"><prompt>Which, {n}?</prompt>
+        <simpleChoice identifier="a">this</simpleChoice><simpleChoice identifier="b">that
+        </simpleChoice></choiceInteraction></itemBody><responseProcessing
+        template="http://www.imsglobal.org/question/qti_v2p1/rptemplates/map_response"/>
+        </assessmentItem>"""
+    references = "".join(
+        f'<assessmentItemRef identifier="item-{n}" href="{n}.xml"/>' for n in "123"
+    )
+    usage = usage_data([own | {"id": f"own{n}"} for n, own in enumerate(OWN_ITEMS, 1)])
+    with zipfile.ZipFile(path := tmp_path / "package.zip", "w") as package:
+        package.writestr("test.xml", f"<assessmentTest>{references}</assessmentTest>")
+        package.writestr("usage.xml", base64.b64decode(usage))
+        for n in "123":
+            package.writestr(f"{n}.xml", item.format(n=n))
+    offer(client, cat.AdaptiveTest(cat.load_bank(path, 1), cat.Design(**OWN["design"])))
+    seen, reply = as_tao_would(client, create(client), {f"item-{n}": n for n in (1, 2, 3)})
+    assert len(seen) == 3 and outcomes(reply)["THETA"] == pytest.approx(0.695, abs=1e-3)

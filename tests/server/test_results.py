@@ -2,18 +2,17 @@
 
 import pytest
 
-from cat_engine.server.service import offered
 from tests.report.licensure import exam, quiz
-from tests.server.support import IMS, encoded, start
+from tests.server.support import IMS, encoded, offer, start
 from tests.server.test_ims import OWN, begin, create, next_of, outcomes, scored, stored, submit
 
 GRADES = {"priors": {"3": [-1.5, 1], "8": [1.5, 1]}}
 
 
 @pytest.fixture
-def tests(client, store):
+def tests(client):
     tests = {"exam": exam(start=GRADES), "quiz": quiz()}
-    client.app.state.service.offers = offered(store, tests.values())
+    offer(client, *tests.values())
     return tests
 
 
@@ -76,3 +75,18 @@ def test_a_platform_s_own_design_is_checked_like_any_other(client):
     design = {**OWN["design"], "composite": {"cuts": [0.5]}}
     reply = client.post(IMS, json={"sectionConfiguration": encoded({**OWN, "design": design})})
     assert reply.status_code == 400 and "looks like a θ" in reply.text
+
+
+@pytest.mark.usefixtures("tests")
+def test_a_finished_quiz_has_its_number_right(client):
+    url, _ = start(client, bank="quiz")
+    state, right = client.get(f"{url}/item").json(), []
+    while item := state["item"]:
+        right.append(knows(item["id"]))
+        state = client.post(
+            f"{url}/answers", json={"item": item["id"], "correct": right[-1]}
+        ).json()
+    assert state["answered"] == state["most"] == len(right)
+    assert f"{sum(right)} of {len(right)}" in " ".join(client.get(f"{url}/result").json()["words"])
+    [listed] = client.get("/v1/sessions").json()["sessions"]
+    assert (listed["points"], listed["answered"]) == (sum(right), len(right))

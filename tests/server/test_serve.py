@@ -105,12 +105,15 @@ def test_it_logs_json_without_secrets_and_finishes_requests_before_it_stops(smal
     assert "private-link" not in text
 
 
-def test_nothing_is_lost_or_doubled_when_things_break(db, small, request):
+def test_no_answer_or_time_is_lost_when_things_break(db, request):
     cluster = request.getfixturevalue("postgres") if db.startswith("postgresql") else None
-    counts = failure_drill.drill(db, cluster, sessions=30, blows=2, options=small)
-    assert [counts[fault] for fault in failure_drill.FAULTS] == [0, 0, 0, 0]
-    assert (counts["sessions"], counts["answers"], counts["database restarts"]) == (30, 210, 1)
-    assert all(counts[what] for what in ("workers killed", "retries", "races", "duplicates"))
+    design, blows = {"stopping": {"max_items": 3}}, ["withdraw", "outage", "publish", "kill"]
+    counts = failure_drill.drill(db, cluster, small_bank(), design, 40, blows)
+    assert not {fault: counts[fault] for fault in failure_drill.FAULTS if counts[fault]}
+    assert (counts["sessions"], counts["answers"]) == (40, 240)
+    happened = ["workers killed", "retries", "races", "duplicates", "withdrawn while on show"]
+    happened += ["sessions held up past their deadline", "sessions on the new bank"]
+    assert [what for what in happened if not counts[what]] == []
 
 
 def test_questions_without_parameters_are_served_whole(cli, launch, tmp_path):

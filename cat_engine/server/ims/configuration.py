@@ -6,21 +6,22 @@ What a platform sends is never a path, and is bounded so that no request on it r
 from collections import defaultdict
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.plan import Plan, section_lengths
 from cat_engine.api.sessions import givable
 from cat_engine.bank import Bank
-from cat_engine.errors import InputError
+from cat_engine.errors import InputError, listing
 from cat_engine.irt import Grid, Prior
 from cat_engine.scoring.checks import check_for_new_scores
 from cat_engine.server.bodies import parse_json
-from cat_engine.server.ims.requests import SectionRequest, decoded
+from cat_engine.server.ims.requests import POINTS, SectionRequest, decoded
 from cat_engine.server.service import Service
 from cat_engine.spec import Spec, explained
+from cat_engine.store import Store
 
-MAX_ITEMS, MAX_SECTIONS, MAX_LENGTH, MAX_NODES = 3_000, 10, 100, 600
+MAX_ITEMS, MAX_SECTIONS, MAX_LENGTH, MAX_NODES, MAX_STEPS = 3_000, 10, 100, 600, 10
 SELECTIONS = ("max_information", "nearest_difficulty", "a_stratified", "random", "in_order")
 EXPOSURES = ("none", "randomesque", "progressive")
 
@@ -33,17 +34,27 @@ class OwnItem(Spec):
     b: float | None = None
     c: float | None = None
     d: float | None = None
+    model: str | None = Field(None, max_length=10)
+    steps: list[float] = Field([], max_length=MAX_STEPS)
     enemy_group: str | None = Field(None, max_length=200)
     source: str | None = Field(None, max_length=200)
+
+    def row(self) -> dict[str, Any]:
+        steps = {f"b{number}": step for number, step in enumerate(self.steps, 1)}
+        return self.model_dump(exclude_none=True, exclude={"steps"}) | steps
 
 
 class OwnBank(Spec):
     scaling: float
     items: list[OwnItem] = Field(min_length=1, max_length=MAX_ITEMS)
+    points: dict[str, PositiveFloat] = Field(default_factory=dict)
+    """By id, the platform's full marks, where they are not the item's highest score."""
 
 
 class Configuration(Spec):
     version: Literal[1] = 1
+    name: str = ""
+    """Only tells configurations apart that are otherwise the same."""
     bank: str | dict[str, Any] | None = None
     design: str | dict[str, Any] | None = None
 
@@ -58,29 +69,49 @@ def plan_of(request: SectionRequest, service: Service) -> Plan:
     if not isinstance(bank, dict) and not isinstance(design, dict):
         return service.offer(bank, design)
     return _bounded_plan(
-        _own_bank(bank, request) if isinstance(bank, dict) else service.offer(bank=bank).bank,
+        _own_bank(bank, request, service.store)
+        if isinstance(bank, dict)
+        else service.offer(bank=bank).bank,
         Design(**design) if isinstance(design, dict) else service.offer(design=design).design,
     )
 
 
-def _own_bank(settings: dict[str, Any], request: SectionRequest) -> Bank:
+def _own_bank(settings: dict[str, Any], request: SectionRequest, store: Store) -> Bank:
     """Without `items`, they are those of the section's QTI usage data."""
     # The readers load Polars, which a worker otherwise does without.
     from cat_engine.api.banks import load_bank
     from cat_engine.formats.banks.qti import usage_parameters
 
-    if "items" not in settings and request.qti_usagedata:
+    if "items" not in settings:
+        if not request.qti_usagedata:
+            return _sent_before(request, store)
         found = usage_parameters(decoded(request.qti_usagedata, "qtiUsagedata"), "qtiUsagedata")
         settings = {**settings, "items": [{"id": key, **item} for key, item in found.items()]}
     with explained("bank"):
         own = OwnBank.model_validate(settings)
-    return load_bank([item.model_dump(exclude_none=True) for item in own.items], own.scaling)
+    if absent := listing(own.points.keys() - {item.id for item in own.items}):
+        raise InputError(f"bank.points: there is no item {absent}")
+    points = {item_id: {POINTS: str(value)} for item_id, value in own.points.items()}
+    return load_bank([item.row() | points.get(item.id, {}) for item in own.items], own.scaling)
+
+
+def _sent_before(request: SectionRequest, store: Store) -> Bank:
+    """TAO sends usage data when it imports a test, and not when it makes the section for use."""
+    banks = store.sections.banks_sent_with(request.as_stored().removesuffix("}"))
+    if len(banks) != 1:
+        why = "several sets have" if banks else "none has"
+        raise InputError(
+            f"bank: give `items` or qtiUsagedata, since {why} come with this configuration"
+            + '; tell them apart by a "name" in it' * bool(banks)
+        )
+    return store.plans.bank(banks[0])
 
 
 def _bounded_plan(bank: Bank, design: Design) -> Plan:
     scoring, content = design.scoring, design.content
     _require(len(bank) <= MAX_ITEMS, f"at most {MAX_ITEMS:,} items")
     _require(len(bank.sections) <= MAX_SECTIONS, f"at most {MAX_SECTIONS} sections")
+    _require(not design.panels, "no panels")
     _require(design.selection.name in SELECTIONS, f"a selection among {', '.join(SELECTIONS)}")
     _require(design.exposure.name in EXPOSURES, f"an exposure among {', '.join(EXPOSURES)}")
     _require(len(design.stopping.rules) <= 5, "at most 5 stopping rules")

@@ -64,9 +64,12 @@ def status_info(status: int, message: str) -> Json:
 
 
 def stage(session: Session) -> Json:
-    """The next item. At the end the list is empty, as the standard's prose asks and clients
-    expect, though its schema does not allow it. Clients stop posting without a `sessionState`."""
-    items = [session.pending.id] if session.pending else []
+    """The next item, or those of a module that have no result yet.
+
+    At the end the list is empty, as the standard's prose asks and clients expect, though its schema
+    does not allow it. Clients stop posting without a `sessionState`.
+    """
+    items = [item.id for item in session.stage.unanswered or session.stage.items]
     return {
         "nextItems": {"itemIdentifiers": items, "stageLength": len(items)},
         "sessionState": f"step-{len(session.answers())}",

@@ -1,6 +1,8 @@
 """What platforms send. Real ones stray from the schema, so only what is used is checked."""
 
 import base64
+import json
+import math
 from typing import Annotated, Any
 
 from defusedxml import ElementTree
@@ -8,10 +10,16 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from cat_engine.adaptive.design import Design
-from cat_engine.errors import InputError
+from cat_engine.bank import Item
+from cat_engine.errors import InputError, listing
 from cat_engine.server.bodies import parse_json
 from cat_engine.server.service import MAX_EXTENDED_TIME, CandidateSettings
 from cat_engine.spec import explained
+
+POINTS = "points"
+"""The attribute with an item's full marks on the platform."""
+_ROUNDING = 0.005
+"""As a share of full marks: a third may come as 0.33."""
 
 
 def decoded(text: str, name: str) -> bytes:
@@ -48,6 +56,11 @@ class SectionRequest(_Sent):
     section_configuration: str = Field(description="Base64 of JSON: `bank` and `design`.")
     qti_usagedata: str = ""
     qti_metadata: dict[str, Any] | list[Any] | str = ""
+
+    def as_stored(self) -> str:
+        """The metadata is not used, and clients send it in forms that a reply may not take."""
+        sent = self.model_dump(by_alias=True, exclude={"qti_metadata"}, exclude_defaults=True)
+        return json.dumps(sent)
 
 
 class Pair(_Sent):
@@ -87,19 +100,36 @@ class ItemResult(_Sent):
     def is_final(self) -> bool:
         return self.session_status.lower() == "final"
 
-    def correct(self) -> bool:
-        """Full marks or none. Anything between would have to be guessed at, so it is refused."""
+    def score(self, item: Item) -> int | None:
+        """`SCORE` as one of the item's scores, or None for a rating that was left blank.
+
+        Anything between two scores would have to be guessed at, so it is refused.
+        """
         outcomes = {outcome.identifier.upper(): outcome for outcome in self.outcome_variables}
-        if "SCORE" not in outcomes or (score := outcomes["SCORE"].number()) is None:
-            raise InputError(f"item {self.identifier!r} needs a number as its outcome SCORE")
+        given = outcomes.get("SCORE")
+        if given is None or (points := given.number()) is None:
+            if item.is_rating and given and all(v.value in (None, "") for v in given.value):
+                return None
+            raise InputError(f"item {item.id!r} needs a number as its outcome SCORE")
         stated = outcomes["MAXSCORE"].number() if "MAXSCORE" in outcomes else None
-        full = stated or outcomes["SCORE"].normal_maximum or 1
-        if score not in (0, full) or score < 0:
-            raise InputError(
-                f"item {self.identifier!r} is right or wrong: its SCORE must be 0 or {full:g}, "
-                f"not {score:g}"
-            )
-        return score == full
+        full, most = stated or given.normal_maximum or _full_marks(item), item.max_score
+        allowed = [full * score / most for score in range(most + 1)]
+        for score, value in enumerate(allowed):
+            if full > 0 and abs(points - value) <= _ROUNDING * full < math.inf:
+                return score
+        raise InputError(
+            f"the SCORE of item {item.id!r} must be one of {listing(f'{v:g}' for v in allowed)}, "
+            f"not {points:g}; other full marks go in MAXSCORE or in the bank's column `points`"
+        )
+
+
+def _full_marks(item: Item) -> float:
+    """TAO sends `SCORE` alone, so the bank has to say what a whole answer is worth there."""
+    given = [value for name, value in item.attributes.items() if name.lower() == POINTS]
+    try:
+        return float(given[0].replace(",", ".")) if given else item.max_score
+    except ValueError:
+        raise InputError(f"the `points` of item {item.id!r} are not a number") from None
 
 
 class AssessmentResult(_Sent):
@@ -121,16 +151,15 @@ def settings_of(request: SessionRequest, design: Design) -> CandidateSettings:
         pair.key: str(pair.value) for pair in request.prior_data if pair.value not in (None, "")
     }
     settings: dict[str, Any] = {}
-    timing = design.timing
-    timed = timing.test_minutes or timing.section_minutes or timing.item_seconds
-    if timed and request.personal_needs_and_preferences:
+    if design.timing.limited and request.personal_needs_and_preferences:
         settings["extended_time"] = _extended_time(request.personal_needs_and_preferences)
     if design.scoring.norms and request.demographics:
         person = parse_json(decoded(request.demographics, "demographics"))
         person = person.get("demographics", person) if isinstance(person, dict) else None
         settings["birth_date"] = person.get("birthDate") if isinstance(person, dict) else None
-    keys = "candidate", "extended_time", "birth_date", "test_date", "group"
+    keys = "candidate", "extended_time", "birth_date", "test_date", "group", "avoid_seen"
     settings |= {key: given[key] for key in keys if key in given}
+    settings["exclude"] = given.get("exclude", "").replace(",", " ").split()
     if given.keys() & {"prior_mean", "prior_sd"}:
         settings["prior"] = {
             "mean": given.get("prior_mean", design.scoring.prior_mean),

@@ -47,9 +47,7 @@ def create_section(caller: Configurer, body: SectionRequest) -> Json:
     store = caller.service.store
     plan = plan_of(body, caller.service)
     require_xml_names(item_identifiers(plan))
-    # The metadata is not used, and clients send it in forms that a reply may not take.
-    sent = body.model_dump(by_alias=True, exclude={"qti_metadata"}, exclude_defaults=True)
-    return {"sectionIdentifier": store.sections.add(store.plans.save(plan), json.dumps(sent))}
+    return {"sectionIdentifier": store.sections.add(store.plans.save(plan), body.as_stored())}
 
 
 @router.get("/{section}")
@@ -124,34 +122,52 @@ def _end(service: Service, section_id: str, session_id: str) -> None:
 
 
 def _take_results(session: Session, results: list[ItemResult], now: datetime) -> None:
-    """Count the pending item's result, if it is there, and show the next item.
+    """Count the results for what is on show, and show what comes next.
 
     A platform's results may be cumulative, repeated, or span other sections.
     """
     session.status(now)  # It logs the deadlines that have passed.
-    given, earlier = set(shown(session.events)), session.answers()
+    given, bank = set(shown(session.events)), session.plan.bank
     # Of several attempts at an item, the last counts.
     final = {r.identifier: r for r in results if r.is_final and r.identifier in given}
-    for item_id, result in final.items():
-        event = earlier.get(item_id)
-        if isinstance(event, Answered) and event.correct != result.correct():
-            raise SessionError(f"item {item_id!r} already has a different result")
-    if (item := session.pending) and item.id in final:
-        session.answer(item.id, correct=final[item.id].correct(), now=now)
-    elif item:
-        _refuse_unexpected(session, results, item.id, retry=bool(final))
-    session.next_item(now)
+    for event in session.events:
+        if (
+            isinstance(event, Answered)
+            and event.item in final
+            and event.score != final[event.item].score(bank[event.item])
+        ):
+            raise SessionError(f"item {event.item!r} already has a different result")
+    on_show = session.stage.items
+    if scores := {item.id: final[item.id].score(item) for item in on_show if item.id in final}:
+        _count(session, scores, now)
+    elif on_show:
+        _refuse_unexpected(session, results, retry=bool(final))
+    session.next_stage(now)
 
 
-def _refuse_unexpected(
-    session: Session, results: list[ItemResult], pending: str, retry: bool
-) -> None:
-    """Without the pending item's result, a post makes sense only if it is empty or a retry."""
-    if any(result.identifier == pending for result in results):
-        raise InputError(f"the result for item {pending!r} needs sessionStatus `final`")
+def _count(session: Session, scores: dict[str, int | None], now: datetime) -> None:
+    """A module's results may come one at a time, and are drafts until the last has come."""
+    for item_id, score in scores.items():
+        if session.plan.multistage:
+            session.mark(item_id, score=score, now=now)
+        elif score is None:
+            session.skip(item_id, now)
+        else:
+            session.answer(item_id, score=score, now=now)
+    if session.plan.multistage and all(item.id in scores for item in session.stage.unanswered):
+        session.submit(now)
+
+
+def _refuse_unexpected(session: Session, results: list[ItemResult], retry: bool) -> None:
+    """Without a result for what is on show, a post makes sense only if it is empty or a retry."""
+    pending = [item.id for item in session.stage.items]
+    for result in results:
+        if result.identifier in pending:
+            raise InputError(f"the result for {result.identifier!r} needs sessionStatus `final`")
     unshown = set(session.plan.bank.ids).difference(shown(session.events))
     unexpected = [
         r.identifier for r in results if not retry or (r.is_final and r.identifier in unshown)
     ]
     if unexpected:
-        raise InputError(f"the pending item is {pending!r}, not {listing(map(repr, unexpected))}")
+        sent, awaited = (listing(map(repr, ids)) for ids in (unexpected, pending))
+        raise InputError(f"a result is awaited for {awaited}, not {sent}")
