@@ -1,16 +1,38 @@
 """The engine beside Python mirt and catsim, and each rule beside the plain engine."""
 
+from functools import partial
+
 import numpy as np
 from catsim import ItemBank
 from catsim.estimation import NumericalSearchEstimator
 from catsim.selection import MaxInfoSelector
 from mirt.cat import CATEngine
+from mirt.models import GeneralizedPartialCredit, GradedResponseModel
 
 import cat_engine as cat
+from cat_engine.irt.models.ordinal import ORDINAL_MODELS
 from simulations.benchmarks.harness import Row, mirt_model, random_answers, random_bank, rmse, timed
 
 LENGTH = 20
 PLAIN = {"stopping": {"max_items": LENGTH}}
+MIRT_MODELS = {
+    "grm": (GradedResponseModel, "thresholds"),
+    "gpcm": (GeneralizedPartialCredit, "steps"),
+}
+
+
+def session_theta(test, scores):
+    session = test.start(0)
+    while item := session.next_item():
+        session.answer(item.id, score=scores[int(item.id) - 1])
+    return session.result().composite.theta
+
+
+def mirt_theta(engine, scores):
+    engine.reset()
+    for _ in range(LENGTH):
+        state = engine.administer_item(scores[engine.select_next_item()])
+    return state.theta
 
 
 def mirt_engine(bank):
@@ -45,16 +67,10 @@ def live(items, selection="max_information", people=200):
     pool = ItemBank(np.column_stack([p.a, p.b, p.c, p.d]))
 
     def ours(row):
-        session = test.start(0)
-        while item := session.next_item():
-            session.answer(item.id, correct=row[int(item.id) - 1])
-        return session.result().composite.theta
+        return session_theta(test, row)
 
     def mirt(row):
-        engine.reset()
-        for _ in range(LENGTH):
-            state = engine.administer_item(row[engine.select_next_item()])
-        return state.theta
+        return mirt_theta(engine, row)
 
     def catsim(row):
         selector, estimator, given, estimate = (
@@ -79,6 +95,41 @@ def live(items, selection="max_information", people=200):
     errors = "; ".join(f"{n} {rmse([t for _, t in run], theta):.3f}" for n, run in runs.items())
     job = f"Live step through `Session`, {items:,} items, {selection}"
     yield Row(job, step["ours"], f"{peer}, the faster", step[peer], f"RMSE: {errors}")
+
+
+def five_categories(model, items=300, people=100_000, peer_people=1000):
+    """mirt needs 151 nodes to come within 0.001 of the exact EAP."""
+    rng = np.random.default_rng(1)
+    a, steps = rng.lognormal(0.2, 0.3, items), rng.normal(0, 1, (items, 1)) + np.arange(4) - 1.5
+    steps += rng.uniform(-0.3, 0.3, (items, 4))
+    bank = cat.Bank.from_parameters(ORDINAL_MODELS[model].of(a, steps))
+    theirs, name = MIRT_MODELS[model]
+    theirs = theirs(n_items=items, n_categories=5)
+    theirs.set_parameters(discrimination=a, **{name: steps})
+    theirs._is_fitted = True
+    engine = CATEngine(theirs, se_threshold=1e-9, max_items=LENGTH, n_quadpts=151, seed=0)
+    design, theta = cat.Design(**PLAIN), np.random.default_rng(2).standard_normal(peer_people)
+    peer, results = timed(lambda: engine.run_batch_simulation(theta))
+    ours, run = timed(lambda: cat.simulate(bank, design, examinees=people, workers=1))
+    errors = rmse(run.theta, run.true_theta), rmse([result.theta for result in results], theta)
+    yield Row(
+        f"Simulate {people:,}, 20 of {items} {model.upper()} items, 1 core",
+        *(ours, "mirt", peer * people / peer_people, "RMSE {:.3f}; mirt {:.3f}".format(*errors)),
+    )
+    test = cat.AdaptiveTest(bank, design)
+    answers = bank.parameters.draw(theta[:20, None], rng.random((20, items))).tolist()
+    # They take turns, so that a slow spell of the machine falls on both.
+    runs = np.array(
+        [
+            (*timed(partial(session_theta, test, row)), *timed(partial(mirt_theta, engine, row), 1))
+            for row in answers
+        ]
+    )
+    ours, _, peer, _ = np.median(runs, axis=0) / LENGTH
+    note = f"θ differs by at most {abs(runs[:, 1] - runs[:, 3]).max():.4f}"
+    yield Row(
+        f"Live step through `Session`, {items} {model.upper()} items", ours, "mirt", peer, note
+    )
 
 
 def rules(items=500, people=10_000):
@@ -115,4 +166,6 @@ def rows():
     for items in (300, 3000):
         yield from live(items)
     yield from live(300, "answer_value")
+    for model in MIRT_MODELS:
+        yield from five_categories(model)
     yield from rules()
