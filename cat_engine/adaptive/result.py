@@ -140,6 +140,7 @@ class Result:
 
     Attributes:
         sections: By name, for each section of scored items. A quiz without parameters has none.
+            A questionnaire that got no answer is left out, and the composite is then empty.
         composite: Over the sections. With one section, it is that section's score.
         finished: Whether every section came to its end.
         predicted: Some parameters were predicted, not calibrated, so this is a practice estimate.
@@ -174,12 +175,14 @@ class Result:
 
 def result_of(one: Cohort, interim: bool = False) -> Result | None:
     """One examinee's result as things stand. None if they have answered no scored item, or a
-    section had none to give. An `interim` one guesses nothing, and has the sections answered."""
+    section had none to give. An `interim` one guesses nothing, and has the sections answered, as
+    does that of a questionnaire."""
     plan, scale = one.plan, one.scale
     if not any(state.count[0] for state in one.scored):
         return None
     scores = final_scores(one) if interim else completed_scores(one)
-    if (partial := np.isnan(scores.composite[0])) and not interim:
+    blank = [s for s, theta in zip(scale.sections, scores.theta[0], strict=True) if np.isnan(theta)]
+    if not (interim or all(map(scale.is_questionnaire, blank))):
         return None
     sections, subscores = {}, iter(scores.subscores[0])
     for k, (name, state) in enumerate(zip(scale.sections, one.scored, strict=True)):
@@ -196,8 +199,8 @@ def result_of(one: Cohort, interim: bool = False) -> Result | None:
             subscores={part.name: _subscore(scale, name, next(subscores)) for part in parts},
         )
     return Result(
-        {name: own for name, own in sections.items() if own.items or not interim},
-        CompositeScore() if partial else _composite(scale, scores),
+        {name: own for name, own in sections.items() if name not in blank},
+        CompositeScore() if blank else _composite(scale, scores),
         finished=all(section.finished for section in sections.values()),
         predicted=plan.predicted,
         provisional=plan.provisional,

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from cat_engine.errors import unknown
 from cat_engine.irt.grid import Grid, Prior, weights_from_logs
 from cat_engine.irt.models.base import ItemModel
+from cat_engine.irt.models.mixed import Arrays
 from cat_engine.types import Answers, Bools, Floats, Ints
 
 Estimator = Literal["eap", "map", "ml", "wle"]
 ESTIMATORS: tuple[Estimator, ...] = get_args(Estimator)
 BOUND = 6.0
-"""ML and WLE search from -BOUND to BOUND, or as far beyond as the items' difficulties lie."""
+"""ML and WLE search from -BOUND to BOUND, or as far beyond as the items' steps lie."""
 
 _BLOCK_CELLS = 60_000  # people × nodes that stay in a core's cache
 
@@ -148,7 +149,8 @@ class _Maximiser:
         self.estimator, self.scale_error = estimator, grid.scale_error
         low, high = grid.nodes[[0, -1]]
         if estimator != "map":
-            low, high = items.difficulty.min(initial=-BOUND), items.difficulty.max(initial=BOUND)
+            steps = np.nan_to_num(Arrays.of(items).steps)
+            low, high = steps.min(initial=-BOUND), steps.max(initial=BOUND)
         spacing = min(0.04, 0.2 / items.steepness.max(initial=1))
         self.nodes = np.linspace(low, high, max(4, int((high - low) / spacing) + 2))
         column = items[:, None]

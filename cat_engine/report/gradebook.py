@@ -110,12 +110,12 @@ def _add_scores(
     row: Entry, plan: Plan, result: Result, cells: Callable[[str, str, Score, Figures], Cells]
 ) -> None:
     figures, overall, sections = Figures(plan.scale), result.composite, result.sections
-    if len(sections) == 1:
+    if not (several := len(plan.scale.sections) > 1) and sections:
         row.result |= cells("", *next(iter(sections.items())), figures)
     elif overall.scaled is not None or overall.percentile is not None or overall.level:
         row.result |= cells("", COMPOSITE, overall, figures)
     for name, section in sections.items():
-        prefix = f"{heading(name) or name} " if len(sections) > 1 else ""
+        prefix = f"{heading(name) or name} " if several else ""
         row.sections |= cells(prefix, name, section, figures) if prefix else {}
         for area, own in section.subscores.items():
             row.subscores[prefix + area] = Number(figures.score(name, own)) if own.items else None

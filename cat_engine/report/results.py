@@ -94,7 +94,7 @@ def account(session: Session, result: Result | None) -> Account:
         return Account(caveats, *_decided(session.plan, result, figures))
     cards = [_section_card(session.plan, *entry, figures) for entry in result.sections.items()]
     decided = (*_level_sentences(session.plan, result, figures), *_cut_sentences(overall))
-    if len(cards) == 1:
+    if len(session.plan.scale.sections) == 1:
         sentences = (*decided, *cards[0].sentences)
         cards = [
             cards[0]._replace(title=level_name(overall) or cards[0].title, sentences=sentences)

@@ -26,6 +26,21 @@ def make_bank(size=120, sections=("main",), copies=1, tryouts=0):
     return Bank(scored + new)
 
 
+def mixed_bank(size=120, sections=("main",)):
+    """3PL, partial credit and graded items in turn, without text. Steps come in any number, and
+    lie so far apart that many items have several peaks of information."""
+    rng, items = np.random.default_rng(3), []
+    for n in range(size):
+        a, model = rng.uniform(1, 3), ("", "gpcm", "grm")[n % 3]
+        steps = rng.uniform(-3, 3, rng.integers(2, 5))
+        own = {"a": a, "steps": steps} if model == "gpcm" else {"a": a, "steps": np.sort(steps)}
+        own = own if model else {"a": 1.5 * a, "b": steps[0], "c": 0.15}
+        items.append(
+            Item(f"q{n}", sections[n % len(sections)], "xy"[n // 6 % 2], model=model, **own)
+        )
+    return Bank(items)
+
+
 def make_test(bank=None, **design):
     design.setdefault("stopping", {"max_items": 10})
     return AdaptiveTest(bank or make_bank(), Design(**design))

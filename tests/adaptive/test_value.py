@@ -9,8 +9,7 @@ import cat_engine as cat
 from cat_engine import draws
 from cat_engine.adaptive.cohort import Cohort
 from cat_engine.adaptive.step import Step
-from tests.adaptive.kit import make_bank, make_test, run
-from tests.irt.graded import Graded
+from tests.adaptive.kit import make_bank, make_test, mixed_bank, run
 
 TWO = make_bank(80, ("verbal", "math"))
 THETA = np.linspace(-5, 5, 201)
@@ -61,10 +60,7 @@ def slow_values(cohort, person, quantities):
     ],
 )
 def test_the_value_is_the_expected_fall_in_variance(weights, quantities, margin, graded):
-    bank = cat.Bank(TWO)
-    if graded:
-        vars(bank)["parameters"] = Graded.random(80)
-    test = by_value(bank, **weights)
+    test = by_value(mixed_bank(80, TWO.sections) if graded else TWO, **weights)
     cohort = after_some_answers(test)
     found = test.design.selection.merit(Step(cohort, 0, cohort.everyone))
     assert not found[:, :4].any()

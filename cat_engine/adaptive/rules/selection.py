@@ -81,7 +81,7 @@ class MinVariance(Targeted):
 
 @register("nearest_difficulty")
 class NearestDifficulty(Targeted):
-    """The difficulty nearest θ (Urry, 1970)."""
+    """The difficulty, or the mean of the steps, nearest θ (Urry, 1970)."""
 
     def merit(self, step: Step) -> Floats:
         return -abs(step.items.difficulty - step.theta[:, None])
@@ -91,13 +91,14 @@ class NearestDifficulty(Targeted):
 class Stratified(NearestDifficulty):
     """The nearest difficulty within strata of rising slope (Chang and Ying, 1999).
 
-    A stratum with nothing eligible gives way to its neighbours.
+    A stratum with nothing eligible gives way to its neighbours. An item with steps goes by their
+    mean, and by the slope of a right-or-wrong item that is as steep.
     """
 
     strata: int = Field(4, ge=1, le=100)
 
     def merit(self, step: Step) -> Floats:
-        slopes = step.items.discrimination
+        slopes = step.items.steepness
         rank = step.table("slope rank", lambda: slopes.argsort(kind="stable").argsort())
         stratum = rank * self.strata // len(rank)
         due = step.count * self.strata // step.length

@@ -33,6 +33,7 @@ _SPACING, _LONGEST_STRIDE = 1.5, 4  # Nodes are at most this many posterior SDs,
 # The product with the curves is in single precision, for speed. Both factors are rounded to whole
 # numbers so small that every sum is exact, and so the same in any block. That errs by about 0.1%.
 _CURVE_UNITS, _ROW_UNITS = 2.0**11, 2.0**13
+_SCORE_UNITS = 2000.0  # A little fewer, as a rounded posterior can sum to over 1.
 _ONE = _CURVE_UNITS * _ROW_UNITS  # A probability of 1, in the product.
 _LEAST = 3e-4  # Added to a probability, so that its rounding error cannot bring it to 0.
 
@@ -46,7 +47,8 @@ class _Section(NamedTuple):
     kernel: Floats
     """(powers 0 to 2, nodes, general factor): see `Joint.kernels`."""
     curves: Singles
-    """(scores above 0, nodes, items): each probability less ½, in `_CURVE_UNITS`."""
+    """(scores, nodes, items): each probability, in `_SCORE_UNITS`. If every item is right or wrong,
+    only that of a right answer, less ½ and in `_CURVE_UNITS`."""
 
 
 @register("answer_value")
@@ -114,21 +116,18 @@ class AnswerValue(Selector):
         moments[1:] /= unit
         whole = np.rint(moments, out=moments).reshape(-1, moments.shape[2])
         terms = (whole @ tables[own].curves).reshape(-1, *moments.shape[:2], len(step.items))
-        centred, covariance = terms[:, 0], terms[:, 1:]
+        mean, covariance = terms[:, 0], terms[:, 1:]
         if len(terms) == 1:  # Right or wrong: the two scores' covariances differ only in sign.
             terms *= terms
-            value, spread = covariance[0, 0], np.subtract(_ONE**2 / 4, centred[0], out=centred[0])
+            value, spread = covariance[0, 0], np.subtract(_ONE**2 / 4, mean[0], out=mean[0])
             for square in covariance[0, 1:]:
                 value += square
             spread += _LEAST * _ONE**2
             value /= spread  # P̄ (1 - P̄)
         else:
-            p = centred + _ONE / 2
-            value = (covariance.sum(axis=0) ** 2).sum(axis=0) / (
-                _ONE * (1 + _LEAST) - p.sum(axis=0)
-            )
-            value += ((covariance**2).sum(axis=1) / (p + _ONE * _LEAST)).sum(axis=0)
-            value /= _ONE
+            covariance *= covariance
+            mean += _LEAST * _ONE
+            value = (covariance.sum(axis=1) / mean).sum(axis=0) / (_SCORE_UNITS * _ROW_UNITS)
         value *= (unit * _ROW_UNITS) ** 2
         if self.per == "minute":
             value *= (60 / step.seconds).astype(np.float32)
@@ -225,8 +224,9 @@ def _tables(cohort: CohortState, stride: int) -> list[_Section]:
     for state, part, kernel in zip(cohort.scored, joint.parts, joint.kernels, strict=True):
         nodes = slice(None, None, stride)
         powers = kernel.reshape(4, len(joint.prior), -1)[:3, :, nodes].swapaxes(1, 2).copy()
-        curves = state.pool.items.probabilities(state.pool.grid.nodes[nodes, None])[1:]
-        whole = np.rint((curves - 0.5) * _CURVE_UNITS).astype(np.float32)
+        curves = state.pool.items.probabilities(state.pool.grid.nodes[nodes, None])
+        curves = (curves[1:] - 0.5) * _CURVE_UNITS if len(curves) == 2 else curves * _SCORE_UNITS
+        whole = np.rint(curves).astype(np.float32)
         tables.append(_Section(nodes, part[nodes], powers, whole))
     return tables
 

@@ -60,6 +60,8 @@ class Ordinal(ItemModel):
         return cls(slopes, table)
 
     def __getitem__(self, index: Any) -> Self:
+        if isinstance(index, np.ndarray) and index.dtype.kind == "i":  # `take` is much quicker
+            return type(self)(self.a[index], self.steps.take(index, axis=1))
         within = index if isinstance(index, tuple) else (index,)
         return type(self)(self.a[index], self.steps[:, *within])
 
