@@ -82,6 +82,25 @@ class SectionState:
         self.theta[view], self.se[view] = (theta := rounded(theta)), rounded(se)
         self.path.put(cells, theta)
 
+    def catch_up(self, items: Ints, scores: Ints) -> None:
+        """For a cohort of one: `update` by each of these answers in turn, but all at once."""
+        pool, places = self.pool, slice(self.count[0], self.count[0] + len(items))
+        likelihoods = pool.likelihood.take(pool.items.first_row.take(items) + scores, axis=0)
+        weights = np.concatenate([self.weights, likelihoods]).cumprod(axis=0)[1:]
+        if weights[-1].max() < 1e10 * _FAINT:  # Some of them may need `_rebuild`.
+            for place in range(len(items)):
+                answer = slice(place, place + 1)
+                self.update(np.zeros(1, np.intp), slice(None), items[answer], scores[answer])
+            return
+        _, theta, se = pool.grid.moments(weights)
+        self.given[0, places], self.scores[0, places] = items, scores
+        self.path[0, places], self.count[0], self.weights[0] = (
+            rounded(theta),
+            places.stop,
+            weights[-1],
+        )
+        self.theta[:], self.se[:] = rounded(theta[-1:]), rounded(se[-1:])
+
     def _rebuild(self, rows: Ints) -> Floats:
         """Work these posteriors out afresh, in logarithms."""
         logs = np.broadcast_to(self._log_prior, self.weights.shape)[rows]

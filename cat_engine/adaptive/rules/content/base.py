@@ -33,6 +33,11 @@ class Content:
     def observe(self, step: Step, items: Ints) -> None:
         """Note the items just answered. A resumed session calls this, but not `choose`."""
 
+    def catch_up(self, step: Step, items: Ints) -> None:
+        """For a cohort of one: `observe` each of these items in turn."""
+        for item in items[:, None]:
+            self.observe(step, item)
+
     def unmet(self, step: Step) -> Bools | None:
         """Who must not stop early yet."""
         return None

@@ -67,6 +67,12 @@ class Counting(Shadow):
         counts.ravel()[self._strand[step.section][items] * step.cohort.size + step.rows] += 1
         self._close(step)
 
+    def catch_up(self, step: Step, items: Ints) -> None:
+        for item in items[:, None]:
+            super().observe(step, item)
+        np.add.at(self._tallies(step)[0][:, 0], self._strand[step.section][items], 1)
+        self._close(step)  # Once is enough, as a strand never opens again.
+
     def _close(self, step: Step) -> None:
         """Bar each strand that is full, or has its least while every place left is owed."""
         strands, (counts, is_open) = self._strands[step.section], self._tallies(step)
