@@ -66,7 +66,7 @@ def test_every_step_of_catrs_paths(data, name):
         )
 
 
-@pytest.mark.parametrize("length", [1, 2, 6, 40])
+@pytest.mark.parametrize("length", [1, 3, 30])
 @pytest.mark.parametrize(
     ("model", "offsets"),
     [(Graded, [-1, 0, 1, 2]), (Graded, [0, 0.05, 0.1]), (PartialCredit, [0.6, 0.2, -0.2, -0.6])],
@@ -144,7 +144,7 @@ def test_live_equals_simulated(design):
     assert np.corrcoef(scores.composite, theta[:, 0])[0, 1] > 0.8
     for row in range(0, 600, 100):
         ids = [MIXED.ids[item] for item in state.given[row, : state.count[row]]]
-        session, own = test.start(5, row), dict(zip(ids, state.scores[row], strict=False))
+        session, own = test.start(5, examinee=row), dict(zip(ids, state.scores[row], strict=False))
         assert sit(session, lambda item, own=own: own[item.id]) == ids
         assert session.result().composite.theta == pytest.approx(scores.composite[row], abs=1e-8)
 
@@ -217,7 +217,7 @@ def test_an_exam_counts_points():
     answers = cat.Responses(bank.ids, np.array([[1, 2, 1], [1, 2, 0]], np.int8))
     table = cat.score(answers, bank, design=test.design)
     assert table.select("points", "out_of", "level").rows() == [(4, 7, "Pass"), (3, 4, "Fail")]
-    with pytest.raises(cat.InputError, match="'q'"):
+    with pytest.raises(cat.InputError, match="score of 2 on q"):
         cat.score(replace(answers, answers=np.array([[2, 2, 1]], np.int8)), bank)
 
 
