@@ -9,7 +9,7 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from cat_engine.adaptive.events import rescored_by
+from cat_engine.adaptive.events import Declined, rescored_by
 from cat_engine.adaptive.session import Session
 from cat_engine.bank import Bank, Item
 from cat_engine.delivery import pages, results
@@ -49,7 +49,9 @@ class Flow:
         status = session.status(now)
         name, number = parts("late" if len(session.events) > logged else step)
         view = View(session, status)
-        if name == "late" and view.last and not session.stage.items:
+        # The log does not say whether a rating was left unanswered by choice or for lack of time.
+        blank = not view.on_show and any(isinstance(event, Declined) for event in view.since)
+        if name == "late" and (view.ran_out or blank):
             page = pages.time_up(session, view.since)
         elif session.over:
             page = self._ending(view, name, number)
@@ -96,7 +98,7 @@ class Flow:
             if name == "clear" or (reply is not None and name not in ("answer", "skip")):
                 kept = "" if name == "clear" else reply or ""
                 _keep_draft(session, item, kept, name not in _BREAKS, now)
-        current = item is not None or at == len(view.shown)
+        current, timing = item is not None or at == len(view.shown), session.plan.design.timing
         match name:
             case "answer" if item:
                 session.answer(item.id, choice=Question(session, item).choice(reply or ""), now=now)
@@ -114,7 +116,7 @@ class Flow:
                 return to("question", at)
             case "draft" | "clear":
                 return to("question", at)
-            case "menu" | "leave" if view.last and session.plan.design.timing.allow_pause:
+            case "menu" | "leave" if view.status.seconds_left and timing.allow_pause:
                 session.pause(now)
                 return step
             case "end" if view.last:

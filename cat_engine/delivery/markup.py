@@ -13,6 +13,9 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element, tostring
 
+from cat_engine.formats.mathml import mathematics
+from cat_engine.formats.notation import Unsupported
+
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.token import Token
@@ -54,9 +57,6 @@ def text_tokens(text: str, inline: bool = False) -> "list[Token]":
 
 def formula_text(latex: str) -> str:
     """`((x+1)/2)`, or the LaTeX itself where one line cannot show it, as for a matrix."""
-    from cat_engine.formats.banks.qti.markup import mathematics  # type: ignore[attr-defined]
-    from cat_engine.formats.notation import Unsupported
-
     if (tree := _mathml(latex)) is None:
         return latex
     for part in tree.iter():

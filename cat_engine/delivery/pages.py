@@ -70,7 +70,8 @@ def welcome(session: Session, name: str) -> Page:
 
 def sample(session: Session, how_to_answer: str) -> Page:
     plan, ratings = session.plan, _only_ratings(session)
-    timing, rules = plan.design.timing, [how_to_answer]
+    timing, typed = plan.design.timing, _only_numbers(session)
+    rules = ["Type your answer, then confirm it." if typed else how_to_answer]
     if plan.multistage:
         rules.append("You can go back and change your answers, until you submit the module.")
     else:
@@ -87,7 +88,6 @@ def sample(session: Session, how_to_answer: str) -> Page:
         pause = "You can pause, or leave and come back later."
     elif timing.limited:
         pause = "There is no pause: any clock runs on, even if you leave."
-    typed = _only_numbers(session)
     stem = "How many are there in a DOZEN?" if typed else "A DOZEN is"
     return Page(
         "sample",

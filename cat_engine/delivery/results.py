@@ -7,6 +7,7 @@ from cat_engine.adaptive.events import Answered, Omitted, Outcome, shown
 from cat_engine.adaptive.session import Session
 from cat_engine.bank import Bank, Item, marking
 from cat_engine.delivery.content import Action, Note, Page, Place
+from cat_engine.delivery.pages import noun
 from cat_engine.delivery.questions import Question
 from cat_engine.errors import SessionError
 from cat_engine.report.results import account, count
@@ -24,7 +25,7 @@ def results(session: Session, scores: bool = True, review: bool = False) -> Page
     title = "Your results" if result else "No score"
     return Page(
         "results",
-        f"{title} (unfinished test)" if result and not result.finished else title,
+        f"{title} (unfinished {noun(session)})" if result and not result.finished else title,
         told.caveats,
         cards=told.cards,
         footnote=told.footnote,

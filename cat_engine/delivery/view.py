@@ -63,8 +63,9 @@ class View:
         session, timing = self.session, self.session.plan.design.timing
         if session.over or not self.last:
             return {}
-        word = "pause" if timing.allow_pause else "menu"
-        commands = dict.fromkeys((word, "menu"), Action(word.capitalize(), to("menu", number)))
+        label = "Pause" if timing.allow_pause and self.status.seconds_left else "Menu"
+        words = ["pause"] * timing.allow_pause + ["menu"]
+        commands = dict.fromkeys(words, Action(label, to("menu", number)))
         if timing.allow_skip and session.pending and not session.plan.multistage:
             commands["skip"] = pages.skip(session.pending)
         commands["leave"] = Action("Leave, and come back later", LEAVE)

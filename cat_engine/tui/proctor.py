@@ -194,7 +194,7 @@ class Proctor:
                 session.status(now)
                 self._flow.act(session, LEAVE, 0, now=now)
                 if session.over:
-                    return "The test is over. To see your results:"
+                    return f"The {pages.noun(session)} is over. To see your results:"
                 return f"{pages.left(session, session.status(now)).paragraphs[0]} To carry on:"
         except StoreError:
             return (

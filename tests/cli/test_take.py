@@ -3,11 +3,13 @@
 import io
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 import cat_engine as cat
 from tests.adaptive.kit import make_bank
+from tests.delivery.kit import multistage, quiz
 
 QUIZ = """id,stem,option_a,option_b,option_c,key
 one,a[i] + b[j] \x1b[31mis,[/,é漢,c,A
@@ -153,3 +155,36 @@ def test_leaving_keeps_the_options_and_leaves_no_lock_file(take, tmp_path):
     ran = take("A", "--bank", "quiz.csv", "--review", "--plain")
     assert f"--resume {next(iter(sessions()))} --review --plain" in ran.err
     assert list((tmp_path / "locks").iterdir()) == []
+
+
+def test_each_kind_of_reply_and_one_that_is_put_back(take):
+    cat.save_bank(quiz(), "kinds.json")
+    ran = take(["b", "a e", "c a", "1,500", "time", "1½", "d"], "--bank", "kinds.json")
+    assert choices() == ["BA,C1½D"] and "5 of 5 points" in ran.out
+    assert "type 1500 or 1.500" in ran.out
+
+
+def test_a_module_in_words(take):
+    with cat.open_store() as store:
+        session_id = store.add(multistage().start())
+    replies = ["b", "flag", "", "c", "go 1", "a", "go 3", "clear", "overview", "submit", "d"]
+    out = take(replies, "--resume", session_id).out
+    assert "Your answer so far: B" in out and "Not answered: 2, 3." in out and "Flagged: 2" in out
+    [session] = sessions().values()
+    assert [answer.choice for answer in session.answers().values()] == ["A", None, None]
+    assert session.stage.drafts == {"q3": "D"}
+
+
+def test_a_picture_is_refused_before_the_test_starts(take):
+    cat.save_bank(quiz(picture="data:image/png;base64,", alt="A graph"), "pictures.json")
+    ran = take("A", "--bank", "pictures.json")
+    assert ran.code == 1 and "cat-engine serve" in ran.err and not sessions()
+
+
+def test_a_retake_has_new_questions_unless_a_seed_asks_for_the_same(take, tmp_path):
+    cat.save_bank(cat.Bank(replace(i, stem=f"{i.id}?") for i in make_bank(12)), "mine.csv")
+    (tmp_path / "two.toml").write_text("stopping.max_items = 2")
+    for seed in ([], [], ["--seed", 1]):
+        take("AA", "--bank", "mine.csv", "--design", "two.toml", *seed)
+    first, second, seeded = (set(session.answers()) for session in sessions().values())
+    assert not first & second and seeded == first
