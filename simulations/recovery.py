@@ -15,7 +15,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 import cat_engine as cat
-from cat_engine.irt.models.coordinates import probabilities_and_slopes, to_parameters
+from cat_engine.irt.models.item_types import ItemTypes
 from simulations.benchmarks.harness import random_answers, random_bank, rmse
 
 ITEMS, PEOPLE = 55, 11_000
@@ -56,13 +56,15 @@ def modes(counts, priors=cat.Priors()):  # noqa: B008 (immutable)
     """What fixed priors would give if it knew every θ."""
     mean, sd = np.array(astuple(priors)).T
 
+    one = ItemTypes.of(cat.Parameters.of())
+
     def cost(row, own):
-        probabilities, slopes = probabilities_and_slopes(row[None], np.ones(1), NODES)
+        logs, slopes = (table[::-1] for table in one.tables(row[None, None], NODES))
         z = (row - mean) / sd
-        return z @ z / 2 - own @ np.log(probabilities).ravel(), z / sd - own @ slopes.reshape(-1, 3)
+        return z @ z / 2 - own @ logs.ravel(), z / sd - own @ slopes.mT.reshape(-1, 3)
 
     rows = np.array([minimize(cost, mean, (own,), jac=True).x for own in counts.T])
-    return table(to_parameters(rows, np.ones(len(rows))))
+    return table(one[np.zeros(len(rows), int)].parameters(rows))
 
 
 def errors(seed, oracle):

@@ -1,23 +1,24 @@
 """From answers to a calibrated bank, and checks of a bank against answers."""
 
 import os
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
+import numpy as np
 import polars as pl
 
 from cat_engine.api.banks import BankSource, load_bank
 from cat_engine.api.designs import DesignSource, load_design
 from cat_engine.api.diagnostics import decisions, item_statistics, section_statistics
 from cat_engine.api.responses import Reading, ResponseSource, load_responses
-from cat_engine.bank import Bank, Item
-from cat_engine.calibration import NO_PRIORS, Fit, Model, Priors, Status
+from cat_engine.bank import Bank, Item, Responses
+from cat_engine.calibration import NO_PRIORS, Fit, Model, Priors
+from cat_engine.calibration.categories import highest_seen
 from cat_engine.calibration.diagnostics.decisions import DecisionQuality
-from cat_engine.calibration.sections import Section, Settings, calibrate_bank
+from cat_engine.calibration.sections import Section, Settings, calibrate_bank, stated_highest
 from cat_engine.errors import InputError
-from cat_engine.irt.models.coordinates import ERRORS, ESTIMATED
 from cat_engine.report.calibration import Record, calibration_page, calibration_text
 from cat_engine.report.text import Text
 from cat_engine.types import Progress
@@ -98,8 +99,11 @@ class Calibration:
 
     def _items(self) -> list[Record]:
         flags = self.flags
+        names = max((own.fit.types.names for own in self.sections.values()), key=len)
         return [
-            _item_record(self.bank[name], own.fit, column) | found | {"flags": flags.get(name, [])}
+            _item_record(self.bank[name], own.fit, column, names)
+            | found
+            | {"flags": flags.get(name, [])}
             for own in self.sections.values()
             for column, (name, found) in enumerate(item_statistics(own.fit, own.diagnostics))
         ]
@@ -110,6 +114,8 @@ def calibrate(
     bank: BankSource | None = None,
     *,
     model: Model | None = None,
+    multiple_choice: Collection[str] | None = None,
+    max_score: int | Mapping[str, int] | None = None,
     priors: Priors | bool = True,
     anchors: Collection[str] | None = None,
     keep_drifted: bool = False,
@@ -128,8 +134,13 @@ def calibrate(
     Args:
         responses: The answers: a file, a data frame, an array or `Responses`.
         bank: The bank whose scale, text and sections are kept.
-        model: `"rasch"`, `"1pl"`, `"2pl"` or `"3pl"`. The default follows the bank. For a new scale
-            the answers choose between the 2PL and the 3PL, or with given priors it is the 3PL.
+        model: For right-or-wrong items `"rasch"`, `"1pl"`, `"2pl"` or `"3pl"`; for scores above 1
+            `"pcm"`, `"gpcm"` or `"grm"`; or one of each, as in `"3pl+gpcm"`. By default the bank's.
+            For a new scale the answers choose the GPCM or the GRM, and the 2PL or the 3PL.
+        multiple_choice: The ids of the only items that can be guessed, which follow the 3PL. By
+            default, any right-or-wrong item but a rating or a typed number.
+        max_score: The highest score, counting from 0, of all items whose bank does not say, or of
+            some by id. By default it is judged from the answers.
         priors: True learns them from the items. False uses none, and `Priors` fixes the 3PL's.
         anchors: The ids of the items to hold fixed. By default, every item of the bank that states
             no uncertainty and is neither predicted nor tryout.
@@ -147,19 +158,30 @@ def calibrate(
         gives a warning.
 
     Raises:
-        InputError: If a file cannot be read, an anchor has no parameters, groups share no items,
-            or no item can be estimated.
+        InputError: If a file cannot be read, a score is too high, an anchor has no parameters,
+            groups share no items, or no item can be estimated.
     """
-    if isinstance(anchors, str):
-        raise InputError("anchors must be a list of item ids")
+    for name, ids in ("anchors", anchors), ("multiple_choice", multiple_choice):
+        if isinstance(ids, str):
+            raise InputError(f"{name} must be a list of item ids")
     if anchors is not None and bank is None:
         raise InputError("anchors need a bank that holds their parameters (`bank=`)")
     given = priors if isinstance(priors, Priors) else None if priors else NO_PRIORS
-    held = None if anchors is None else dict.fromkeys(map(str, anchors))
-    settings = Settings(
-        model, given, held, min_answers, standard_errors, progress, keep_drifted, drop_miskeyed
+    held, guessed = (
+        None if ids is None else dict.fromkeys(map(str, ids)) for ids in (anchors, multiple_choice)
     )
-    return _run(responses, bank, settings, design, reading)
+    settings = Settings(
+        model,
+        given,
+        held,
+        min_answers,
+        standard_errors,
+        progress,
+        keep_drifted,
+        drop_miskeyed,
+        guessed,
+    )
+    return _run(responses, bank, settings, design, reading, max_score)
 
 
 def diagnose(
@@ -196,24 +218,48 @@ def _run(
     settings: Settings,
     design: DesignSource | None,
     reading: Reading,
+    max_score: int | Mapping[str, int] | None = None,
 ) -> Calibration:
     loaded = None if bank is None else load_bank(bank)
     deciding = None if design is None else load_design(design)
     answers = load_responses(responses, loaded, **reading)
     name = Path(responses).name if isinstance(responses, str | os.PathLike) else ""
+    settings = replace(settings, max_score=_highest_scores(answers, loaded, max_score, reading))
     new, sections = calibrate_bank(answers, loaded, settings)
     cuts = decisions(deciding, new, answers, sections) if deciding else ()
     return Calibration(new, sections, name, cuts)
 
 
-def _item_record(item: Item, fit: Fit, column: int) -> Record:
-    """What the new bank holds of an item, and how it came to."""
-    record = item.record()
-    head = {"id": item.id, "section": item.section, "status": fit.status[column].value}
-    estimated = fit.status[column] is Status.ESTIMATED
-    errors = {k: float(record[k]) if estimated and k in record else None for k in ERRORS}
-    values = {name: record.get(name) for name in ESTIMATED}
-    return head | {"source": item.source, "n": float(fit.answers[column])} | values | errors
+def _highest_scores(
+    answers: Responses, bank: Bank | None, given: int | Mapping[str, int] | None, reading: Reading
+) -> dict[str, int]:
+    """By id, those that the caller stated. On a rating scale, `coded_to` states them too."""
+    if isinstance(given, Mapping):
+        return {str(item): highest for item, highest in given.items()}
+    open_ended = [i for i in answers.items if bank is None or not stated_highest(bank[i])]
+    if given is not None:
+        return dict.fromkeys(open_ended, given)
+    if (top := reading.get("coded_to")) is None or np.median(seen := highest_seen(answers)) < 2:
+        return {}
+    rated = {item for item, highest in zip(answers.items, seen, strict=True) if highest > 1}
+    return dict.fromkeys(rated.intersection(open_ended), top - (reading.get("coded_from") or 0))
+
+
+def _item_record(item: Item, fit: Fit, column: int, names: tuple[str, ...]) -> Record:
+    """What the new bank holds of an item, and how it came to. A reversed item has the values that
+    were fitted, which no bank can hold."""
+    values: dict[str, Any] = item.parameter_values
+    errors: Mapping[str, str] = item.attributes if fit.estimated[column] else {}
+    if fit.reversed[column] and fit.solution:
+        fitted = fit.solution.parameters[fit.solution.columns == column].columns()
+        values = {name: float(own[0]) for name, own in fitted.items() if np.isfinite(own[0])}
+        found = zip(fit.types.names, fit.standard_errors[column], strict=True)
+        errors = {f"se_{name}": f"{se:.4g}" for name, se in found if np.isfinite(se)}
+    head: Record = {"id": item.id, "section": item.section, "status": fit.status[column].value}
+    head |= {"source": item.source, "n": float(fit.answers[column])}
+    model = {"model": fit.item_models[column]} if len(names) > 3 else {}
+    stated = {f"se_{k}": float(errors[f"se_{k}"]) if f"se_{k}" in errors else None for k in names}
+    return head | model | {name: values.get(name) for name in names} | stated
 
 
 def _section_record(section: Section) -> Record:

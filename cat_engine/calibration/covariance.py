@@ -15,19 +15,21 @@ import numpy as np
 
 from cat_engine.calibration.likelihood import Likelihood, Point, inverse, masked
 from cat_engine.calibration.sample import design_effect
-from cat_engine.irt.models.coordinates import INTERCEPT, SLOPE, at_bound, scale_moves
+from cat_engine.irt.models.coordinates import at_bound, scale_moves
+from cat_engine.irt.models.item_types import INTERCEPT, SLOPE
 from cat_engine.types import Bools, Floats
 
 _MOST_JOINT = 1200  # parameters in one matrix
 _MOST_WORK = 2e10  # people × parameters²
-_VAGUE = np.diag([5.0**-2, 10.0**-2, 2.0**-2])  # keeps a variance finite where there is no prior
-_RIDGE = 1e-9 * np.eye(3)
+# SDs that keep variances finite where there is no prior: of slope, intercept, guessing and gaps.
+_VAGUE_SDS = np.array([5.0, 10.0, 2.0, 5.0])
+_RIDGE = 1e-9
 
 
 def covariances(likelihood: Likelihood, point: Point, own: Floats, scale: Floats) -> Floats:
-    """Of each item's row, (items, 3, 3), with zero for what is not estimated. `own` and `scale`
+    """Of each item's row, with zero for what is not estimated. `own` and `scale`
     are the two parts, which serve where the whole cannot be worked out."""
-    sample, free = likelihood.sample, likelihood.movable
+    sample, free = likelihood.sample, likelihood.movable.copy()
     free[: sample.items] &= ~at_bound(point.rows[: sample.items])
     size = free.sum()
     small = size <= _MOST_JOINT and len(sample.mass) * size**2 <= _MOST_WORK
@@ -39,26 +41,27 @@ def covariances(likelihood: Likelihood, point: Point, own: Floats, scale: Floats
 
 
 def own_information(likelihood: Likelihood, point: Point, slopes: Floats) -> Floats:
-    """About each item's row when the others are known, (items, 3, 3), given the events' slopes.
+    """About each item's row when the others are known, given the events' slopes.
 
     If θ has posterior variance v, the missing information is about M = v Σ s′ s′ᵀ, where s′ is the
     change of an answer's slopes along θ. I (I + M)⁻¹ I is I - M to that order, and stays positive.
     """
     items = likelihood.sample.items
-    change = np.gradient(slopes, point.nodes[1] - point.nodes[0], axis=1)
-    missing = likelihood.by_row((change * point.counts[..., None]).mT @ change)[:items]
-    complete = point.information[:items]
-    total = complete + missing * _posterior_variance(likelihood, point, slopes) + _RIDGE
+    change = np.gradient(slopes, point.nodes[1] - point.nodes[0], axis=2)
+    missing = likelihood.sample.by_item((change * point.counts[:, None]) @ change.mT)
+    complete, ridge = point.information[:items], _RIDGE * np.eye(slopes.shape[1])
+    total = complete + missing * posterior_variance(likelihood, point, slopes) + ridge
     own = complete @ np.linalg.solve(total, complete)
     return np.asarray((own + own.mT) / 2)
 
 
 def own_covariances(likelihood: Likelihood, point: Point, information: Floats) -> Floats:
-    """Of each item's row given the scale, (items, 3, 3), from `own_information` and the priors."""
+    """Of each item's row given the scale, from `own_information` and the priors."""
     items = likelihood.sample.items
     free = likelihood.free[:items] & ~at_bound(point.rows[:items])
     prior = likelihood.prior.precision[:items]
-    blocks = inverse(information + prior + _VAGUE * (prior == 0), free)
+    vague = np.diag(_VAGUE_SDS.take(np.arange(free.shape[1]), mode="clip") ** -2)
+    blocks = inverse(information + prior + vague * (prior == 0), free)
     return np.asarray(blocks * design_effect(likelihood.sample.responses))
 
 
@@ -74,7 +77,8 @@ def scale_covariance(
     if on_scale.any():
         free, information = likelihood.free[:items][on_scale], information[on_scale]
         # An item that is free to move takes up part of any move of the scale.
-        total = masked(information + likelihood.prior.precision[:items][on_scale] + _RIDGE, free)
+        prior = likelihood.prior.precision[:items][on_scale] + _RIDGE * np.eye(free.shape[1])
+        total = masked(information + prior, free)
         taken = information * free[:, :, None]
         resisted = information - taken.mT @ np.linalg.solve(total, taken)
         moves = _unit_and_origin(point.rows[:items][on_scale])
@@ -82,28 +86,29 @@ def scale_covariance(
     else:
         variance = likelihood.populations(point.rows)[1][0] ** 2
         slopes = likelihood.tables(point.rows, point.nodes)[1]
-        reliability = max(1 - _posterior_variance(likelihood, point, slopes) / variance, 0)
-        people = likelihood.group_counts(point.counts)[0].sum()
+        reliability = max(1 - posterior_variance(likelihood, point, slopes) / variance, 0)
+        people = likelihood.sample.by_group(point.counts)[0].sum()
         precision = people * np.diag([2 * reliability**2, reliability / variance])
     # Slopes that are not estimated fix the unit.
-    free = np.array([likelihood.movable[:items, SLOPE].any(), True])
+    sloped = likelihood.movable[:items, SLOPE]
+    free = np.array([sloped.any() if on_scale.any() else sloped.all(), True])
     both = free[:, None] & free
     covariance = np.linalg.inv(precision * both + np.eye(2)) * both
     return np.asarray(covariance * design_effect(likelihood.sample.responses))
 
 
 def _unit_and_origin(rows: Floats) -> Floats:
-    """How the rows change with the scale's unit and origin, (items, 3, 2)."""
+    """How the rows change with the scale's unit and origin, (items, width, 2)."""
     return np.moveaxis(scale_moves(rows)[::-1], 0, -1)
 
 
-def _posterior_variance(likelihood: Likelihood, point: Point, slopes: Floats) -> float:
+def posterior_variance(likelihood: Likelihood, point: Point, slopes: Floats) -> float:
     """Of a typical person's θ: the inverse of the prior's precision plus the mean information."""
-    items = likelihood.sample.items
-    by_theta = slopes[: 2 * items, :, INTERCEPT] * np.tile(point.rows[:items, :1], (2, 1))
-    people = likelihood.group_counts(point.counts).sum(axis=1)
-    information = (point.counts[: 2 * items] * by_theta**2).sum() / people.sum()
-    return float(1 / (information + point.information[items:, 0, 0].sum() / people.sum()))
+    sample, answers = likelihood.sample, slice(likelihood.sample.answer_events)
+    by_theta = slopes[answers, INTERCEPT] * point.rows[sample.item_of, SLOPE, None]
+    information = (point.counts[answers] * by_theta**2).sum()
+    information += point.information[sample.items :, 0, 0].sum()
+    return float(sample.by_group(point.counts).sum() / information)
 
 
 def _jointly(likelihood: Likelihood, point: Point, free: Bools) -> Floats | None:
@@ -113,7 +118,7 @@ def _jointly(likelihood: Likelihood, point: Point, free: Bools) -> Floats | None
     observed = own[row[:, None], column[:, None], column] * (row[:, None] == row)
     observed -= _missing_information(likelihood, point, free)
     observed -= likelihood.prior.shared[free] @ likelihood.prior.shared[free].T
-    shared = likelihood.common_slope & (column == SLOPE) & (row < likelihood.sample.items)
+    shared = (likelihood.movable & ~likelihood.free)[free]
     basis = np.eye(len(row))[:, ~shared]
     if shared.any():
         basis = np.column_stack([basis, shared])
@@ -127,32 +132,35 @@ def _jointly(likelihood: Likelihood, point: Point, free: Bools) -> Floats | None
 
 
 def _curvature(likelihood: Likelihood, point: Point, step: float = 1e-5) -> Floats:
-    """Minus the second derivatives with the E-step's counts held, (rows, 3, 3)."""
+    """Minus the second derivatives with the E-step's counts held, (rows, width, width)."""
 
     def gradient(shift: Floats) -> Floats:
         slopes = likelihood.tables(point.rows + shift, point.nodes)[1]
         return likelihood.gradient(point.counts, slopes)
 
-    return np.stack([gradient(-h) - gradient(h) for h in step * np.eye(3)], axis=1) / (2 * step)
+    shifts = step * np.eye(point.rows.shape[1])
+    return np.stack([gradient(-h) - gradient(h) for h in shifts], axis=1) / (2 * step)
 
 
 def _missing_information(likelihood: Likelihood, point: Point, free: Bools) -> Floats:
     """The information lost by not observing θ, (free, free)."""
     sample, (row, column) = likelihood.sample, np.nonzero(free)
     logs, slopes = likelihood.tables(point.rows, point.nodes)
-    # A row's first event is a right answer, its second a wrong one. A group has only the second.
-    first, second = slopes[row, :, column].T, slopes[row + sample.items, :, column].T
+    # A group is like an item on which its members score 0 and others are not asked.
+    first = np.append(sample.first, sample.answer_events + np.arange(len(sample.groups)))[row]
+    top = np.append(sample.max_score, np.zeros(len(sample.groups), int))[row]
+    tables = [slopes[first + np.minimum(score, top), column] for score in range(top.max() + 1)]
+    tables = [table.astype(sample.precision) for table in tables]
     degree = min(2 + int(25 // np.median(sample.lengths)), 8)  # wide posteriors need more
     lost = np.zeros((len(row), len(row)))
     for (rows, _), posterior, _ in sample.posteriors(logs):
-        signs = sample.responses.dense(rows)
-        member = sample.group[rows, None] == np.arange(len(sample.groups))
-        signs = np.hstack([signs, -member.astype(np.int8)])[:, row]
-        right, wrong = (np.asarray(side, np.float64) for side in (signs > 0, signs < 0))
+        member = sample.group[rows] == np.arange(len(sample.groups))[:, None]
+        answers = np.vstack([sample.responses.dense(rows).T, -member.astype(np.int8)])[row]
+        got = [answers == (score or -1) for score in range(len(tables))]
         for weights in _polynomials(posterior, point.nodes, degree):
-            weights *= np.sqrt(sample.mass[rows, None])
-            projection = (weights @ first) * right + (weights @ second) * wrong
-            lost += projection.T @ projection
+            weights = (weights.T * np.sqrt(sample.mass[rows])).astype(sample.precision)
+            projection: Any = sum((t @ weights) * own for t, own in zip(tables, got, strict=True))
+            lost += projection @ projection.T
     return lost
 
 

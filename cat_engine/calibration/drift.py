@@ -1,6 +1,6 @@
 """Which of the items that hold a bank's scale no longer behave as the bank says.
 
-The test is of the likelihood's gradient g in slope and intercept, at the bank's values. With
+The test is of the likelihood's gradient g in slope, intercept and gaps, at the bank's values. With
 information I, and a covariance Σ stated for those values, g has variance I + I Σ I. For exact
 anchors this is the Lagrange multiplier test (Glas, 1999).
 """
@@ -9,11 +9,13 @@ import numpy as np
 from scipy.special import chdtrc
 
 from cat_engine.calibration.estimates import Fit
+from cat_engine.calibration.likelihood import masked
 from cat_engine.calibration.sample import design_effect
 from cat_engine.irt.models import coordinates
+from cat_engine.irt.models.item_types import GUESSING, SLOPE
 
 _LEVEL = 0.05  # over all the items tested (Bonferroni)
-_LEAST_GAP = 0.05  # between the curves, in probability
+_LEAST_GAP = 0.05  # between the curves, as a share of the highest score
 _LEAST_ANSWERS = 30
 _RIDGE = 0.25  # the information of one more answer, so that one surprise is not significant
 
@@ -31,23 +33,26 @@ def worst_drifted(found: Fit) -> list[str]:
     if not tested.any():
         return []
     rows, columns = np.flatnonzero(tested), found.solution.columns[tested]
-    own = slice(0 if found.model in coordinates.OWN_SLOPES else 1, 2)
+    sample, own = likelihood.sample, found.types.used[columns]
+    own[:, SLOPE], own[:, GUESSING] = found.models.own_slopes(found.types)[columns], False
     inflation = design_effect(found.responses)
     logs, slopes = likelihood.tables(point.rows, point.nodes)
     information = point.information[rows] / inflation
-    moved = point.rows[rows] - coordinates.to_coordinates(known.parameters[columns])
+    moved = point.rows[rows] - coordinates.to_coordinates(known.parameters)[columns]
     moved *= likelihood.movable[rows]
     gradient = likelihood.gradient(point.counts, slopes)[rows, :, None] / inflation
-    gradient = (gradient + information @ moved[..., None])[:, own]
+    gradient = (gradient + information @ moved[..., None]) * own[..., None]
     stated = known.errors[columns] * known.stated[columns, None, None]
-    exact = (information + _RIDGE * np.eye(3))[:, own, own]
-    variance = exact + (information @ stated @ information)[:, own, own]
+    exact = information + _RIDGE * np.eye(own.shape[1])
     statistic, apart = (
-        (gradient.mT @ np.linalg.solve(matrix, gradient))[:, 0, 0] for matrix in (variance, exact)
+        (gradient.mT @ np.linalg.solve(masked(variance, own), gradient))[:, 0, 0]
+        for variance in (exact + information @ stated @ information, exact)
     )
-    df = gradient.shape[1]
-    shown, p = likelihood.by_row(point.counts)[rows] / inflation, np.exp(logs[rows])
-    gap = np.sqrt((apart - df).clip(0) * (shown * p * (1 - p)).sum(axis=1)) / shown.sum(axis=1)
+    df, shown = own.sum(axis=1), sample.by_item(point.counts)[rows] / inflation
+    p = np.exp(logs[: sample.answer_events])
+    share = (sample.score_of / sample.max_score[sample.item_of])[:, None]
+    spread = (sample.by_item(p * share**2) - sample.by_item(p * share) ** 2)[rows].clip(0)
+    gap = np.sqrt((apart - df).clip(0) * (shown * spread).sum(axis=1)) / shown.sum(axis=1)
     statistic *= (chdtrc(df, statistic) < _LEVEL / len(rows)) & (gap > _LEAST_GAP)
     worst = np.argsort(-statistic, kind="stable")[: (statistic > statistic.max() / 2).sum()]
     return [found.responses.items[column] for column in columns[worst]]

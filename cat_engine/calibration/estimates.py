@@ -1,8 +1,9 @@
 """What a fit found: each item's status, parameters and errors, and the populations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +14,11 @@ from cat_engine.calibration.families import LearnedPriors, Members
 from cat_engine.calibration.likelihood import Likelihood, Point, inverse
 from cat_engine.calibration.priors import Known
 from cat_engine.calibration.sample import Sample
-from cat_engine.irt import Parameters
+from cat_engine.irt import ItemModel
 from cat_engine.irt.models import coordinates
-from cat_engine.irt.models.coordinates import (
-    SLOPE,
-    Model,
-)
+from cat_engine.irt.models.coordinates import Model, Models
+from cat_engine.irt.models.item_types import GUESSING, NO_GUESSING, SLOPE, TRAITS, ItemTypes
+from cat_engine.irt.models.mixed import Arrays
 from cat_engine.threads import one_blas_thread
 from cat_engine.types import Bools, Floats, Ints
 
@@ -31,6 +31,7 @@ class Status(StrEnum):
     TOO_FEW = "too few answers"
     ALL_RIGHT = "everybody right"
     ALL_WRONG = "nobody right"
+    ALL_ALIKE = "everybody got one score"
     NOT_RISING = "slope not positive"
     RUNAWAY = "runaway estimates"
     TOO_SHORT = "too few items answered together"
@@ -50,8 +51,18 @@ class Solution:
     point: Point
 
     @property
-    def parameters(self) -> Parameters:
-        return coordinates.to_parameters(self.point.rows[: len(self.columns)], self.likelihood.d)
+    def rows(self) -> Floats:
+        """The items' alone."""
+        return self.point.rows[: len(self.columns)]
+
+    @cached_property
+    def parameters(self) -> ItemModel:
+        """Falling curves too."""
+        return self.likelihood.types.parameters(self.rows)
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        return self.sample.log_likelihood(self._logs)
 
     @property
     def sample(self) -> Sample:
@@ -86,6 +97,14 @@ class Solution:
         self.sample.by_group(logs)[:] = np.log(self.population.clip(1e-300))
         return np.concatenate([own @ self.nodes for _, own, _ in self.sample.posteriors(logs)])
 
+    @cached_property
+    def own_abilities(self) -> tuple[Floats, Floats]:
+        """Each person's posterior mean and SD from this section's answers alone."""
+        sample = self.sample
+        if sample.person_priors:
+            sample = Sample(sample.responses, sample.max_score)
+        return replace(self.likelihood, sample=sample).abilities(self.point)
+
     @property
     def free_per_item(self) -> Ints:
         """How many parameters were estimated for each item by itself."""
@@ -97,9 +116,18 @@ class Solution:
 
     @cached_property
     def information(self) -> Floats:
-        """About each item's row when the others are known, (items, 3, 3)."""
+        """About each item's row when the others are known, (items, width, width)."""
         slopes = self.likelihood.tables(self.point.rows, self.point.nodes)[1]
         return covariance.own_information(self.likelihood, self.point, slopes)
+
+
+class Leads(NamedTuple):
+    """Where the answers chose a model, by how much. None where they did not."""
+
+    logistic: float | None = None
+    """The log of the Bayes factor between the 2PL and the 3PL."""
+    ordinal: float | None = None
+    """The difference in log-likelihood between the GPCM and the GRM."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,11 +135,12 @@ class Fit:
     """Arrays have a value for each of `responses.items`."""
 
     responses: Responses
-    model: Model
+    models: Models
     status: tuple[Status, ...]
-    parameters: Parameters
+    parameters: ItemModel
     """NaN for an item that was neither estimated nor held fixed."""
-    answers: Floats
+    score_counts: Floats
+    """How many people got each score, (scores, items)."""
     known: Known
     solution: Solution | None = None
     """None when no item could be used."""
@@ -119,25 +148,54 @@ class Fit:
     converged: bool = False
     learned: LearnedPriors | None = None
     """None if the priors were given."""
-    lead: float | None = None
-    """If the answers chose the model, the log of its Bayes factor over the other."""
+    leads: Leads = Leads()  # noqa: RUF009 (immutable)
 
     @property
     def usable(self) -> Bools:
         """Which items have parameters."""
         return self.parameters.has_parameters
 
+    @cached_property
+    def answers(self) -> Floats:
+        return np.asarray(self.score_counts.sum(axis=0))
+
+    @cached_property
+    def types(self) -> ItemTypes:
+        return ItemTypes.of(self.known.parameters)
+
     @property
     def max_score(self) -> Ints:
-        return np.ones(len(self.status), np.intp)
+        return self.types.max_score
+
+    @property
+    def model(self) -> Model:
+        """Such as "2pl", "grm" or "3pl+gpcm"."""
+        return self.models.name(self.types)
 
     @property
     def model_name(self) -> str:
-        return "Rasch" if self.model == "rasch" else self.model.upper()
+        """Such as "Rasch" or "3PL and GPCM"."""
+        return self.model.upper().replace("RASCH", "Rasch").replace("+", " and ")
+
+    @cached_property
+    def item_models(self) -> list[str]:
+        """Each item's model, such as "2pl" for one without guessing among the 3PL's."""
+        logistic = self.models.logistic.replace("3pl", "2pl")
+        guessed = Arrays.of(self.parameters).c > 0
+        names = np.where(self.types.ordinal, self.types.models, np.where(guessed, "3pl", logistic))
+        return [
+            name.replace("gpcm", "pcm") if self.models.ordinal == "pcm" else name
+            for name in names.tolist()
+        ]
 
     @property
     def one_slope(self) -> bool:
-        return self.model in ("rasch", "1pl")
+        return not self.models.own_slopes(self.types).any()
+
+    @property
+    def in_logits(self) -> bool:
+        """Whether slopes of 1 set θ's unit, so that the people's SD is estimated."""
+        return bool(self.models.unit_slopes(self.types).any())
 
     @property
     def populations(self) -> dict[str, tuple[float, float]]:
@@ -152,13 +210,14 @@ class Fit:
     @property
     def log_likelihood(self) -> float:
         """Of the answers to the items that stayed in the fit, without the priors."""
-        return float(self.solution.point.log_likelihood) if self.solution else np.nan
+        return self.solution.log_likelihood if self.solution else np.nan
 
     @property
     def free_parameters(self) -> int:
         if self.solution is None:
             return 0
-        return int(self.solution.likelihood.free.sum()) + self.solution.likelihood.common_slope
+        likelihood = self.solution.likelihood
+        return int(likelihood.free.sum()) + int(likelihood.shared_slope.any())
 
     @property
     def aic(self) -> float:
@@ -169,14 +228,14 @@ class Fit:
         penalty = float(np.log(max(self.responses.sample_size, 1)))
         return penalty * self.free_parameters - 2 * self.log_likelihood
 
-    @property
+    @cached_property
     def estimated(self) -> Bools:
         return np.array([status is Status.ESTIMATED for status in self.status])
 
     @cached_property
     def own_covariances(self) -> Floats:
-        """Of each item's row given the scale, (items, 3, 3). Zero for what was not estimated."""
-        blocks = np.zeros((len(self.status), 3, 3))
+        """Of each item's row given the scale. Zero for what was not estimated."""
+        blocks = np.zeros((len(self.status), self.types.width, self.types.width))
         if found := self.solution:
             blocks[found.columns] = covariance.own_covariances(
                 found.likelihood, found.point, found.information
@@ -193,26 +252,36 @@ class Fit:
 
     @cached_property
     def standard_errors(self) -> Floats:
-        """Of a, b and c, (items, 3). NaN for whatever was not estimated."""
-        errors = np.full((len(self.status), 3), np.nan)
+        """Of the parameters `types.names`, (items, names). NaN for whatever was not estimated."""
+        errors = np.full((len(self.status), len(self.types.names)), np.nan)
         if (found := self.solution) and self.estimated.any():
             with one_blas_thread():
                 parts = self.own_covariances[found.columns], self.scale_covariance
                 blocks = covariance.covariances(found.likelihood, found.point, *parts)
-            errors[found.columns] = coordinates.standard_errors(found.parameters, blocks)
-            errors[~self.estimated] = np.nan
+            own = coordinates.standard_errors(found.likelihood.types, found.rows, blocks)
+            errors[found.columns, : own.shape[1]] = own
+            errors[~(self.estimated | self.reversed)] = np.nan
         return errors
 
-    def revised(self, guesses: Parameters, covariances: Floats) -> tuple[Parameters, Floats]:
+    @cached_property
+    def reversed(self) -> Bools:
+        """The items with steps whose slopes are negative. `solution.parameters` has them."""
+        falling = np.zeros(len(self.status), bool)
+        if found := self.solution:
+            falling[found.columns] = found.rows[:, SLOPE] < 0
+        return falling & self.types.ordinal & [s is Status.NOT_RISING for s in self.status]
+
+    def revised(self, guesses: ItemModel, covariances: Floats) -> tuple[ItemModel, Floats]:
         """Guessed items outside the fit, given what guesses turned out to be worth."""
         if not (self.learned and self.solution and self.known.guesses.any()):
             return guesses, covariances
+        types, rows = ItemTypes.of(guesses), coordinates.to_coordinates(guesses)
+        guessable = rows[:, GUESSING] > NO_GUESSING
+        precision = np.asarray(np.linalg.pinv(covariances, hermitian=True), float)
+        precision[:, TRAITS] = precision[:, :, TRAITS] = 0
         unseen = Members.unanswered(*coordinates.guessed_traits(guesses, covariances))
-        rows, precision = self.learned.guessed.prior(unseen)
-        rows = coordinates.within_model(
-            self.model, coordinates.guessing_like(rows, guesses), self.solution.point.rows[0, SLOPE]
-        )
-        free = coordinates.free_coordinates(self.model, rows)
-        return coordinates.to_parameters(rows, coordinates.upper_asymptotes(guesses)), inverse(
-            precision, free
-        )
+        rows[:, TRAITS], precision[:, TRAITS, TRAITS] = self.learned.guessed.prior(unseen)
+        shared = self.solution.rows[self.solution.likelihood.shared_slope.argmax(), SLOPE]
+        rows = coordinates.within_model(self.models, types, rows, shared, guessable)
+        free = coordinates.free_coordinates(self.models, types, rows)
+        return types.parameters(rows), inverse(precision, free & precision.any(axis=2))

@@ -13,6 +13,8 @@ are set where the answers are most probable, with the items integrated out by La
 The search needs a normal prior on an item's row, whose intercept is -ab. So rows are taken as
 linear in the traits, about each item's latest estimate. About the family's mean instead, a steep
 item's intercept would be held as tightly as a typical one's, which would flatten it.
+
+For an item with several steps, b is their mean. The gaps between them keep their stated prior.
 """
 
 from dataclasses import dataclass, field, replace
@@ -23,7 +25,7 @@ import numpy as np
 from cat_engine.calibration.likelihood import shortened
 from cat_engine.calibration.priors import Known, NormalPrior
 from cat_engine.irt.models import coordinates
-from cat_engine.irt.models.coordinates import Model
+from cat_engine.irt.models.item_types import GAPS, SLOPE, TRAITS
 from cat_engine.types import Bools, Floats, Ints
 
 _EFFECT_SDS = np.array([0.5, 1.2, 0.7, 0.5])
@@ -37,17 +39,26 @@ _MOST_STEPS, _SETTLED = 50, 0.01
 _REACH, _MOST_FACTOR = 0.8, 2.0
 _NEAR = 3.0  # SDs from the expected b
 _EXACT = 1e4  # the information that stands for an anchor's
+_REVERSED = np.diag([3.0**-2, 4.0**-2, 0])  # the precision of a reversed item's traits, about 0
 
 
 class Evidence(NamedTuple):
     """Each item's log-likelihood as a quadratic about its row."""
 
     rows: Floats
-    """(items, 3)."""
     gradient: Floats
-    """(items, 3)."""
     information: Floats
-    """(items, 3, 3). Zero for an item that says nothing about its family."""
+    """Zero for an item that says nothing about its family."""
+
+    def of_traits(self, prior: NormalPrior) -> "Evidence":
+        """About the first three coordinates alone: gaps are integrated out under their prior."""
+        rows, gradient, information = self
+        precision = prior.precision[:, GAPS, GAPS]
+        total = information[:, GAPS, GAPS] + precision + 1e-9 * np.eye(precision.shape[1])
+        gain = information[:, TRAITS, GAPS] @ _inverse(total)
+        pull = gradient[:, GAPS] - _times(precision, (rows - prior.mean)[:, GAPS])
+        left = information[:, TRAITS, TRAITS] - gain @ information[:, GAPS, TRAITS]
+        return Evidence(rows[:, TRAITS], gradient[:, TRAITS] - _times(gain, pull), left)
 
 
 class Members(NamedTuple):
@@ -187,41 +198,48 @@ class LearnedPriors:
 
     @classmethod
     def initial(
-        cls, known: Known, stated: NormalPrior, start: Floats, model: Model
+        cls, known: Known, stated: NormalPrior, start: Floats, free: Bools
     ) -> "LearnedPriors":
         """Before any answers, when the search is to begin at the rows `start`."""
         has, guessed = known.parameters.has_parameters, known.guesses
-        slope = float(np.median(start[:, coordinates.SLOPE]))
+        slope = float(np.median(start[:, SLOPE]))
         difficulty = float(known.parameters.difficulty[has].mean()) if has.any() else 0.0
         typical = coordinates.typical_traits(slope, difficulty)
         centre, spread = (np.tile(values, (len(has), 1)) for values in typical)
-        centre[guessed], spread[guessed] = coordinates.guessed_traits(
-            known.parameters[guessed], known.errors[guessed]
-        )
-        if model not in coordinates.OWN_SLOPES:
-            centre[:, 0] = start[:, coordinates.SLOPE]
+        if guessed.any():
+            centre[guessed], spread[guessed] = coordinates.guessed_traits(
+                known.parameters[guessed], known.errors[guessed]
+            )
+        centre[:, 0] = np.where(free[:, SLOPE], centre[:, 0], start[:, SLOPE])
         # Guesses that alone hold a bank's scale must stay right on average, or it would float.
         movable = not (known.has_scale and (known.on_scale == guessed).all())
-        free = np.full(4, movable)
-        families = Family(slope, difficulty, np.ones(4, bool)), Family(slope, difficulty, free)
-        items = Members.unanswered(centre, spread, coordinates.free_coordinates(model, start))
+        effects = np.ones(4, bool), np.full(4, movable)
+        families = (Family(slope, difficulty, own) for own in effects)
+        items = Members.unanswered(centre, spread, free[:, TRAITS])
         return cls(known, stated, items, *families)
 
     def prior(self, columns: Ints) -> NormalPrior:
-        """Of these items: the stated one if the bank has measured them, or else their family's."""
+        """Of these items: the stated one if the bank has measured them, or else their family's.
+        A reversed item with steps belongs to none, so that it shows its true slope."""
         mean, precision, _ = (values[columns] for values in self.stated)
         items, shared, measured = self.items.part(columns), [], self.known.measured[columns]
+        precision[~measured, TRAITS] = precision[~measured, :, TRAITS] = 0
+        falling = (items.latest[:, SLOPE] < 0) & (self.known.parameters.models[columns] != "")
+        falling &= ~measured
+        mean[falling, TRAITS], precision[falling, TRAITS, TRAITS] = 0, _REVERSED
         for family, members in self._families(columns):
-            own = members & ~measured
+            own = members & ~measured & ~falling
             if own.any():
-                mean[own], precision[own] = family.prior(items.part(own))
+                mean[own, TRAITS], precision[own, TRAITS, TRAITS] = family.prior(items.part(own))
                 loadings = family.shared(items._replace(free=items.free & members[:, None]))
-                shared.append(loadings * own[:, None, None])
+                shared.append(np.zeros((*mean.shape, loadings.shape[2])))
+                shared[-1][own, TRAITS] = loadings[own]
         return NormalPrior(mean, precision, np.dstack([self.stated.shared[columns], *shared]))
 
     def learned(self, columns: Ints, evidence: Evidence) -> "LearnedPriors":
         """From these items. Measured ones show, at their values, what a new item may be like."""
         items, measured = Members._make(map(np.copy, self.items)), self.known.measured[columns]
+        evidence = evidence.of_traits(NormalPrior(*(values[columns] for values in self.stated)))
         items.latest[columns] = evidence.rows
         items.information[columns] = evidence.information[:, 1, 1]
         evidence = Evidence(

@@ -17,7 +17,7 @@ from cat_engine.calibration.likelihood import Likelihood, Point, masked
 from cat_engine.calibration.priors import NormalPrior, with_populations
 from cat_engine.calibration.sample import design_effect
 from cat_engine.irt.models import coordinates
-from cat_engine.irt.models.coordinates import SLOPE
+from cat_engine.irt.models.item_types import SLOPE
 from cat_engine.types import Floats, Ints
 
 _TRUSTED = 2.0  # standard errors from an item's row, within which its quadratic is believed
@@ -32,7 +32,7 @@ def learn(
     information = own_information(likelihood, point, likelihood.tables(point.rows, point.nodes)[1])
     likelihood = _averaged(likelihood, point, information)
     slopes = likelihood.tables(point.rows, point.nodes)[1]
-    rows, change = point.rows, np.eye(3)
+    rows, change = point.rows, np.eye(point.rows.shape[1])
     if not priors.known.has_scale:
         rows, change = _standardised(likelihood, point)
     back, free = np.linalg.inv(change), likelihood.free[:items]
@@ -89,9 +89,10 @@ def _standardised(likelihood: Likelihood, point: Point) -> tuple[Floats, Floats]
     The priors of many items outweigh a few people, and would otherwise keep any scale.
     """
     items = likelihood.sample.items
-    mean, sd = moments(point.nodes, likelihood.group_counts(point.counts)[0])
-    sd = sd if likelihood.free[:items, SLOPE].any() else 1.0
-    change = coordinates.on_standard_scale(mean, sd)
+    mean, sd = moments(point.nodes, likelihood.sample.by_group(point.counts)[0])
+    sloped = likelihood.free[:items, SLOPE].any() and likelihood.movable[:items, SLOPE].all()
+    sd = sd if sloped else 1.0
+    change = coordinates.on_standard_scale(mean, sd, point.rows.shape[1])
     rows = np.vstack([point.rows[:items] @ change.T, point.rows[items:]])
     rows[items + 1 :, 0] = (rows[items + 1 :, 0] - mean) / sd
     rows[items + 1 :, 1] -= np.log(sd)

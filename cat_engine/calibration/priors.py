@@ -4,33 +4,50 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cat_engine.irt import Parameters
+from cat_engine.irt import ItemModel
 from cat_engine.irt.models import coordinates
-from cat_engine.irt.models.coordinates import Model, Priors
-from cat_engine.types import Bools, Floats
+from cat_engine.irt.models.coordinates import Models, Priors
+from cat_engine.irt.models.item_types import ItemTypes
+from cat_engine.types import Bools, Floats, Ints
 
-_EXACT = 1e-8 * np.eye(3)  # added to a covariance, so that a variance of 0 has an inverse
+_EXACT = 1e-8  # added to variances, so that one of 0 has an inverse
 
 
 class Known(NamedTuple):
     """What a bank holds about the items."""
 
-    parameters: Parameters
+    parameters: ItemModel
     """Blank for an item that has none."""
     fixed: Bools
     """The anchors. Other items with parameters are shrunk toward them."""
     covariances: Floats | None = None
-    """Of the items' rows, (items, 3, 3). NaN where the bank states none."""
+    """Of the items' rows, (items, width, width). NaN where the bank states none."""
     has_scale: bool = True
     """False if the bank has no parameters, or only ratings: then the people set the scale."""
     guessed: Bools | None = None
     """The items whose covariances come from no answers."""
     answers: Floats | float = 0.0
     """How many earlier answers the covariances come from."""
+    max_score: Ints | int = 0
+    """The highest score of each item without parameters, or 0 where only the answers can tell."""
+    guessable: Bools | bool = True
+    """The right-or-wrong items that have a lower asymptote, if the model is the 3PL."""
 
     @classmethod
     def nothing(cls, items: int) -> "Known":
         return cls(coordinates.blank_items(items), np.zeros(items, bool), None, False)
+
+    def under(self, models: Models, max_score: Ints) -> "Known":
+        """With a model and a highest score for each item that has no parameters."""
+        has = self.parameters.has_parameters
+        types = ItemTypes(np.where(max_score > 1, models.in_bank, ""), max_score, np.ones(len(has)))
+        parameters = coordinates.overlaid(types.blank(), has, self.parameters[has])
+        if (stated := self.covariances) is None:
+            return self._replace(parameters=parameters)
+        more = 0, types.width - stated.shape[1]
+        return self._replace(
+            parameters=parameters, covariances=np.pad(stated, ((0, 0), more, more))
+        )
 
     @property
     def stated(self) -> Bools:
@@ -66,27 +83,27 @@ class Known(NamedTuple):
 
 class NormalPrior(NamedTuple):
     mean: Floats
-    """(rows, 3)."""
+    """(rows, width)."""
     precision: Floats
-    """(rows, 3, 3)."""
+    """(rows, width, width)."""
     shared: Floats
-    """U, (rows, 3, effects). A mean that was learned from the rows cannot resist their moving
+    """U, (rows, width, effects). A mean that was learned from the rows cannot resist their moving
     together, so for standard errors their joint precision is that of each row, less U Uᵀ."""
 
 
-def item_priors(model: Model, priors: Priors, known: Known) -> NormalPrior:
-    """Centred on the bank's values where it has any, and `priors` elsewhere."""
-    items, has = len(known.fixed), known.parameters.has_parameters
-    mean, precision = coordinates.common_prior(model, priors)
-    mean, precision = np.tile(mean, (items, 1)), np.tile(precision, (items, 1, 1))
-    mean[has] = coordinates.to_coordinates(known.parameters[has])
-    precision[has] = np.linalg.inv(known.errors[has] + _EXACT)
+def item_priors(models: Models, priors: Priors, known: Known, on_gaps: Bools) -> NormalPrior:
+    """Centred on the bank's values where it has any, and as `common_prior` says elsewhere."""
+    types, has = ItemTypes.of(known.parameters), known.parameters.has_parameters
+    mean, precision = coordinates.common_prior(models, types, priors, on_gaps)
+    if has.any():
+        mean[has] = coordinates.to_coordinates(known.parameters)[has]
+        precision[has] = np.linalg.inv(known.errors[has] + _EXACT * np.eye(types.width))
     precision[known.fixed] = 0
-    return NormalPrior(mean, precision, np.zeros((items, 3, 0)))
+    return NormalPrior(mean, precision, np.zeros((*mean.shape, 0)))
 
 
 def with_populations(items: NormalPrior, groups: int) -> NormalPrior:
-    """Add rows of (mean, log SD, unused), just firm enough to keep a tiny group's values finite."""
-    precision = np.tile(np.diag([5.0**-2, 1.0, 0.0]), (groups, 1, 1))
-    people = np.zeros((groups, 3)), precision, np.zeros((groups, *items.shared.shape[1:]))
+    """Add rows of (mean, log SD, unused…), just firm enough to keep a tiny group's finite."""
+    people = [np.zeros((groups, *values.shape[1:])) for values in items]
+    people[1][:, 0, 0], people[1][:, 1, 1] = 5.0**-2, 1.0
     return NormalPrior(*map(np.concatenate, zip(items, people, strict=True)))

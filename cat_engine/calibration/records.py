@@ -9,15 +9,17 @@ import numpy as np
 from cat_engine.bank import PROVISIONAL, TRYOUT, Item, parameters_of
 from cat_engine.calibration.estimates import Fit, Status
 from cat_engine.calibration.priors import Known
-from cat_engine.irt import Parameters, Uncertainty
+from cat_engine.irt import ItemModel, StepUncertainty, Uncertainty
 from cat_engine.irt.models.coordinates import (
     ERRORS,
-    ESTIMATED,
     blank_items,
     covariances_of,
     overlaid,
+    to_coordinates,
 )
-from cat_engine.types import Floats
+from cat_engine.irt.models.item_types import GUESSING, INTERCEPT, SLOPE, ItemTypes
+from cat_engine.irt.models.mixed import Arrays
+from cat_engine.types import Floats, Ints
 
 CALIBRATED, PREDICTED = "calibrated", "predicted"
 _ABOUT_ESTIMATES = ("n", *ERRORS)
@@ -29,15 +31,16 @@ def known_of(
 ) -> Known:
     """Nothing is taken as known of the items that were `let_go`."""
     kept = np.array([item.id not in let_go for item in items])
-    fixed = kept & [_is_anchor(item, anchors) for item in items]
+    fixed = kept & [is_anchor(item, anchors) for item in items]
     used = fixed | (kept & [_has_prior(item) for item in items])
     parameters = overlaid(blank_items(len(items)), used, parameters_of(items)[used])
-    errors = np.array([[_stated(item, name) for name in ERRORS] for item in items])
+    errors = np.array([[_stated(item, name) for name in ERRORS[:3]] for item in items])
     covariances = covariances_of(parameters, errors)
     covariances[~(errors[:, 1] > 0)] = np.nan
-    for row, item in enumerate(items):
-        if item.uncertainty:
-            covariances[row] = item.uncertainty.own
+    if stated := [row for row, item in enumerate(items) if item.uncertainty and used[row]]:
+        covariances[stated] = _stated_covariances(
+            [items[row] for row in stated], covariances.shape[1]
+        )
     earlier = np.nan_to_num([_stated(item, "n") for item in items])
     earlier *= used & np.isfinite(covariances[:, 0, 0])
     guessed = np.array([is_rated(item) for item in items])
@@ -55,7 +58,10 @@ def changed_items(
     """By id, the items of the `section` that the fit changes. `group` is its reference group."""
     by_id, changed = {item.id: item for item in section}, {}
     earlier = np.broadcast_to(found.known.answers, found.answers.shape)
-    scale = _stated_scale(section)
+    scale, estimates = _stated_scale(section), Arrays.of(found.parameters)
+    if standard_errors and found.estimated.any():
+        own = _by_step(found.parameters, found.own_covariances)
+        names = [f"se_{name}" for name in found.types.names]
     for column, (name, status) in enumerate(zip(found.responses.items, found.status, strict=True)):
         item = by_id[name]
         kept = {k: v for k, v in item.attributes.items() if k not in _ABOUT_ESTIMATES}
@@ -63,34 +69,71 @@ def changed_items(
             kept["n"] = f"{found.answers[column] + earlier[column]:.0f}"
             uncertainty = None
             if standard_errors:
-                errors = zip(ERRORS, found.standard_errors[column], strict=True)
+                errors = zip(names, found.standard_errors[column], strict=True)
                 kept |= {key: f"{se:.4g}" for key, se in errors if np.isfinite(se)}
                 # An item that was measured on the bank's scale needs no link to it.
                 link = found.scale_covariance * ~found.known.measured[column]
-                uncertainty = Uncertainty.of(found.own_covariances[column], scale + link)
+                uncertainty = own[column], scale + link
             item = replace(item, attributes=kept, source=CALIBRATED)
-            changed[name] = _with_values(item, found.parameters, column, uncertainty, group)
+            changed[name] = _with_values(item, estimates, column, uncertainty, group)
         elif status in _WITHDRAWN:
             blank: dict[str, Any] = {"a": 1.0, "b": None, "c": 0.0, "d": 1.0, "uncertainty": None}
-            changed[name] = replace(item, **blank, source=TRYOUT, attributes=kept)
+            changed[name] = replace(item, **blank, steps=(), source=TRYOUT, attributes=kept)
     # A rating without enough answers must move to the scale that the other items are now on.
     rated = [i for i in section if is_rated(i) and i.uncertainty and i.id not in changed]
     if rated and changed:
-        stated = np.array([item.uncertainty.own for item in rated if item.uncertainty])
-        revised, covariances = found.revised(parameters_of(rated), stated)
+        guesses = parameters_of(rated)
+        stated = _stated_covariances(rated, ItemTypes.of(guesses).width)
+        revised, covariances = found.revised(guesses, stated)
+        own, estimates = _by_step(revised, covariances), Arrays.of(revised)
         for row, item in enumerate(rated):
-            uncertainty = Uncertainty.of(covariances[row], scale + found.scale_covariance)
-            changed[item.id] = _with_values(item, revised, row, uncertainty, group)
+            uncertainty = own[row], scale + found.scale_covariance
+            changed[item.id] = _with_values(item, estimates, row, uncertainty, group)
     return changed
 
 
 def _with_values(
-    item: Item, items: Parameters, row: int, uncertainty: Uncertainty | None, group: str
+    item: Item, items: Arrays, row: int, covariances: tuple[Floats, Floats] | None, group: str
 ) -> Item:
-    """Six digits are far more than an estimate has, and hide differences between machines."""
-    values: dict[str, Any] = {key: float(f"{items.columns()[key][row]:.6g}") for key in ESTIMATED}
+    """`covariances` are the item's own, by step, and the scale's. Six digits are far more than an
+    estimate has."""
+    model, steps = str(items.models[row]), items.steps[row][~np.isnan(items.steps[row])]
+    a, c, *rounded = (float(f"{value:.6g}") for value in (items.a[row], items.c[row], *steps))
+    values: dict[str, Any] = {"b": rounded[0], "uncertainty": None}
+    if model:
+        # Another program's name for the model would hide the one estimated.
+        attributes = {name: value for name, value in item.attributes.items() if name != "model"}
+        values |= {"b": None, "steps": tuple(rounded), "attributes": attributes}
+    if covariances:
+        (own, scale), places = covariances, _kept(len(steps) if model else 0)
+        kind = StepUncertainty if model else Uncertainty
+        values["uncertainty"] = kind.of(own[places[:, None], places], scale)
     group = group if is_rated(item) else item.reference_group or group
-    return replace(item, **values, uncertainty=uncertainty, reference_group=group)
+    return replace(item, model=model, a=a, c=c, **values, reference_group=group)
+
+
+def _kept(steps: int) -> Ints:
+    """The places in a row `by_step` of what a bank keeps the covariance of."""
+    return np.array([SLOPE, INTERCEPT, *(range(3, 2 + steps) if steps else [GUESSING])])
+
+
+def _by_step(items: ItemModel, covariances: Floats) -> Floats:
+    """From the covariances of the items' rows to those with an intercept for each step."""
+    change = ItemTypes.of(items).by_step(to_coordinates(items))[1]
+    return np.asarray(change @ covariances @ change.mT)
+
+
+def _stated_covariances(items: Sequence[Item], width: int) -> Floats:
+    """Of the rows of items that all state their uncertainty, (items, width, width)."""
+    stated, parameters = np.zeros((len(items), width, width)), parameters_of(items)
+    for own, item in zip(stated, items, strict=True):
+        assert item.uncertainty is not None
+        places = _kept(len(item.steps))
+        own[places[:, None], places] = item.uncertainty.own
+    rows = to_coordinates(parameters)
+    rows = np.pad(rows, ((0, 0), (0, width - rows.shape[1])))
+    back = np.linalg.inv(ItemTypes.of(parameters).by_step(rows)[1])
+    return np.asarray(back @ stated @ back.mT)
 
 
 def _stated_scale(section: Sequence[Item]) -> Floats:
@@ -105,7 +148,7 @@ def _has_prior(item: Item) -> bool:
     return item.has_parameters and (item.scored or "n" not in item.attributes)
 
 
-def _is_anchor(item: Item, anchors: Collection[str] | None) -> bool:
+def is_anchor(item: Item, anchors: Collection[str] | None) -> bool:
     if not item.has_parameters:
         return False
     if anchors is None:

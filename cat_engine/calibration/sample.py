@@ -1,9 +1,9 @@
 """Answers laid out for computing, with time and memory that follow the number of answers.
 
-For the E-step, everything known of a person is a set of *events*: a right answer to item j (event
-j), a wrong one (event J + j), and belonging to group g (event 2J + g). Take a table of each event's
-log-probability at each node: its sum over a person's events is their log-posterior. So the E-step
-is two matrix products for each block of people.
+For the E-step, everything known of a person is a set of *events*: their score on each item, and
+belonging to their group. Events are numbered by item and then score, and the groups come last. Take
+a table of each event's log-probability at each node: its sum over a person's events is their
+log-posterior. So the E-step is two matrix products for each block of people.
 
 With `PersonPriors`, a person's log-prior is their group's plus multiples of z and z². These two
 terms count as two more events of each group, with weights other than 0 and 1.
@@ -11,6 +11,7 @@ terms count as two more events of each group, with weights other than 0 and 1.
 
 from collections.abc import Iterator
 from copy import copy
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +22,10 @@ from cat_engine.types import Bools, Floats, Ints
 
 MAX_GROUPS = 200
 _SPARSE_BELOW = 0.1  # the share of cells answered at which sparse products overtake dense ones
-_DENSE_CELLS = 40_000  # of a block that stays in a core's cache
+_DENSE_CELLS = 60_000  # of a block that stays in a core's cache
 _SPARSE_ROWS = 2048
 _BLOCK_ANSWERS = 50_000
+_SINGLE_FROM = 50_000  # answers, from which an E-step is in single precision
 
 
 class PersonPriors(NamedTuple):
@@ -36,17 +38,24 @@ class PersonPriors(NamedTuple):
 class Block(NamedTuple):
     rows: slice
     events: Any
-    """(people, events) of 0 and 1, dense or sparse. Complete data leave out the wrong answers."""
+    """(people, events) of 0 and 1, dense or sparse. Complete data leave out the scores of 0."""
 
 
 class Sample:
     """Responses as blocks of events: dense or sparse, whichever multiplies faster."""
 
-    def __init__(self, responses: Responses, person_priors: PersonPriors | None = None) -> None:
-        self.person_priors = person_priors
+    def __init__(
+        self, responses: Responses, max_score: Ints, person_priors: PersonPriors | None = None
+    ) -> None:
+        self.person_priors, self.max_score = person_priors, max_score
         self.responses, self.mass = responses, responses.mass
         self.groups, self.group = _numbered_groups(responses)
         self.items = len(responses.items)
+        self.first: Ints = np.cumsum(max_score + 1) - (max_score + 1)
+        """Each item's first event, a score of 0."""
+        self.item_of: Ints = np.repeat(np.arange(self.items), max_score + 1)
+        self.answer_events = len(self.item_of)
+        self.score_of: Ints = np.arange(self.answer_events) - self.first[self.item_of]
         signs: Any = responses.answers
         self.lengths: Ints = (signs != 0).sum(axis=1)
         """How many items each person answered."""
@@ -55,6 +64,7 @@ class Sample:
             bool(share == 1 and not person_priors),
             bool(share < _SPARSE_BELOW),
         )
+        self.precision = np.float32 if self.lengths.sum() >= _SINGLE_FROM else np.float64
         self._constant = np.zeros(len(self.mass))
         if person_priors:
             self._constant -= (
@@ -62,50 +72,61 @@ class Sample:
             ) / 2
         self._blocks = list(self._sparse_blocks() if self.sparse else self._dense_blocks())
 
-    def posteriors(self, logs: Floats) -> Iterator[tuple[Block, Floats, Floats]]:
+    def posteriors(
+        self, logs: Floats, weighted: bool = False
+    ) -> Iterator[tuple[Block, Floats, Floats]]:
         """Each block with its people's posteriors, (people, nodes), and log-likelihoods, given
-        the events' log-probabilities, (events, nodes)."""
-        if self.complete:
-            right, wrong, groups = np.split(logs, [self.items, 2 * self.items])
-            logs = np.vstack([right - wrong, groups + wrong.sum(axis=0)])
-        for rows, stored in self._blocks:
-            events = stored.astype(np.float64, copy=False)
-            # Each product leaves the posteriors in the order that suits the next one.
-            table = events @ logs if self.sparse else (logs.T @ events.T).T
-            peak = table.max(axis=1, keepdims=True)
-            table -= peak
-            np.exp(np.maximum(table, -300.0, out=table), out=table)  # subnormals are slow
-            total = table.sum(axis=1, keepdims=True)
-            table *= 1 / total
-            yield Block(rows, events), table, (peak + np.log(total))[:, 0] + self._constant[rows]
+        the events' log-probabilities, (events, nodes). `weighted` multiplies by each one's mass."""
+        return self._posteriors(self._by_column(logs), weighted)
 
     def expected_counts(self, logs: Floats) -> tuple[Floats, float]:
-        """How often each event happened at each node, (events, nodes), and the log-likelihood."""
-        counts: Any = 0.0
-        total = 0.0
-        for (rows, events), posterior, log_likelihood in self.posteriors(logs):
-            posterior *= self.mass[rows, None]
+        """How often each event happened at each node, (events, nodes), and the log-likelihood,
+        which is right to within `rounding`."""
+        exact = self._by_column(logs)
+        rounded: Any = exact.astype(self.precision, copy=False)
+        counts, total = np.zeros(exact.shape), 0.0
+        for (rows, events), posterior, log_likelihood in self._posteriors(rounded, True):
             counts += events.T @ posterior
             total += float(self.mass[rows] @ log_likelihood)
-        return self.every_event(counts), total
+        # The table's rounding is the same for everyone, so it would add up. This takes it back.
+        return self.every_event(counts), total + float(np.vdot(counts, exact - rounded))
+
+    def rounding(self, log_likelihood: float) -> float:
+        """Well above the error of an E-step's log-likelihood, in which the people's average out."""
+        per_person = 30 * np.finfo(self.precision).eps * abs(log_likelihood) / self.mass.sum()
+        return float(per_person * np.linalg.norm(self.mass) + 1e-14 * abs(log_likelihood))
+
+    def log_likelihood(self, logs: Floats) -> float:
+        """In double precision."""
+        return sum(float(self.mass[rows] @ own) for (rows, _), _, own in self.posteriors(logs))
+
+    @cached_property
+    def head_counts(self) -> Floats:
+        """How many people of each group had each event, (events, groups)."""
+        member = self.group[:, None] == np.arange(len(self.groups))
+        heads = member * head_counts(self.responses)[:, None]
+        sums: Any = sum(events.T @ heads[rows] for rows, events in self._blocks)
+        return self.every_event(sums)
 
     def counts_by_group(self, logs: Floats) -> Floats:
         """The expected counts of each group, (groups, events, nodes)."""
         counts = np.zeros((len(self.groups), *logs.shape))
-        for (rows, events), posterior, _ in self.posteriors(logs):
-            posterior *= self.mass[rows, None]
+        for (rows, events), posterior, _ in self.posteriors(logs, weighted=True):
             for group in np.unique(self.group[rows]):
                 members = self.group[rows] == group
                 counts[group] += self.every_event(events[members].T @ posterior[members])
         return counts
 
-    @property
-    def answer_events(self) -> int:
-        return 2 * self.items
-
     def by_score(self, by_event: Floats) -> Floats:
-        """The answers' part of a table by event, as (scores, items, ...)."""
-        return by_event[: self.answer_events].reshape(2, self.items, *by_event.shape[1:])[::-1]
+        """The answers' part of a table by event, as (scores, items, ...) with 0 where an item has
+        no such score."""
+        table = np.zeros((self.max_score.max() + 1, self.items, *by_event.shape[1:]))
+        table[self.score_of, self.item_of] = by_event[: self.answer_events]
+        return table
+
+    def by_item(self, by_event: Floats) -> Floats:
+        """The answers' part of a table by event, summed over each item's scores."""
+        return np.add.reduceat(by_event[: self.answer_events], self.first)
 
     def by_group(self, by_event: Floats) -> Floats:
         """The part of a table by event that is for belonging to each group, (groups, ...)."""
@@ -116,7 +137,7 @@ class Sample:
         from scipy.sparse import vstack
 
         asked = np.zeros(self._blocks[0].events.shape[1])
-        asked[items] = asked[items + self.items] = 1
+        asked[: self.answer_events] = np.isin(self.item_of, items)
         saw = np.concatenate([events @ asked > 0 for _, events in self._blocks])
         events = vstack([events[saw[rows]] for rows, events in self._blocks], "csr")
         part = copy(self)
@@ -124,31 +145,62 @@ class Sample:
         part._blocks = [Block(rows, events[rows]) for rows in slices(saw.sum(), _SPARSE_ROWS)]
         return part
 
-    def totals(self, values: Floats) -> Floats:
-        """Columns of `values`, (people, k), summed over the people of each event: (events, k)."""
-        sums: Any = sum(events.T @ values[rows] for rows, events in self._blocks)
-        return self.every_event(sums)
-
     def every_event(self, sums: Floats) -> Floats:
-        """Sums over the columns of a block, with the wrong answers of complete data put back."""
+        """Sums over the columns of a block, with complete data's scores of 0 put back."""
         if not self.complete:
             return sums
-        right, groups = np.split(sums, [self.items])
-        return np.vstack([right, np.maximum(groups.sum(axis=0) - right, 0), groups])
+        whole = np.zeros((len(sums) + self.items, *sums.shape[1:]))
+        whole[self._columns] = sums
+        whole[self.first] = np.maximum(self.by_group(whole).sum(axis=0) - self.by_item(whole), 0)
+        return whole
+
+    @cached_property
+    def _columns(self) -> Ints:
+        """The events in a block of complete data."""
+        return np.delete(np.arange(self.answer_events + len(self.groups)), self.first)
+
+    def _by_column(self, logs: Floats) -> Floats:
+        """For complete data, a table in which everyone starts with scores of 0."""
+        if not self.complete:
+            return logs
+        lowest = logs[self.first]
+        table, groups = logs[self._columns], len(self.groups)
+        table[:-groups] -= np.repeat(lowest, self.max_score, axis=0)
+        table[-groups:] += lowest.sum(axis=0)
+        return table
+
+    def _posteriors(self, logs: Any, weighted: bool) -> Iterator[tuple[Block, Floats, Floats]]:
+        floor = np.log(np.finfo(logs.dtype).tiny) / 2  # subnormal numbers are slow
+        for rows, stored in self._blocks:
+            events = stored.astype(logs.dtype, copy=False)
+            # Each product leaves the posteriors in the order that suits the next one.
+            table = events @ logs if self.sparse else (logs.T @ events.T).T
+            peak = table.max(axis=1)
+            table -= peak[:, None]
+            np.exp(np.maximum(table, floor, out=table), out=table)
+            total = (table @ np.ones(table.shape[1], table.dtype)).astype(np.float64)
+            table *= ((self.mass[rows] if weighted else 1) / total).astype(table.dtype)[:, None]
+            yield Block(rows, events), table, peak + np.log(total) + self._constant[rows]
 
     def _dense_blocks(self) -> Iterator[Block]:
-        for rows in slices(len(self.mass), max(256, _DENSE_CELLS // max(self.items, 1))):
-            signs = self.responses.dense(rows)
-            answers = [signs > 0] if self.complete else [signs > 0, signs < 0]
-            yield Block(rows, np.hstack([*answers, self._group_events(rows)]))
+        kept = self.score_of >= int(self.complete)
+        items, scores = self.item_of[kept], self.score_of[kept, None]
+        codes = np.where(scores > 0, scores, -1).astype(np.int8)
+        for rows in slices(len(self.mass), max(256, _DENSE_CELLS // max(len(items), 1))):
+            answers = np.ascontiguousarray(self.responses.dense(rows).T)[items] == codes
+            yield Block(rows, np.vstack([answers, self._group_events(rows).T]).T)
 
     def _sparse_blocks(self) -> Iterator[Block]:
         from scipy.sparse import csr_array, hstack
 
         for rows in slices(len(self.mass), _SPARSE_ROWS):
-            signs: Any = csr_array(self.responses.answers[rows])
+            cells: Any = csr_array(self.responses.answers[rows], copy=True)
+            cells.eliminate_zeros()
+            events = (self.first[cells.indices] + cells.data.clip(0)).astype(cells.indptr.dtype)
+            shape = cells.shape[0], self.answer_events
+            answers = csr_array((np.ones(len(events), bool), events, cells.indptr), shape)
             member = csr_array(self._group_events(rows))
-            yield Block(rows, hstack([signs > 0, signs < 0, member], "csr", np.float64))
+            yield Block(rows, hstack([answers, member], "csr", self.precision))
 
     def _group_events(self, rows: slice) -> Any:
         member = self.group[rows, None] == np.arange(len(self.groups))
@@ -205,10 +257,6 @@ class AnswerList(NamedTuple):
     """Counted from the first of `rows`."""
     item: Ints
     score: Ints
-
-    @property
-    def right(self) -> Bools:
-        return self.score > 0
 
     def by_person(self, values: Any) -> Floats:
         """Each person's sum of a value per answer."""

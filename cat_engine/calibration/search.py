@@ -46,9 +46,9 @@ def maximise(
     history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
     iteration = last_slow_fit = 0
     for iteration in range(1, MAX_ITERATIONS + 1):
-        step = _direction(likelihood, point, history)
+        step = _direction(point, history)
         remaining = float(np.vdot(point.gradient, step))
-        if max(remaining, _remaining_by_em(likelihood, point)) < (tolerance or TOLERANCE):
+        if max(remaining, _remaining_by_em(point).sum()) < (tolerance or TOLERANCE):
             return Optimum(point, iteration, True)
         if interrupt(point, remaining):
             break
@@ -79,9 +79,10 @@ def _fit_slow_items(likelihood: Likelihood, point: Point) -> Point | None:
     """
     sample = likelihood.sample
     most = int(sample.items / (10 * sample.lengths.mean()))
-    if not sample.sparse or likelihood.common_slope or not 0 < most < likelihood.free.any(1).sum():
+    separate = sample.sparse and not likelihood.shared_slope.any()
+    if not (separate and 0 < most < likelihood.free.any(axis=1).sum()):
         return None
-    remaining = (point.gradient * likelihood.covariance_times(point, point.gradient)).sum(axis=1)
+    remaining = _remaining_by_em(point)
     slow = np.argsort(remaining[: sample.items])[-most:]
     if remaining[slow].sum() < remaining.sum() / 2:
         return None
@@ -93,19 +94,18 @@ def _fit_slow_items(likelihood: Likelihood, point: Point) -> Point | None:
     return ahead if ahead.value > point.value else None
 
 
-def _remaining_by_em(likelihood: Likelihood, point: Point) -> float:
-    return float(np.vdot(point.gradient, likelihood.covariance_times(point, point.gradient)))
+def _remaining_by_em(point: Point) -> Floats:
+    """For each row."""
+    return np.asarray((point.gradient * point.covariance_times(point.gradient)).sum(axis=1))
 
 
-def _direction(
-    likelihood: Likelihood, point: Point, history: Sequence[tuple[Floats, Floats]]
-) -> Floats:
+def _direction(point: Point, history: Sequence[tuple[Floats, Floats]]) -> Floats:
     """The two-loop recursion (Nocedal, 1980)."""
     vector, shares = point.gradient.copy(), []
     for moved, gradient_change in reversed(history):
         shares.append(np.vdot(moved, vector) / np.vdot(moved, gradient_change))
         vector -= shares[-1] * gradient_change
-    step = likelihood.covariance_times(point, vector)
+    step = point.covariance_times(vector)
     for (moved, gradient_change), share in zip(history, reversed(shares), strict=True):
         step += (share - np.vdot(gradient_change, step) / np.vdot(moved, gradient_change)) * moved
     return step
@@ -116,11 +116,15 @@ def _line_search(likelihood: Likelihood, point: Point, step: Floats) -> Point | 
     for _ in range(12):
         # Each row is shortened by itself, so that one item's long step does not slow the rest.
         # With a common slope the rows must be shortened alike, or their slopes would part.
-        taken = shortened(step, _LONGEST_STEP, None if likelihood.common_slope else 1)
+        taken = shortened(step, _LONGEST_STEP, None if likelihood.shared_slope.any() else 1)
         promised = np.vdot(point.gradient, taken)
         if promised > 0:
             trial = likelihood.at(point.rows + taken, point.nodes)
-            if trial.value - point.value >= 1e-4 * promised - 1e-14 * abs(point.value):
+            gain = trial.value - point.value
+            if abs(gain) < likelihood.sample.rounding(point.log_likelihood):
+                # The gradients at both ends tell what rounding hides (Hager and Zhang, 2005).
+                gain = (promised + np.vdot(trial.gradient, taken)) / 2
+            if gain >= 1e-4 * promised:
                 return trial
         step = (taken if promised > 0 else step) / 3
     return None

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Literal
@@ -15,15 +15,15 @@ from cat_engine.calibration.diagnostics import Diagnostics, Flag, find_flags
 from cat_engine.calibration.drift import worst_drifted
 from cat_engine.calibration.estimates import Fit, Status
 from cat_engine.calibration.fitting import MIN_ANSWERS, MIN_ANSWERS_LEARNED, FitOptions, fit
-from cat_engine.calibration.records import changed_items, is_rated, known_of
+from cat_engine.calibration.notes import describe_scale, fit_notes, reference_group
+from cat_engine.calibration.records import changed_items, is_anchor, is_rated, known_of
 from cat_engine.calibration.sample import informative
 from cat_engine.errors import InputError, listing
-from cat_engine.irt.models.coordinates import Model, Priors, simplest_model
+from cat_engine.irt.models.coordinates import Model, Models, Priors, simplest_models
+from cat_engine.irt.models.item_types import ItemTypes
+from cat_engine.irt.models.ordinal import MAX_STEPS
 from cat_engine.threads import one_blas_thread
 from cat_engine.types import Progress
-
-_CLEAR_LEAD = 3.0  # a Bayes factor of 20
-_FEW_ANSWERS = 30  # the median per item, below which the summary warns that estimates are rough
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class Settings:
     progress: Progress | None = None
     keep_drifted: bool = False
     drop_miskeyed: bool = False
+    multiple_choice: Collection[str] | None = None
+    max_score: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def fewest_answers(self) -> int:
@@ -83,7 +85,7 @@ class Section:
     @property
     def notes(self) -> list[str]:
         """What the calibration decided by itself, and what the user must know of it, in words."""
-        notes = list(_fit_notes(self.fit))
+        notes = list(fit_notes(self.fit))
         if self.let_go:
             notes.append(f"Drifted, so let go and estimated afresh: {', '.join(self.let_go)}.")
         if self.held_back:
@@ -106,7 +108,8 @@ def calibrate_bank(
 ) -> tuple[Bank, dict[str, Section]]:
     """The new bank, and what was found in each section in which anyone answered."""
     bank = bank or Bank((Item(item, source=TRYOUT) for item in responses.items), "calibrated")
-    _check_anchors(bank, settings)
+    _check_settings(bank, settings)
+    _check_scores([bank[item] for item in responses.items], settings)
     parts = _by_section(responses, bank)
     fits, let_go = _fit_without_drifted(list(parts.values()), bank, settings)
     sections = {}
@@ -114,8 +117,8 @@ def calibrate_bank(
     for name, found in zip(parts, fits, strict=True):
         drifted = [item for item in found.responses.items if item in let_go]
         held_back = _miskeyed(found) if settings.drop_miskeyed else []
-        sections[name] = Section(name, found, _describe_scale(found), drifted, held_back)
-        group = bank.reference_group(name) if found.known.has_scale else _new_group(found)
+        sections[name] = Section(name, found, describe_scale(found), drifted, held_back)
+        group = bank.reference_group(name) if found.known.has_scale else reference_group(found)
         items = [item for item in bank if item.section == name]
         changed |= changed_items(found, items, group, settings.standard_errors)
         changed |= {item: replace(changed[item], source=TRYOUT) for item in held_back}
@@ -150,20 +153,20 @@ def _fit_section(
     items = [bank[item] for item in responses.items]
     section = (item for item in bank if item.section == items[0].section)
     scale = [item for item in section if item.has_parameters and not is_rated(item)]
-    usual = simplest_model(parameters_of(scale)) if scale else None
-    if not scale and simplest_model(parameters_of(items)) == "3pl":  # rated, with options to guess
-        usual = "3pl"
-    if settings.model == "rasch" and (parameters_of(scale).discrimination != 1).any():
-        raise InputError(
-            f"the slopes of section {items[0].section!r} are not all 1, so its scale is not in "
-            'logits: use `model="1pl"` to stay on it, or calibrate without its parameters'
-        )
-    known = known_of(items, settings.anchors, let_go, has_scale=bool(scale))
+    models = _models(items, scale, settings)
+    known = known_of(items, settings.anchors, let_go | _other_model(items, settings), bool(scale))
+    known = known._replace(
+        has_scale=bool(scale) or bool(known.fixed.any()),
+        max_score=np.array(
+            [stated_highest(item) or settings.max_score.get(item.id, 0) for item in items]
+        ),
+        guessable=np.array([_guessable(item, settings.multiple_choice) for item in items]),
+    )
     found = fit(
         responses,
-        settings.model or usual,
+        models,
         priors=settings.priors,
-        known=known._replace(has_scale=bool(scale) or bool(known.fixed.any())),
+        known=known,
         min_answers=settings.fewest_answers,
         options=options,
     )
@@ -173,6 +176,49 @@ def _fit_section(
     return found
 
 
+def _models(items: list[Item], scale: list[Item], settings: Settings) -> Models:
+    """Those that were asked for, or else those of the items that hold the section's `scale`."""
+    asked, held = Models.named(settings.model), parameters_of(scale)
+    if settings.multiple_choice:
+        asked = asked.otherwise(Models("3pl"))
+    if asked.ordinal == "pcm" or asked.logistic in ("rasch", "1pl"):
+        asked = asked.completed()
+    logits = asked.unit_slopes(ItemTypes.of(held)) & bool(asked.logistic)
+    if (held.discrimination[logits] != 1).any():
+        raise InputError(
+            f"the slopes of section {items[0].section!r} are not all 1, so its scale is not in "
+            'logits: use `model="1pl"` to stay on it, or calibrate without its parameters'
+        )
+    if not scale and any(item.c > 0 for item in items):  # rated, with options to guess
+        return asked.otherwise(Models("3pl"))
+    return asked.otherwise(simplest_models(held))
+
+
+def _other_model(items: list[Item], settings: Settings) -> set[str]:
+    """The rated items whose steps are not of the model asked for, and so are no guide. Real steps
+    of another model can only be held fixed."""
+    if not (asked := Models.named(settings.model)).ordinal:
+        return set()
+    other = [i for i in items if i.steps and i.model != asked.in_bank and i.scored]
+    if moving := [i.id for i in other if not (is_rated(i) or is_anchor(i, settings.anchors))]:
+        raise InputError(
+            f"the bank's steps for {listing(moving)} are not those of the {asked.ordinal.upper()}. "
+            "Leave out `model=` to build on them, or calibrate without the bank's parameters"
+        )
+    return {item.id for item in other if is_rated(item)}
+
+
+def stated_highest(item: Item) -> int:
+    """Its highest score, or 0 if the bank does not say."""
+    return item.max_score if item.has_parameters or item.scores or item.key else 0
+
+
+def _guessable(item: Item, multiple_choice: Collection[str] | None) -> bool:
+    if multiple_choice is not None:
+        return item.id in multiple_choice
+    return not item.is_rating and item.kind != "number"
+
+
 def _miskeyed(found: Fit) -> list[str]:
     """The estimated items that are flagged as likely miskeyed."""
     if found.solution is None:
@@ -180,63 +226,6 @@ def _miskeyed(found: Fit) -> list[str]:
     status = dict(zip(found.responses.items, found.status, strict=True))
     suspects = (flag.item for flag in find_flags(Diagnostics(found), ["miskey"]))
     return [item for item in suspects if status[item] is Status.ESTIMATED]
-
-
-def _describe_scale(found: Fit) -> str:
-    """What was held fixed and what defines the scale, in a line."""
-    if found.solution is None:
-        return "Nothing could be fitted."
-    known, columns = found.known, found.solution.columns
-    fixed = int(known.fixed[columns].sum())
-    shrunk = int(known.parameters.has_parameters[columns].sum()) - fixed
-    if fixed:
-        rest = f" {_items(shrunk)} shrunk toward the bank's values." if shrunk else ""
-        return f"{_items(fixed)} held fixed, which keeps the bank's scale.{rest}"
-    if known.has_scale:
-        return (
-            f"Nothing was held fixed. {_items(shrunk)} shrunk toward the bank's values, which "
-            "keeps the bank's scale on average."
-        )
-    if found.model == "rasch":
-        return f"Nothing was held fixed. θ is in logits, with mean 0 among {_sample(found)}."
-    return f"Nothing was held fixed. θ has mean 0 and SD 1 among {_sample(found)}."
-
-
-def _fit_notes(found: Fit) -> Iterator[str]:
-    if not found.estimated.any():
-        return
-    if found.lead is not None:
-        seen = "guessing" if found.model == "3pl" else "no guessing"
-        verb = "show" if found.lead > _CLEAR_LEAD else "weakly suggest"
-        yield f"The answers {verb} {seen}, so the model is the {found.model.upper()}."
-    if found.model == "rasch" and not found.known.has_scale:
-        sd = next(iter(found.populations.values()))[1]
-        yield f"The people's SD is {sd:.2f} logits: put scoring.prior_sd = {sd:.2f} in a design."
-    if found.learned and (guesses := found.known.guesses & found.estimated).sum() > 1:
-        family = found.learned.guessed
-        miss = np.sqrt(np.mean(found.learned.items.spread[guesses, 1] ** 2)) * family.multipliers[1]
-        varied = np.ptp(found.learned.items.centre[guesses, 1]) > 0
-        weight = f" are weighted by {family.weight:.2f} and" if varied else ""
-        yield f"The guessed difficulties{weight} miss by about {miss:.2f}."
-    answers = np.median((found.answers + found.known.answers)[found.estimated])
-    if answers < _FEW_ANSWERS:
-        yield f"A typical item has only {answers:.0f} answers, so the estimates are rough."
-
-
-def _new_group(found: Fit) -> str:
-    """The people in whom θ is standard normal. On a scale of logits there are none."""
-    return "" if found.model == "rasch" else _sample(found)
-
-
-def _sample(found: Fit) -> str:
-    groups = list(found.populations)
-    if len(groups) > 1:
-        return f"group {groups[0]} of the calibration sample"
-    return f"the {found.responses.sample_size:,.0f} people of the calibration sample"
-
-
-def _items(count: int) -> str:
-    return "1 item was" if count == 1 else f"{count:,} items were"
 
 
 def _by_section(responses: Responses, bank: Bank) -> dict[str, Responses]:
@@ -251,11 +240,32 @@ def _by_section(responses: Responses, bank: Bank) -> dict[str, Responses]:
     return parts
 
 
-def _check_anchors(bank: Bank, settings: Settings) -> None:
+def _check_settings(bank: Bank, settings: Settings) -> None:
+    if named := [bank[item] for item in settings.multiple_choice or ()]:
+        if Models.named(settings.model).logistic not in ("", "3pl"):
+            raise InputError(
+                "`multiple_choice=` names the items of the 3PL, so it needs that model"
+            )
+        if stepped := [item.id for item in named if item.max_score > 1]:
+            raise InputError(f"the 3PL is for right-or-wrong items, unlike {listing(stepped)}")
+    for item, highest in settings.max_score.items():
+        if highest not in range(1, MAX_STEPS + 1):
+            raise InputError(f"`max_score=` must be from 1 to {MAX_STEPS}, not {highest}")
+        if stated_highest(bank[item]) not in (0, highest):
+            raise InputError(f"the bank says that {item}'s highest score is {bank[item].max_score}")
     if settings.anchors is None or settings.anchors == "all":
         return
     if bare := [item for item in settings.anchors if not bank[item].has_parameters]:
         raise InputError(f"an anchor needs parameters in the bank, and {listing(bare)} has none")
+
+
+def _check_scores(items: list[Item], settings: Settings) -> None:
+    skipping = [i.id for i in items if i.scores and len(set(i.scores)) <= i.max_score]
+    if skipping and settings.anchors != "all":
+        raise InputError(
+            f"the options of {listing(skipping)} skip a score, and a model has a step for each. "
+            "Number their scores 0, 1, 2 and so on"
+        )
 
 
 def _check_outcome(sections: list[Section], settings: Settings) -> None:

@@ -1,6 +1,6 @@
 """`cat-engine calibrate`: from answers to a bank, with diagnostics."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -22,11 +22,29 @@ def calibrate(
         str | None, Option("--bank", help="Stay on this bank's scale, and keep its text.")
     ] = None,
     model: Annotated[
-        Literal["rasch", "1pl", "2pl", "3pl"] | None,
+        str | None,
         Option(
             "--model",
-            case_sensitive=False,
-            show_default="the bank's, or 2pl or 3pl as the answers show",
+            metavar="MODEL",
+            help="rasch, 1pl, 2pl or 3pl; for scores above 1, pcm, gpcm or grm; or as in 3pl+gpcm.",
+            show_default="the bank's, or as the answers show",
+        ),
+    ] = None,
+    multiple_choice: Annotated[
+        str | None,
+        Option(
+            "--multiple-choice",
+            metavar="ID,ID,…",
+            help="The only items that can be guessed, which follow the 3PL.",
+        ),
+    ] = None,
+    max_score: Annotated[
+        str | None,
+        Option(
+            "--max-score",
+            metavar="N | ID=N,…",
+            help="The highest score, from 0, of all items or of some.",
+            show_default="the bank's, or as the answers show",
         ),
     ] = None,
     no_priors: Annotated[
@@ -80,7 +98,9 @@ def calibrate(
     given: dict[str, Any] = {
         "model": model,
         "min_answers": min_answers,
-        "anchors": _anchors(anchors),
+        "anchors": _ids(anchors),
+        "multiple_choice": _ids(multiple_choice),
+        "max_score": _max_score(max_score),
     }
     given |= {"keep_drifted": keep_drifted or None, "drop_miskeyed": drop_miskeyed or None}
     settings = {name: value for name, value in given.items() if value is not None}
@@ -107,7 +127,19 @@ def calibrate(
         say("Every item is an anchor, so the bank is unchanged. --anchors names those to hold.")
 
 
-def _anchors(text: str | None) -> list[str] | None:
+def _max_score(text: str | None) -> int | dict[str, int] | None:
+    if text is None:
+        return None
+    try:
+        if "=" not in text:
+            return int(text)
+        pairs = (pair.rpartition("=") for pair in _ids(text) or ())
+        return {item.strip(): int(highest) for item, _, highest in pairs}
+    except ValueError:
+        raise InputError(f"--max-score takes a number or q1=2,q5=3, not {text!r}") from None
+
+
+def _ids(text: str | None) -> list[str] | None:
     if text is None:
         return None
     return [] if text == "none" else [name.strip() for name in text.split(",") if name.strip()]

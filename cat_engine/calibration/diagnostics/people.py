@@ -11,7 +11,6 @@ from cat_engine.calibration.estimates import Solution
 from cat_engine.calibration.fitting import fit
 from cat_engine.calibration.sample import (
     AnswerList,
-    Sample,
     answer_blocks,
     head_counts,
     ratio,
@@ -93,12 +92,10 @@ class Reliability(NamedTuple):
 
 
 def measure_reliability(solution: Solution, people: People) -> Reliability:
-    likelihood, items = solution.likelihood, solution.parameters
-    mass = likelihood.sample.mass
+    items, mass = solution.parameters, solution.sample.mass
     scores, se, _ = people
-    if likelihood.sample.person_priors:  # a section's reported score rests on its own items
-        alone = replace(likelihood, sample=Sample(likelihood.sample.responses))
-        scores, se = alone.abilities(solution.point)
+    if solution.sample.person_priors:  # a section's reported score rests on its own items
+        scores, se = solution.own_abilities
     mean = np.average(scores, weights=mass)
     captured = np.average((scores - mean) ** 2, weights=mass)
     variance = captured + np.average(se**2, weights=mass)

@@ -1,40 +1,128 @@
-"""All that calibration needs to know of the logistic model.
+"""All that calibration needs to know of items as rows, which `item_types.py` defines: which
+coordinates a model estimates, what is assumed of them, and what they come to as parameters.
 
-An item is estimated as a row of coordinates (slope, intercept, guessing): its logit is slope × θ +
-intercept, and guessing is the logit of c / d. Any three numbers make a curve, even a flat or a
-falling one, so a search needs no bounds and a bad item can show itself. The upper asymptote d is
-never estimated.
+An item's *traits* are (a, b, guessing), where b is the mean of its steps if it has several.
 """
 
+import re
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import NamedTuple
 
 import numpy as np
 
+from cat_engine.errors import unknown
+from cat_engine.irt.models.base import ItemModel
+from cat_engine.irt.models.item_types import (
+    GAPS,
+    GUESSING,
+    INTERCEPT,
+    NO_GUESSING,
+    SLOPE,
+    TRAITS,
+    ItemTypes,
+    logistic,
+)
 from cat_engine.irt.models.logistic import MAX_DIFFICULTY, MAX_SLOPE, Parameters
+from cat_engine.irt.models.mixed import Arrays
+from cat_engine.irt.models.ordinal import STEP_COLUMNS
 from cat_engine.types import Bools, Floats, Ints
 
-Model = Literal["rasch", "1pl", "2pl", "3pl"]
-MODELS: tuple[Model, ...] = get_args(Model)
-OWN_SLOPES: tuple[Model, ...] = ("2pl", "3pl")
-"""The 1PL estimates one slope for all the items. In the Rasch model it is 1."""
-FEWEST_ITEMS: dict[Model, int] = {"rasch": 2, "1pl": 2, "2pl": 3, "3pl": 4}
-"""With fewer answered together, a model has more parameters than the answers can determine."""
+Model = str
+"""One of `MODELS`, or one of each kind joined by a plus, as in "3pl+gpcm"."""
+_LOGISTIC, _ORDINAL = ("rasch", "1pl", "2pl", "3pl"), ("pcm", "gpcm", "grm")
+MODELS = (*_LOGISTIC, *_ORDINAL)
 
-ESTIMATED = ("a", "b", "c")
-"""The parameters that calibration writes to a bank, in the order of their standard errors."""
-ERRORS = tuple(f"se_{name}" for name in ESTIMATED)
+ERRORS = tuple(f"se_{name}" for name in ("a", "b", "c", *STEP_COLUMNS))
+"""The attributes in which a bank keeps standard errors."""
 
-SLOPE, INTERCEPT, GUESSING = range(3)
-_NO_GUESSING = -40.0  # the guessing coordinate of c = 0
 _AT_BOUND_BELOW = -7.0  # c has gone to its bound of 0
 _GUESSING_MEAN = -1.3  # with an SD of 0.5, close to the customary Beta(5, 17) on c
 # The assumed error of a predicted parameter. Predictions of b have missed by about 0.5.
 _SLOPE_SHARE, _DIFFICULTY_SD, _GUESSING_SD = 0.4, 0.6, 0.4
 # A typical item, and how items vary: a as a share of itself, b in logits, and logit c.
 _TYPICAL_SLOPE, _TYPICAL_SPREADS = 1.2, (0.33, 1.4, 0.5)
+# The mean and SD of a gap between partial-credit steps, and of the log of a graded item's.
+_GAP, _LOG_GAP = (0.5, 2.5), (0.3, 1.0)
+_GUESSED_GAP_SHARE = 0.5  # of those SDs, by which a predicted gap misses
 _RUNAWAY = 10.0  # no real slope or difficulty lies beyond this, in units of the people's SD
-_LOGIT_LIMIT = 100.0
+
+
+class Models(NamedTuple):
+    """A section's model for each kind of item, or "" where it is still to be chosen.
+
+    The 2PL, 3PL, GPCM and GRM estimate a slope for each item. In the Rasch model and the PCM it is
+    1. The 1PL estimates one for all its items, and a PCM beside it shares that.
+    """
+
+    logistic: str = ""
+    ordinal: str = ""
+
+    @classmethod
+    def named(cls, model: Model | None) -> "Models":
+        """Only what the name says."""
+        names = [] if model is None else re.split(r"\s*[+,]\s*", str(model).strip().lower())
+        found = [[name for name in names if name in kind] for kind in (_LOGISTIC, _ORDINAL)]
+        if sum(map(bool, found)) != len(names):
+            raise unknown("model", str(model), (*MODELS, "a pair such as 3pl+gpcm"))
+        return cls(*map("".join, found))
+
+    def otherwise(self, others: "Models") -> "Models":
+        return Models(self.logistic or others.logistic, self.ordinal or others.ordinal)
+
+    def completed(self) -> "Models":
+        """With what one model implies of the other: a right-or-wrong item is one with one step."""
+        logistic = {"pcm": "rasch", "gpcm": "2pl", "grm": "2pl"}.get(self.ordinal, "")
+        return self.otherwise(Models(logistic, "pcm" * (self.logistic in ("rasch", "1pl"))))
+
+    @property
+    def in_bank(self) -> str:
+        """The ordinal model's name in a bank, where a PCM item is a GPCM item with a slope of 1."""
+        return "grm" if self.ordinal == "grm" else "gpcm"
+
+    def own_slopes(self, types: ItemTypes) -> Bools:
+        return np.where(types.ordinal, self.ordinal != "pcm", self.logistic not in ("rasch", "1pl"))
+
+    def shared_slopes(self, types: ItemTypes) -> Bools:
+        return ~self.own_slopes(types) & (self.logistic == "1pl")
+
+    def unit_slopes(self, types: ItemTypes) -> Bools:
+        return ~self.own_slopes(types) & (self.logistic != "1pl")
+
+    def name(self, types: ItemTypes) -> Model:
+        """Of the models that these items use."""
+        names = [] if types.ordinal.all() else [self.logistic]
+        ordinal = sorted(set(types.models[types.ordinal].tolist()))
+        if not (ordinal and self.ordinal == "pcm"):
+            return "+".join(names + ordinal)
+        return {"rasch": "pcm", "1pl": "1pl"}.get(self.logistic, "+".join([*names, "pcm"]))
+
+
+def simplest_models(items: ItemModel) -> Models:
+    """What these items follow, with "" for a kind of which there are none."""
+    models, a = items.models, items.columns()["a"]
+
+    def tied(slopes: Floats) -> bool:
+        return len(slopes) > 1 and bool((slopes == slopes[0]).all())
+
+    own, stepped, logistic, ordinal = a[models == ""], a[models != ""], "", ""
+    if len(own):
+        logistic = "2pl" if not tied(own) else "rasch" if own[0] == 1 else "1pl"
+        logistic = "3pl" if (items.columns()["c"] > 0).any() else logistic
+    if len(stepped):
+        ordinal = "grm" if 2 * (models == "grm").sum() > len(stepped) else "gpcm"
+    if ordinal == "gpcm" and tied(a) and logistic != "3pl":
+        return Models("rasch" if a[0] == 1 else "1pl", "pcm")
+    if ordinal == "gpcm" and tied(stepped) and stepped[0] == 1 and logistic != "1pl":
+        ordinal = "pcm"
+    return Models(logistic, ordinal)
+
+
+def simplest_model(items: ItemModel) -> Model:
+    """The name of `simplest_models`, or the 3PL if there are no items."""
+    if not len(items):
+        return "3pl"
+    models = simplest_models(items).completed()
+    return models.name(ItemTypes.of(items)).replace("gpcm+grm", models.ordinal)
 
 
 @dataclass(frozen=True)
@@ -55,29 +143,37 @@ class Priors:
 NO_PRIORS = Priors(None, None, None)
 
 
-def common_prior(model: Model, priors: Priors) -> tuple[Floats, Floats]:
-    """The mean, (3,), and precision, (3, 3), for a new item. Only the 3PL needs a prior."""
-    priors = priors if model == "3pl" else NO_PRIORS
-    chosen = priors.slope, priors.intercept, priors.guessing
-    mean, sd = np.array([(0.0, np.inf) if prior is None else prior for prior in chosen], float).T
-    return mean, np.diag(sd**-2)
+def common_prior(
+    models: Models, types: ItemTypes, priors: Priors, on_gaps: Bools
+) -> tuple[Floats, Floats]:
+    """The means, (items, width), and precisions, (items, width, width), of new items: `priors` for
+    those of the 3PL, and a weak prior on the gaps of those that are `on_gaps`."""
+    mean, sd = np.zeros(types.used.shape), np.full(types.used.shape, np.inf)
+    if models.logistic == "3pl":
+        chosen = priors.slope, priors.intercept, priors.guessing
+        pairs = np.array([(0.0, np.inf) if prior is None else prior for prior in chosen], float)
+        mean[~types.ordinal, TRAITS], sd[~types.ordinal, TRAITS] = pairs.T
+    mean[on_gaps, GAPS], sd[on_gaps, GAPS] = _typical_gaps(types)[:, on_gaps]
+    return mean, (types.used / sd**2)[:, :, None] * np.eye(types.width)
 
 
-def covariances_of(items: Parameters, errors: Floats) -> Floats:
-    """Of the items' rows, (items, 3, 3), from independent standard errors of a, b and c.
+def covariances_of(items: ItemModel, errors: Floats) -> Floats:
+    """Of the items' rows, (items, width, width), from independent standard errors of a, b and c.
 
-    `errors` is (items, 3), and NaN stands for the error of a prediction.
+    `errors` is (items, 3), and NaN stands for the error of a prediction, as gaps always have.
     """
-    ones = np.ones(len(items))
-    assumed = np.column_stack([_SLOPE_SHARE * items.a, _DIFFICULTY_SD * ones, _GUESSING_SD * ones])
-    per_trait = np.column_stack([ones, ones, _jacobian(items)[:, 2, GUESSING].clip(1e-9)])
+    types, traits, ones = ItemTypes.of(items), _traits(items), np.ones(len(items))
+    assumed = np.column_stack([traits[:, 0], ones, ones])
+    assumed *= _SLOPE_SHARE, _DIFFICULTY_SD, _GUESSING_SD
+    per_trait = np.column_stack([ones, ones, _guessing_rate(types, traits).clip(1e-9)])
     spread = np.where(errors > 0, errors / per_trait, assumed)
-    root = rows_of_traits(np.column_stack([items.a, items.b, ones]))[1] * spread[:, None]
+    root = np.eye(types.width) * (_GUESSED_GAP_SHARE * _typical_gaps(types)[1])[:, None]
+    root[:, TRAITS, TRAITS] = rows_of_traits(traits)[1] * spread[:, None]
     return np.asarray(root @ root.mT)
 
 
 def rows_of_traits(traits: Floats) -> tuple[Floats, Floats]:
-    """The rows of items with these (a, b, guessing), and how rows change with those traits."""
+    """The first three coordinates of items with these traits, and how they change with them."""
     a, b, guessing = traits.T
     change = np.tile(np.eye(3), (len(traits), 1, 1))
     change[:, INTERCEPT, 0], change[:, INTERCEPT, 1] = -b, -a
@@ -85,71 +181,73 @@ def rows_of_traits(traits: Floats) -> tuple[Floats, Floats]:
 
 
 def typical_traits(slope: float, difficulty: float) -> tuple[Floats, Floats]:
-    """The mean and SD of (a, b, guessing) among items with about this slope and difficulty."""
+    """The mean and SD of the traits among items with about this slope and difficulty."""
     mean = np.array([slope, difficulty, _GUESSING_MEAN])
     return mean, np.array([slope, 1 / slope, 1]) * _TYPICAL_SPREADS
 
 
-def guessed_traits(items: Parameters, covariances: Floats) -> tuple[Floats, Floats]:
-    """The items' (a, b, guessing) and their SDs, each (items, 3), from their rows' covariances."""
-    guessing = np.where(items.c > 0, to_coordinates(items)[:, GUESSING], _GUESSING_MEAN)
-    traits = np.column_stack([items.a, items.b, guessing])
+def guessed_traits(items: ItemModel, covariances: Floats) -> tuple[Floats, Floats]:
+    """The items' traits and their SDs, each (items, 3), from their rows' covariances."""
+    traits = _traits(items)
+    traits[traits[:, GUESSING] <= NO_GUESSING, GUESSING] = _GUESSING_MEAN
     back = np.linalg.inv(rows_of_traits(traits)[1])
-    return traits, np.sqrt((back @ covariances @ back.mT).diagonal(0, 1, 2).clip(1e-8))
+    variances = (back @ covariances[:, TRAITS, TRAITS] @ back.mT).diagonal(0, 1, 2)
+    return traits, np.sqrt(variances.clip(1e-8))
 
 
-def guessing_like(rows: Floats, items: Parameters) -> Floats:
-    """The rows, without guessing where the items have none."""
-    return np.where((items.c == 0)[:, None] & (np.arange(3) == GUESSING), _NO_GUESSING, rows)
-
-
-def within_model(model: Model, rows: Floats, slope: float) -> Floats:
-    """The rows with the same difficulties, but only what the model allows: `slope` if it has one
-    for all, and no guessing unless it is the 3PL."""
-    rows = rows.copy()
-    if model not in OWN_SLOPES:
-        rows[:, :GUESSING] *= slope / rows[:, [SLOPE]]
-    if model != "3pl":
-        rows[:, GUESSING] = _NO_GUESSING
+def within_model(
+    models: Models, types: ItemTypes, rows: Floats, slope: float, guessed: Bools | bool
+) -> Floats:
+    """The rows with the same steps, but only what the models allow: `slope` where items have none
+    of their own, and guessing only in the 3PL, on the items that can be `guessed`."""
+    tied = np.where(models.unit_slopes(types), 1.0, slope) / rows[:, SLOPE]
+    guessing = np.where(guessed & (models.logistic == "3pl"), rows[:, GUESSING], NO_GUESSING)
+    rows = rows * np.where(models.own_slopes(types), 1.0, tied)[:, None]
+    rows[:, SLOPE] = np.where(models.unit_slopes(types), 1.0, rows[:, SLOPE])
+    rows[:, GUESSING] = np.where(types.ordinal, NO_GUESSING, guessing)
     return rows
 
 
-def simplest_model(items: Parameters) -> Model:
-    """The model that these items follow, or the 3PL if there are none."""
-    if not len(items) or (items.c > 0).any():
-        return "3pl"
-    if len(items) < 2 or (items.a != items.a[0]).any():
-        return "2pl"
-    return "rasch" if items.a[0] == 1 else "1pl"
+def starting_rows(
+    models: Models, counts: Floats, known: ItemModel, fixed: Bools, guessed: Bools | bool
+) -> Floats:
+    """Where a search begins: at the `known` parameters where an item has any, and otherwise at
+    curves that give about its `counts`, (scores, items), in a standard normal population."""
+    types, has = ItemTypes.of(known), known.has_parameters
+    shared = has & models.shared_slopes(types)
+    slopes = known.columns()["a"][shared if shared.any() else has]
+    usual = float(np.median(slopes)) if has.any() else _TYPICAL_SLOPE
+    slope = np.where(models.unit_slopes(types), 1.0, usual)[:, None]
+    guessing = np.where(guessed & ~types.ordinal, _GUESSING_MEAN, NO_GUESSING)
+    c = logistic(guessing)[:, None] * (models.logistic == "3pl")
+    counts = counts.T + np.where(np.arange(len(counts)) <= types.max_score[:, None], 0.5, 1e-9)
+    reached = counts[:, :0:-1].cumsum(axis=1)[:, ::-1] / counts.sum(axis=1, keepdims=True)
+    reached = np.where(types.ordinal[:, None], reached, ((reached - c) / (1 - c)).clip(0.05, 0.995))
+    logits = np.log(reached / (1 - reached))
+    # Those who take a high step of partial credit are able, so it is harder than their odds say.
+    stepped = np.diff(np.log(counts)) + slope * logits / 3
+    cumulative = logits * np.hypot(1, slope / 1.7)
+    intercepts = np.where((types.models == "gpcm")[:, None], stepped, cumulative)
+    rows = types.rows(slope[:, 0], intercepts, guessing)
+    rows[has] = to_coordinates(known)[has]
+    return np.where(fixed[:, None], rows, within_model(models, types, rows, usual, guessed))
 
 
-def starting_rows(model: Model, proportion: Floats, known: Parameters, fixed: Bools) -> Floats:
-    """Where a search begins, (items, 3): at the `known` parameters where an item has any, and
-    otherwise at a curve that gives about its proportion right in a standard normal population."""
-    has = known.has_parameters
-    usual = float(np.median(known.a[has])) if has.any() else _TYPICAL_SLOPE
-    common = 1.0 if model == "rasch" else usual
-    slope = np.full(len(known), common)
-    guessing = np.full(len(known), _GUESSING_MEAN if model == "3pl" else _NO_GUESSING)
-    c = _logistic(guessing)
-    solved = np.clip((proportion - c) / (1 - c), 0.05, 0.995)
-    intercept = np.log(solved / (1 - solved)) * np.hypot(1, slope / 1.7)
-    rows = np.column_stack([slope, intercept, guessing])
-    rows[has] = to_coordinates(known[has])
-    rows[~fixed] = within_model(model, rows[~fixed], common)
-    return rows
-
-
-def free_coordinates(model: Model, start: Floats) -> Bools:
-    """Those that are estimated for each item by itself, (items, 3). A c of 0 stays 0."""
-    free = np.ones(start.shape, bool)
-    free[:, SLOPE], free[:, GUESSING] = model in OWN_SLOPES, start[:, GUESSING] > _NO_GUESSING
+def free_coordinates(models: Models, types: ItemTypes, start: Floats) -> Bools:
+    """Those that are estimated for each item by itself, (items, width). A c of 0 stays 0."""
+    free = types.used
+    free[:, SLOPE], free[:, GUESSING] = models.own_slopes(types), start[:, GUESSING] > NO_GUESSING
     return free
 
 
+def fewest_items(free: Bools) -> int:
+    """With fewer answered together, there are more parameters than the answers can determine."""
+    return 2 + int(free[:, SLOPE].any()) + int(free[:, GUESSING].any())
+
+
 def at_bound(rows: Floats) -> Bools:
-    """The estimates that ran to a bound, where they have no standard error, (items, 3)."""
-    return np.asarray((rows <= _AT_BOUND_BELOW) & (np.arange(3) == GUESSING))
+    """The estimates that ran to a bound, where they have no standard error, (items, width)."""
+    return np.asarray((rows <= _AT_BOUND_BELOW) & (np.arange(rows.shape[1]) == GUESSING))
 
 
 def too_steep(rows: Floats, sd: float) -> Bools:
@@ -157,27 +255,43 @@ def too_steep(rows: Floats, sd: float) -> Bools:
     return np.asarray(np.abs(rows[:, SLOPE]) > min(_RUNAWAY / sd, MAX_SLOPE))
 
 
-def too_far(items: Parameters, mean: float, sd: float) -> Bools:
+def too_far(items: ItemModel, mean: float, sd: float) -> Bools:
     """The items whose difficulties have run away, for people with this mean and SD."""
-    near = np.abs(items.b - mean) <= _RUNAWAY * max(sd, 1)
-    return np.asarray(~(near & (np.abs(items.b) <= MAX_DIFFICULTY)))
+    near = np.abs(items.difficulty - mean) <= _RUNAWAY * max(sd, 1)
+    return np.asarray(~near | (np.abs(Arrays.of(items).steps) > MAX_DIFFICULTY).any(axis=1))
 
 
-def standard_errors(items: Parameters, covariances: Floats) -> Floats:
-    """Of a, b and c, (items, 3), from the coordinates' covariances by the delta method."""
-    change = _jacobian(items)
-    variances = np.einsum("rij,rjk,rik->ri", change, covariances, change)
+def standard_errors(types: ItemTypes, rows: Floats, covariances: Floats) -> Floats:
+    """Of the parameters `types.names`, (items, names), from the rows' covariances by the delta
+    method. NaN for those that an item lacks, or that do not vary."""
+    (values, change), a = types.by_step(rows), rows[:, SLOPE, None, None]
+    change = change * np.pad(types.used, ((0, 0), (0, rows.shape[1] - types.width)))[..., None]
+    by_slope = change[:, [SLOPE]] * change.any(axis=2, keepdims=True)
+    steps = np.delete((values[..., None] / a * by_slope - change) / a, [SLOPE, GUESSING], axis=1)
+    c = change[:, [GUESSING]] * _guessing_rate(types, rows)[:, None, None]
+    ordinal = types.ordinal[:, None, None]
+    change = np.hstack([change[:, [SLOPE]], steps[:, :1] * ~ordinal, c, steps * ordinal])
+    variances = ((change @ covariances) * change).sum(axis=2)[:, : len(types.names)]
     return np.sqrt(np.where(variances > 0, variances, np.nan))
 
 
-def on_standard_scale(mean: float, sd: float) -> Floats:
-    """The matrix, (3, 3), that takes a row from θ's scale to that of (θ - mean) / sd."""
-    return np.array([[sd, 0, 0], [mean, 1, 0], [0, 0, 1]])
+def on_standard_scale(mean: float, sd: float, width: int) -> Floats:
+    """The matrix that takes a row from θ's scale to that of (θ - mean) / sd."""
+    change = np.eye(width)
+    change[:GUESSING, SLOPE] = sd, mean
+    return change
+
+
+def scale_moves(rows: Floats) -> Floats:
+    """How the rows change when θ's scale is shifted and when it is stretched, (2, items, width)."""
+    moves = np.zeros((2, *rows.shape))
+    moves[0, :, INTERCEPT] = moves[1, :, SLOPE] = -rows[:, SLOPE]
+    return moves
 
 
 def error_factors(stretch: float) -> dict[str, float]:
     """What multiplies each standard error that changes when θ is multiplied by `stretch`."""
-    return {"se_a": 1 / stretch, "se_b": stretch}
+    return {"se_a": 1 / stretch} | {name: stretch for name in ERRORS if name.startswith("se_b")}
 
 
 def blank_items(count: int) -> Parameters:
@@ -185,76 +299,37 @@ def blank_items(count: int) -> Parameters:
     return Parameters.of(*np.full((4, count), np.nan))
 
 
-def flat_items(count: int) -> Parameters:
-    """Items whose answers say nothing about θ."""
-    return Parameters.of(np.zeros(count))
-
-
-def overlaid(items: Parameters, places: Bools | Ints, others: Parameters) -> Parameters:
+def overlaid(items: ItemModel, places: Bools | Ints, others: ItemModel) -> ItemModel:
     """The items, with `others` in these places."""
-    table = np.array(list(items.columns().values()))
-    table[:, places] = list(others.columns().values())
-    return Parameters.of(*table)
+    under, over = Arrays.of(items), Arrays.of(others)
+    models, max_score = under.models.astype("U4"), items.max_score.copy()
+    steps = np.full((len(items), max(under.steps.shape[1], over.steps.shape[1])), np.nan)
+    steps[:, : under.steps.shape[1]] = under.steps
+    models[places], max_score[places] = over.models, others.max_score
+    steps[places, : over.steps.shape[1]] = over.steps
+    under.a[places], under.c[places], under.d[places] = over.a, over.c, over.d
+    return under._replace(models=models, steps=steps, max_score=max_score).items()
 
 
-def upper_asymptotes(items: Parameters) -> Floats:
-    """The `d` that goes with the items' rows: 1 for an item without parameters."""
-    return np.where(items.has_parameters, items.d, 1.0)
+def to_coordinates(items: ItemModel) -> Floats:
+    """(items, width). `ItemTypes.parameters` is the inverse."""
+    a, _, guessing = _traits(items).T
+    return ItemTypes.of(items).rows(a, -a[:, None] * Arrays.of(items).steps, guessing)
 
 
-def to_coordinates(items: Parameters) -> Floats:
-    """(items, 3)."""
-    with np.errstate(divide="ignore"):
-        guessing = np.maximum(np.log(items.c / (items.d - items.c)), _NO_GUESSING)
-    return np.column_stack([items.a, -items.a * items.b, guessing])
-
-
-def to_parameters(rows: Floats, d: Floats) -> Parameters:
-    """The inverse of `to_coordinates`. A flat curve has no finite difficulty."""
-    slope, intercept, guessing = rows.T
+def _traits(items: ItemModel) -> Floats:
+    _, a, _, c, d, _ = Arrays.of(items)
     with np.errstate(divide="ignore", invalid="ignore"):
-        b = -intercept / slope
-    return Parameters.of(slope, b, np.where(guessing > _NO_GUESSING, d * _logistic(guessing), 0), d)
+        guessing = np.fmax(np.log(c / (d - c)), NO_GUESSING)
+    return np.column_stack([a, items.difficulty, guessing])
 
 
-def _jacobian(items: Parameters) -> Floats:
-    """How a, b and c change with the coordinates, (items, 3 parameters, 3 coordinates)."""
-    table = np.zeros((len(items), 3, 3))
-    table[:, 0, SLOPE] = 1
-    table[:, 1, SLOPE], table[:, 1, INTERCEPT] = -items.b / items.a, -1 / items.a
-    table[:, 2, GUESSING] = items.c * (1 - items.c / items.d)
-    return table
+def _guessing_rate(types: ItemTypes, rows: Floats) -> Floats:
+    """How fast c changes with its coordinate."""
+    guessing = rows[:, GUESSING]
+    return types.d * logistic(guessing) * logistic(-guessing) * (guessing > NO_GUESSING)
 
 
-def probabilities_and_slopes(rows: Floats, d: Floats, nodes: Floats) -> tuple[Floats, Floats]:
-    """The probabilities of a right and of a wrong answer, (2, items, nodes), and the slopes of
-    their logs with respect to the coordinates, (2, items, nodes, 3)."""
-    slope, intercept, guessing = rows.T[:, :, None]
-    logit, top = slope * nodes + intercept, d[:, None]
-    against = np.exp(np.clip(-logit, -_LOGIT_LIMIT, _LOGIT_LIMIT))
-    solved = 1 / (1 + against)
-    unsolved = against * solved
-    c, span = top * _logistic(guessing), top * _logistic(-guessing)
-    probabilities = np.stack([c + span * solved, 1 - top + span * unsolved])
-    per_change = np.array([1.0, -1.0])[:, None, None] / probabilities * (span * unsolved)
-    slopes = np.empty((*probabilities.shape, 3))
-    slopes[..., INTERCEPT] = by_logit = per_change * solved
-    slopes[..., SLOPE], slopes[..., GUESSING] = by_logit * nodes, per_change * (c / top)
-    return probabilities, slopes
-
-
-def information(rows: Floats, d: Floats, nodes: Floats) -> Floats:
-    """Fisher information about θ, (items, nodes), whatever the slope's sign."""
-    probabilities, slopes = probabilities_and_slopes(rows, d, nodes)
-    return np.asarray(rows[:, :1] ** 2 * (probabilities * slopes[..., INTERCEPT] ** 2).sum(axis=0))
-
-
-def scale_moves(rows: Floats) -> Floats:
-    """How the rows change when θ's scale is shifted and when it is stretched, (2, items, 3)."""
-    moves = np.zeros((2, *rows.shape))
-    moves[0, :, INTERCEPT] = moves[1, :, SLOPE] = -rows[:, SLOPE]
-    return moves
-
-
-def _logistic(logit: Floats) -> Floats:
-    return np.asarray(1 / (1 + np.exp(np.clip(-logit, -_LOGIT_LIMIT, _LOGIT_LIMIT))))
+def _typical_gaps(types: ItemTypes) -> Floats:
+    """Their mean and SD, (2, items, 1)."""
+    return np.where((types.models == "grm")[:, None], _LOG_GAP, _GAP).T[..., None]
