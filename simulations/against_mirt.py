@@ -56,8 +56,14 @@ def compare(name, data):
         table = two_forms(data / "kolen-brennan")
     else:
         table = pl.read_csv(data / theirs["responses"])
-    reading = {"blank": "not-presented", "groups": table["group"] if len(groups) > 1 else None}
-    result = cat.calibrate(table[ids], **{"priors": False} | SETTINGS[name], **reading)
+    scores = table[ids].to_numpy()
+    responses = cat.Responses(
+        tuple(ids),
+        np.nan_to_num(np.where(scores == 0, -1, scores)).astype(np.int8),
+        groups=table["group"].to_numpy() if len(groups) > 1 else np.full(len(table), "all"),
+    )
+    settings = {"priors": False, "reference_group": groups[0]} | SETTINGS[name]
+    result = cat.calibrate(responses, **settings)
     fit, found = result.sections["main"].fit, result.frame()
     found = found.with_columns(
         pl.coalesce(pl.col(f"^{kind}b1?$")).alias(f"{kind}b1") for kind in ("", "se_")
@@ -67,10 +73,6 @@ def compare(name, data):
         [table[[kind + n for n in names]].cast(float).to_numpy() for table in (found, expected)]
         for kind in ("", "se_")
     )
-    # mirt's scale is that of the first group, and ours of the largest.
-    mean, sd = fit.populations[groups[0]] if groups[0] != next(iter(fit.populations)) else (0, 1)
-    if (mean, sd) != (0, 1):
-        table = table.with_columns(freq=1 + 1e-9 * (pl.col("group") == groups[0]))
     return {
         "converged": result.converged,
         "log_likelihood": (fit.log_likelihood, theirs["log_likelihood"]),
@@ -95,7 +97,12 @@ def main():
         ours, theirs = found["log_likelihood"]
         gaps = [np.nanmax(abs(np.subtract(*found[part]))) for part in ("values", "groups")]
         errors = np.nanmax(abs(np.divide(*found["errors"]) - 1))
-        cells = f"{ours:,.3f}", f"{ours - theirs:+.4f}", *map("{:.4f}".format, gaps), f"{errors:.2%}"
+        cells = (
+            f"{ours:,.3f}",
+            f"{ours - theirs:+.4f}",
+            *map("{:.4f}".format, gaps),
+            f"{errors:.2%}",
+        )
         print(f"| {name.replace('_mirt', '')} |", " | ".join(cells), "|", flush=True)
 
 

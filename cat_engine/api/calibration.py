@@ -116,6 +116,7 @@ def calibrate(
     model: Model | None = None,
     multiple_choice: Collection[str] | None = None,
     max_score: int | Mapping[str, int] | None = None,
+    reference_group: str | None = None,
     priors: Priors | bool = True,
     anchors: Collection[str] | None = None,
     keep_drifted: bool = False,
@@ -141,6 +142,8 @@ def calibrate(
             default, any right-or-wrong item but a rating or a typed number.
         max_score: The highest score, counting from 0, of all items whose bank does not say, or of
             some by id. By default it is judged from the answers.
+        reference_group: The one of the `groups` that sets a new scale, and that the others are
+            compared with for DIF. By default, the largest.
         priors: True learns them from the items. False uses none, and `Priors` fixes the 3PL's.
         anchors: The ids of the items to hold fixed. By default, every item of the bank that states
             no uncertainty and is neither predicted nor tryout.
@@ -181,6 +184,8 @@ def calibrate(
         drop_miskeyed,
         guessed,
     )
+    if reference_group is not None:
+        settings = replace(settings, reference_group=str(reference_group))
     return _run(responses, bank, settings, design, reading, max_score)
 
 

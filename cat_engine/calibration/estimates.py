@@ -102,7 +102,7 @@ class Solution:
         """Each person's posterior mean and SD from this section's answers alone."""
         sample = self.sample
         if sample.person_priors:
-            sample = Sample(sample.responses, sample.max_score)
+            sample = Sample(sample.responses, sample.max_score, None, sample.groups[0])
         return replace(self.likelihood, sample=sample).abilities(self.point)
 
     @property
@@ -199,7 +199,7 @@ class Fit:
 
     @property
     def populations(self) -> dict[str, tuple[float, float]]:
-        """Each group's mean and SD, from the largest group down."""
+        """Each group's mean and SD, with the reference group first."""
         if self.solution is None:
             return {}
         likelihood = self.solution.likelihood

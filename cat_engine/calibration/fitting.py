@@ -57,7 +57,7 @@ def fit(
     min_answers: int = MIN_ANSWERS,
     options: FitOptions = FitOptions(),  # noqa: B008 (immutable)
 ) -> Fit:
-    """Estimate the items. θ has mean 0 in the largest group, and SD 1 unless slopes are 1.
+    """Estimate the items. θ has mean 0 in the first group, and SD 1 unless slopes are 1.
     If what is `known` of the items sets the scale, every group's mean and SD are estimated.
 
     `priors=None` learns the priors from the items. What `model` leaves open, the answers choose:
@@ -143,7 +143,9 @@ def _with_answers(responses: Responses, known: Known, person_priors: PersonPrior
         responses = replace(responses, ids=ids).people(counted)
     if person_priors:
         person_priors = PersonPriors(*(values[counted] for values in person_priors))
-    return Sample(responses, highest_scores(responses, known.max_score), person_priors)
+    return Sample(
+        responses, highest_scores(responses, known.max_score), person_priors, known.reference
+    )
 
 
 class _Fitting:
@@ -291,7 +293,7 @@ class _Fitting:
         sample = self.sample
         if len(columns) < self.items:
             kept = self.responses.columns([self.responses.items[c] for c in columns])
-            sample = Sample(kept, sample.max_score[columns], sample.person_priors)
+            sample = Sample(kept, sample.max_score[columns], sample.person_priors, sample.groups[0])
         self._check_groups(columns)
         free = self.free & ~self.known.fixed[:, None]
         types = self.types[columns]

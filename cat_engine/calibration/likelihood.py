@@ -200,8 +200,9 @@ class Likelihood:
         most = np.sort(table, axis=0)[-self.sample.lengths.max() :].sum(axis=0).max()
         person_priors = self.sample.person_priors
         narrowest = sd.min() * np.sqrt(person_priors.variance.min() if person_priors else 1)
-        # Disordered steps make one curve, steeper than the slope: information peaks at a² / 4.
-        steepest = max(np.abs(items[:, SLOPE]).max(), 2 * np.sqrt(table.max()), 3 / sd.min())
+        # Close or disordered steps act together as one curve, which is steeper than their slope.
+        together = 2.8 * np.sqrt(table[self.types.ordinal].max(initial=0))
+        steepest = max(np.abs(items[:, SLOPE]).max(), together, 3 / sd.min())
         spacing = min(1.4 / np.sqrt(most + narrowest**-2), 1.6 / steepest)
         spacing = max(spacing, (high - low) / _MOST_NODES)
         if nodes is not None and nodes[0] <= low and high <= nodes[-1]:  # noqa: SIM102

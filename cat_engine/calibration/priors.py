@@ -32,6 +32,8 @@ class Known(NamedTuple):
     """The highest score of each item without parameters, or 0 where only the answers can tell."""
     guessable: Bools | bool = True
     """The right-or-wrong items that have a lower asymptote, if the model is the 3PL."""
+    reference: str | None = None
+    """The group that comes first, and sets a new scale. By default it is the largest."""
 
     @classmethod
     def nothing(cls, items: int) -> "Known":

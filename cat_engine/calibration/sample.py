@@ -45,11 +45,15 @@ class Sample:
     """Responses as blocks of events: dense or sparse, whichever multiplies faster."""
 
     def __init__(
-        self, responses: Responses, max_score: Ints, person_priors: PersonPriors | None = None
+        self,
+        responses: Responses,
+        max_score: Ints,
+        person_priors: PersonPriors | None = None,
+        reference: str | None = None,
     ) -> None:
         self.person_priors, self.max_score = person_priors, max_score
         self.responses, self.mass = responses, responses.mass
-        self.groups, self.group = _numbered_groups(responses)
+        self.groups, self.group = _numbered_groups(responses, reference)
         self.items = len(responses.items)
         self.first: Ints = np.cumsum(max_score + 1) - (max_score + 1)
         """Each item's first event, a score of 0."""
@@ -237,14 +241,14 @@ def _mean_weight(responses: Responses) -> float:
     return float(np.average(np.asarray(responses.weights), weights=responses.frequencies))
 
 
-def _numbered_groups(responses: Responses) -> tuple[tuple[str, ...], Ints]:
-    """The groups from the largest down, and each person's place among them."""
+def _numbered_groups(responses: Responses, reference: str | None) -> tuple[tuple[str, ...], Ints]:
+    """The groups, the `reference` and then from the largest down, and each person's place."""
     if responses.groups is None:
         return ("all",), np.zeros(len(responses), np.intp)
     names, group = np.unique(responses.groups.astype(str), return_inverse=True)
     if len(names) > MAX_GROUPS:
         raise InputError(f"there are {len(names):,} groups, and the most is {MAX_GROUPS}")
-    order = np.argsort(-np.bincount(group, head_counts(responses)), kind="stable")
+    order = np.lexsort((-np.bincount(group, head_counts(responses)), names != reference))
     return tuple(names[order].tolist()), np.argsort(order)[group]
 
 

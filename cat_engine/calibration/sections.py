@@ -18,7 +18,7 @@ from cat_engine.calibration.fitting import MIN_ANSWERS, MIN_ANSWERS_LEARNED, Fit
 from cat_engine.calibration.notes import describe_scale, fit_notes, reference_group
 from cat_engine.calibration.records import changed_items, is_anchor, is_rated, known_of
 from cat_engine.calibration.sample import informative
-from cat_engine.errors import InputError, listing
+from cat_engine.errors import InputError, listing, unknown
 from cat_engine.irt.models.coordinates import Model, Models, Priors, simplest_models
 from cat_engine.irt.models.item_types import ItemTypes
 from cat_engine.irt.models.ordinal import MAX_STEPS
@@ -42,6 +42,7 @@ class Settings:
     drop_miskeyed: bool = False
     multiple_choice: Collection[str] | None = None
     max_score: Mapping[str, int] = field(default_factory=dict)
+    reference_group: str | None = None
 
     @property
     def fewest_answers(self) -> int:
@@ -109,6 +110,7 @@ def calibrate_bank(
     """The new bank, and what was found in each section in which anyone answered."""
     bank = bank or Bank((Item(item, source=TRYOUT) for item in responses.items), "calibrated")
     _check_settings(bank, settings)
+    _check_reference(responses, settings.reference_group)
     _check_scores([bank[item] for item in responses.items], settings)
     parts = _by_section(responses, bank)
     fits, let_go = _fit_without_drifted(list(parts.values()), bank, settings)
@@ -160,6 +162,7 @@ def _fit_section(
         max_score=np.array(
             [stated_highest(item) or settings.max_score.get(item.id, 0) for item in items]
         ),
+        reference=settings.reference_group,
         guessable=np.array([_guessable(item, settings.multiple_choice) for item in items]),
     )
     found = fit(
@@ -257,6 +260,15 @@ def _check_settings(bank: Bank, settings: Settings) -> None:
         return
     if bare := [item for item in settings.anchors if not bank[item].has_parameters]:
         raise InputError(f"an anchor needs parameters in the bank, and {listing(bare)} has none")
+
+
+def _check_reference(responses: Responses, group: str | None) -> None:
+    if group is None:
+        return
+    if responses.groups is None:
+        raise InputError("`reference_group=` needs `groups=`")
+    if group not in (groups := np.unique(responses.groups.astype(str)).tolist()):
+        raise unknown("group", group, groups)
 
 
 def _check_scores(items: list[Item], settings: Settings) -> None:

@@ -47,6 +47,14 @@ def calibrate(
             show_default="the bank's, or as the answers show",
         ),
     ] = None,
+    reference_group: Annotated[
+        str | None,
+        Option(
+            "--reference-group",
+            help="The one of --groups that sets the scale.",
+            show_default="the largest",
+        ),
+    ] = None,
     no_priors: Annotated[
         bool, Option("--no-priors", help="Plain maximum likelihood, without priors.")
     ] = False,
@@ -100,6 +108,7 @@ def calibrate(
         "min_answers": min_answers,
         "anchors": _ids(anchors),
         "multiple_choice": _ids(multiple_choice),
+        "reference_group": reference_group,
         "max_score": _max_score(max_score),
     }
     given |= {"keep_drifted": keep_drifted or None, "drop_miskeyed": drop_miskeyed or None}
