@@ -124,8 +124,8 @@ def _bank(source: str, options: BankOptions, lock: "SessionLock") -> "Bank":
 
 def _design(source: str | None, bank: "Bank", norms: Path | None, bundled: bool) -> "Design":
     from cat_engine.api.designs import load_design
+    from cat_engine.api.questions import require_questions
     from cat_engine.api.sessions import default_design
-    from cat_engine.delivery import require_questions
 
     design = load_design(source or ("practice" if bundled else default_design(bank)))
     require_questions(bank, design, pictures=False)

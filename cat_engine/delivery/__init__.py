@@ -8,9 +8,10 @@
 A front end draws a `Page` and sends back a step. It never sees a key or an item's id.
 """
 
+from cat_engine.api.questions import require_questions
 from cat_engine.delivery.content import BEGIN, DRAFT, LEAVE, Action, Note, Page, Place, Slot
 from cat_engine.delivery.flow import Flow
-from cat_engine.delivery.questions import Unreadable, require_questions
+from cat_engine.delivery.questions import Unreadable
 
 __all__ = [
     "BEGIN",

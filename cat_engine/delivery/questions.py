@@ -1,11 +1,9 @@
 """A question as the candidate sees it, and their reply as the bank letters it."""
 
-from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.session import Session
-from cat_engine.api.sessions import givable
-from cat_engine.bank import Bank, Item, marking
+from cat_engine.bank import Item, marking
 from cat_engine.delivery.content import Entry, Page
-from cat_engine.errors import InputError, listing
+from cat_engine.errors import InputError
 
 _ENTRIES: dict[str, Entry] = {"": "one", "several": "several", "number": "number"}
 HINTS = {"several": "Choose all that apply.", "number": "Type a number, such as 12, -2.5 or 3/4."}
@@ -13,32 +11,6 @@ HINTS = {"several": "Choose all that apply.", "number": "Type a number, such as 
 
 class Unreadable(InputError):
     """A reply that is no answer to its question. The message is for the candidate."""
-
-
-def require_questions(bank: Bank, design: Design, pictures: bool = True) -> None:
-    """Refuse a test that could come to an item that cannot be shown or marked."""
-    given = givable(bank, design)
-
-    def refuse(ids: list[str], fault: str, how: str = "") -> None:
-        if ids:
-            which = "its items have" if len(ids) == len(given) else f"{listing(ids)}:"
-            raise InputError(f"the bank {bank.name!r} cannot be taken{how}: {which} {fault}")
-
-    refuse(
-        [i.id for i in given if not _has_text(i)],
-        "no question text or no options (the columns stem, option_a, option_b and so on, and key)",
-    )
-    refuse(
-        [i.id for i in given if i.picture and not pictures],
-        "a picture to show. Give the test in a browser: run `cat-engine serve` with the same "
-        "bank and design, and then `cat-engine invite`",
-        " in a terminal",
-    )
-
-
-def _has_text(item: Item) -> bool:
-    answerable = item.options or item.kind == "number"
-    return bool(answerable and (item.stem or item.passage or item.picture))
 
 
 class Question:

@@ -6,7 +6,8 @@ from dataclasses import replace
 import pytest
 
 import cat_engine as cat
-from cat_engine.delivery import DRAFT, Unreadable, require_questions
+from cat_engine.api.questions import require_questions
+from cat_engine.delivery import DRAFT, Unreadable
 from cat_engine.tui.plain import lines
 from tests.adaptive.kit import make_bank, make_test
 from tests.delivery.kit import Visitor, multistage, quiz, ratings, whole

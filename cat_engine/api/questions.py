@@ -1,0 +1,32 @@
+"""Whether a test's questions can be shown to a candidate."""
+
+from cat_engine.adaptive.design import Design
+from cat_engine.api.sessions import givable
+from cat_engine.bank import Bank, Item
+from cat_engine.errors import InputError, listing
+
+
+def require_questions(bank: Bank, design: Design, pictures: bool = True) -> None:
+    """Refuse a test that could come to an item that cannot be shown or marked."""
+    given = givable(bank, design)
+
+    def refuse(ids: list[str], fault: str, how: str = "") -> None:
+        if ids:
+            which = "its items have" if len(ids) == len(given) else f"{listing(ids)}:"
+            raise InputError(f"the bank {bank.name!r} cannot be taken{how}: {which} {fault}")
+
+    refuse(
+        [i.id for i in given if not _has_text(i)],
+        "no question text or no options (the columns stem, option_a, option_b and so on, and key)",
+    )
+    refuse(
+        [i.id for i in given if i.picture and not pictures],
+        "a picture to show. Give the test in a browser: run `cat-engine serve` with the same "
+        "bank and design, and then `cat-engine invite`",
+        " in a terminal",
+    )
+
+
+def _has_text(item: Item) -> bool:
+    answerable = item.options or item.kind == "number"
+    return bool(answerable and (item.stem or item.passage or item.picture))
