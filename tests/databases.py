@@ -1,5 +1,7 @@
 """Fixtures for the tests that run on both databases."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
 import cat_engine as cat
@@ -44,3 +46,18 @@ def small_test(name="short", bank=None, **settings):
     """Seven items long, the tryout included."""
     design = cat.Design(name=name, stopping={"max_items": 3}, tryout={"count": 1}, **settings)
     return cat.AdaptiveTest(bank or small_bank(), design)
+
+
+def sit(store, test, answers, name="", seed=1, now=None):
+    """A session with so many answers of A, and the next item on show."""
+    session_id = store.add(test.start(seed), name)
+    with store.change(session_id) as session:
+        for _ in range(answers):
+            if item := session.next_item(now):
+                session.answer(item.id, choice="A", now=now)
+        session.next_item(now)
+    return session_id
+
+
+def ago(seconds):
+    return datetime.now(UTC) - timedelta(seconds=seconds)

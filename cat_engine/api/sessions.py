@@ -57,7 +57,9 @@ def default_design(bank: Bank) -> str:
 
 def givable(bank: Bank, design: Design) -> list[Item]:
     """The items that a test could come to, known before any of its tables is built."""
-    listed, sections = set(design.items) or bank, design.sections or bank.sections
+    routed = (p for own in design.routes(bank).values() for route in own for p in route.items)
+    listed = {bank.ids[position] for position in routed} or set(design.items) or bank
+    sections = design.sections or bank.sections
     return [
         item
         for item in bank

@@ -7,12 +7,12 @@ import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sql
 from sqlalchemy import URL, Connection, Executable, Row, Table, exc
-from sqlalchemy.dialects import postgresql, sqlite
 
 from cat_engine.errors import InputError
 from cat_engine.store import migration, schema
@@ -100,11 +100,15 @@ class Database:
     def add(self, table: Table, **row: Any) -> bool:
         """Commit a row, unless one of its unique keys is taken."""
         if table not in self._inserts:
-            insert = sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
-            self._inserts[table] = insert.on_conflict_do_nothing().execution_options(
-                preserve_rowcount=True
-            )
+            self._inserts[table] = self.insert_unless_taken(table)
         return self.write(self._inserts[table], **row) == 1
+
+    def insert_unless_taken(self, table: Table, row: sql.Select[Any] | None = None) -> Executable:
+        """The statement of `add`, or one that takes its row from a query."""
+        insert = import_module(f"sqlalchemy.dialects.{self._engine.name}").insert(table)
+        insert = insert if row is None else insert.from_select(list(table.c), row)
+        statement: Executable = insert.on_conflict_do_nothing()
+        return statement.execution_options(preserve_rowcount=True)
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:

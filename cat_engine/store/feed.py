@@ -5,6 +5,8 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
+import sqlalchemy as sql
+
 from cat_engine.adaptive.events import Event, answers, ending, status_of
 from cat_engine.adaptive.result import Result
 from cat_engine.errors import InputError
@@ -85,10 +87,15 @@ def page(
     [(bound,)] = database.rows(last_change(database.is_sqlite))
     if cursor and not (re.fullmatch("[0-9]{1,18}", cursor) and int(cursor) <= bound):
         raise InputError("that cursor is not from this database; begin again without one")
-    query = matching(candidate, None if bank is None else catalogue.plans(bank), None)
+    query = matching(candidate, None, None)
     query = query.where(sessions.c.change > int(cursor or 0), sessions.c.change <= bound)
+    # An expression has no index. With the plan's, SQLite would sort all of that plan's sessions.
+    plan = sessions.c.plan.concat("")
+    if bank is not None:
+        query = query.where(plan.in_(catalogue.plans(bank)))
     if design is not None:
-        query = query.where(plans.c.design == storable(design))
+        named = plans.alias()
+        query = query.where(plan.in_(sql.select(named.c.id).filter_by(design=storable(design))))
     if over is not None:
         query = query.where(sessions.c.ended == over)
     if changed_since is not None:

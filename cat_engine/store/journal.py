@@ -4,15 +4,14 @@ New events are inserted under a key that any other writer would claim too, so on
 The same statement checks that nothing else that the writer went by has changed.
 """
 
+import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sql
-from sqlalchemy.dialects import postgresql, sqlite
 
 from cat_engine.adaptive.events import Candidate, Event, Outcome, Shown, dump_events, load_events
 from cat_engine.adaptive.session import Session
@@ -29,14 +28,21 @@ _TOKEN_FITS = sql.exists().where(
     tokens.c.expires.is_(None) | (tokens.c.expires > sql.bindparam("now")),
 )
 _SINCE = (steps.c.session == sessions.c.serial) & (steps.c.position >= sql.bindparam("first"))
+STEP_COLUMNS = sessions.c.last_step, steps.c.position, steps.c.events
 _READ = (
-    sql.select(*sessions.c["plan", "start", "last_step", "updated", "served"])
-    .add_columns(_NOTICES.label("notices"), steps.c.position, steps.c.at, steps.c.events)
+    sql.select(*sessions.c["plan", "start", "updated", "served"], _NOTICES.label("notices"))
+    .add_columns(steps.c.at, *STEP_COLUMNS)
     .select_from(sessions.outerjoin(steps, _SINCE))
     .where(sessions.c.id == sql.bindparam("id"))
     .order_by(steps.c.position)
 )
 _READ_WITH_TOKEN = _READ.where(_TOKEN_FITS)
+_NEW_STEP = sql.select(
+    sessions.c.serial, *(sql.bindparam(column.name, type_=column.type) for column in steps.c[1:])
+).where(
+    *(column == sql.bindparam(column.name) for column in sessions.c["id", "last_step", "updated"]),
+    sql.bindparam("notices") == _NOTICES,
+)
 
 
 class Change(NamedTuple):
@@ -95,6 +101,8 @@ class Journal:
 
     def __init__(self, database: Database, plans: Plans) -> None:
         self._database, self._plans = database, plans
+        self._insert = database.insert_unless_taken(steps, _NEW_STEP)
+        self._insert_with_token = database.insert_unless_taken(steps, _NEW_STEP.where(_TOKEN_FITS))
 
     def read(self, session_id: str, token: str | None = None) -> WorkingCopy:
         rows = self._rows(session_id, 0, token)
@@ -103,20 +111,21 @@ class Journal:
                 candidate = Candidate.model_validate_json(rows[0].start)
             plan = rows[0].plan
             copy = WorkingCopy(session_id, plan, Session(self._plans[plan], candidate))
-            return _follow(copy, rows[0], [row for row in rows if row.position is not None])
+            return _follow(copy, rows[0], events_of(rows))
 
     def refresh(self, copy: WorkingCopy, token: str | None = None) -> WorkingCopy:
         """The copy with what others have logged since or, if it cannot be trusted, a new one."""
         if copy.stored and not copy.unsaved:
             # Reading the last known step again also notices a database put back from a backup.
             rows = self._rows(copy.id, copy.last[0], token)
-            if (rows[0].position, rows[0].at) == copy.last:
+            head, new = rows[0], rows[1:]
+            if (head.position, head.at) == copy.last and (new or head.position == head.last_step):
                 with naming_damage(copy.id):
-                    return _follow(copy, rows[0], rows[1:])
+                    return _follow(copy, head, events_of(new, copy.stored) if new else [])
         return self.read(copy.id, token)
 
     def commit(self, change: Change, token: str | None = None) -> None:
-        statement = _insert(self._database.is_sqlite, token is not None)
+        statement = self._insert if token is None else self._insert_with_token
         if not self._database.write(statement, **change.values, **_proof(token)):
             raise conflict(change.values["id"])
 
@@ -130,9 +139,17 @@ class Journal:
         raise unknown_session(session_id) if token is None else Refused("the token is not valid")
 
 
-def events_of(rows: Sequence[sql.Row[Any]]) -> list[Event]:
-    """The events of some steps, whose last column is a JSON array that is never empty."""
-    return load_events(f"[{','.join(row[-1][1:-1] for row in rows)}]") if rows else []
+def events_of(rows: Sequence[sql.Row[Any]], first: int = 0) -> list[Event]:
+    """The events of a session's steps from a position on. Each row ends with the session's
+    `last_step`, and the step's `position` and `events`, a JSON array that is never empty."""
+    *_, last_step, position, text = rows[-1]
+    if position is None and last_step < 0:
+        return []
+    if position == last_step:
+        events = load_events(f"[{','.join(row[-1][1:-1] for row in rows)}]")
+        if first + len(events) == position + len(json.loads(text)):
+            return events
+    raise ValueError("a part of its log is missing")
 
 
 @contextmanager
@@ -155,11 +172,8 @@ def conflict(session_id: str) -> Conflict:
     return Conflict(f"session {session_id} was changed by another program, so this was not saved")
 
 
-def _follow(copy: WorkingCopy, head: sql.Row[Any], new: Sequence[sql.Row[Any]]) -> WorkingCopy:
-    if (new[-1].position if new else copy.last[0]) != head.last_step:
-        raise ValueError("the end of its log is missing")
-    if new:
-        copy.stored = len(copy.session.follow(events_of(new)).events)
+def _follow(copy: WorkingCopy, head: sql.Row[Any], new: list[Event]) -> WorkingCopy:
+    copy.stored = len(copy.session.follow(new).events)
     copy.last = head.last_step, head.updated
     copy.served, copy.notices = head.served, head.notices
     return copy
@@ -167,17 +181,3 @@ def _follow(copy: WorkingCopy, head: sql.Row[Any], new: Sequence[sql.Row[Any]]) 
 
 def _proof(token: str | None) -> dict[str, Any]:
     return {} if token is None else {"digest": digest(token), "now": time.time()}
-
-
-@cache
-def _insert(is_sqlite: bool, with_token: bool) -> sql.Executable:
-    given = [sql.bindparam(column.name, type_=column.type) for column in steps.c[1:]]
-    row = sql.select(sessions.c.serial, *given).where(
-        *(column == sql.bindparam(column.name) for column in sessions.c["id", "last_step"]),
-        sessions.c.updated == sql.bindparam("updated"),
-        sql.bindparam("notices") == _NOTICES,
-        *[_TOKEN_FITS] * with_token,
-    )
-    insert = sqlite.insert(steps) if is_sqlite else postgresql.insert(steps)
-    insert = insert.from_select(list(steps.c), row).on_conflict_do_nothing()
-    return insert.execution_options(preserve_rowcount=True)

@@ -71,6 +71,10 @@ def upgrade(connection: Connection, version: int) -> None:
         _add_what_is_missing(connection)
         for statement in _FROM_VERSION_1:
             connection.execute(sql.text(statement))
+    # Declaring a partial index in the schema would load PostgreSQL's dialect at every start.
+    connection.exec_driver_sql(
+        "CREATE INDEX ix_cat_sessions_due ON cat_sessions (due) WHERE due IS NOT NULL"
+    )
     changes = connection.scalar(sql.select(sql.func.max(schema.sessions.c.change)))
     connection.execute(schema.state.insert(), {"changes": changes or 0})
     for statement in _TRIGGERS[connection.dialect.name]:

@@ -97,8 +97,6 @@ sessions = Table(
     Column("change", BigInteger, nullable=False, server_default="0", index=True),
 )
 Index("ix_cat_sessions_plan", sessions.c.plan, sessions.c.serial)
-_TIMED = sessions.c.due.is_not(None)
-Index("ix_cat_sessions_due", sessions.c.due, sqlite_where=_TIMED, postgresql_where=_TIMED)
 
 # A row holds the events of one change. `position` counts the events before it, so two writers
 # that saw the same log claim the same key, and the database lets one of them win.

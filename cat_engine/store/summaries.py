@@ -13,10 +13,11 @@ import sqlalchemy as sql
 
 from cat_engine.adaptive.events import Event
 from cat_engine.store.database import Damaged, Database
-from cat_engine.store.journal import events_of, naming_damage
+from cat_engine.store.journal import STEP_COLUMNS, events_of, naming_damage
 from cat_engine.store.schema import plans, sessions, steps
 
-_PAGE = 500
+_FIRST_PAGE, _PAGE = 50, 500
+"""Many callers want only the first few."""
 
 
 class Summary(NamedTuple):
@@ -82,11 +83,13 @@ def pages(
 ) -> Iterator[dict[int, Summary]]:
     """Summaries by serial number. No connection is held between pages."""
     serial = sessions.c.serial
-    rest = query = query.order_by(serial.desc() if newest_first else serial).limit(_PAGE)
-    while rows := database.rows(rest):
+    rest = query = query.order_by(serial.desc() if newest_first else serial)
+    size = min(_FIRST_PAGE, _PAGE)
+    while rows := database.rows(rest.limit(size)):
         yield {row.serial: summary_of(row) for row in rows}
-        if len(rows) < _PAGE:
+        if len(rows) < size:
             return
+        size = _PAGE
         last = rows[-1].serial
         rest = query.where(serial < last if newest_first else serial > last)
 
@@ -102,10 +105,10 @@ def logs_of(
     for serial, summary in page.items():
         try:
             with naming_damage(summary.id):
-                own = (_steps_of(database, [serial]) if found is None else found).get(serial, [])
+                own = (_steps_of(database, [serial]) if found is None else found).get(serial)
+                if own is None:  # It has just been erased.
+                    continue
                 events = events_of(own)
-                if own and not own[-1].position < len(events):
-                    raise ValueError("a part of its log is missing")
         except Damaged as damage:
             yield summary, damage
         else:
@@ -122,6 +125,8 @@ def summary_of(row: Sequence[Any]) -> Summary:
 
 
 def _steps_of(database: Database, serials: list[int]) -> dict[int, list[sql.Row[Any]]]:
-    query = sql.select(*steps.c["session", "position", "events"])
-    query = query.where(steps.c.session.in_(serials)).order_by(steps.c.session, steps.c.position)
+    query = sql.select(sessions.c.serial, *STEP_COLUMNS).select_from(sessions.outerjoin(steps))
+    query = query.where(sessions.c.serial.in_(serials)).order_by(
+        sessions.c.serial, steps.c.position
+    )
     return {serial: list(own) for serial, own in groupby(database.rows(query), lambda row: row[0])}

@@ -8,7 +8,7 @@ from threading import Barrier
 import pytest
 
 import cat_engine as cat
-from cat_engine.store import Conflict, NotFound, Unavailable, schema
+from cat_engine.store import Conflict, NotFound, schema
 from cat_engine.store.amendments import restore_all
 from cat_engine.store.cache import Recent
 from cat_engine.store.results import records
@@ -215,16 +215,6 @@ def test_secrets_are_stored_hashed_and_can_be_revoked(store):
     tokens.set_credential("second secret")
     alive = [n for n in ("first", "second", "oauth", "candidate") if tokens.grant(f"{n} secret")]
     assert alive == ["second", "candidate"]
-
-
-def test_nothing_advances_while_postgresql_is_down_and_nothing_is_lost(postgres):
-    with cat.open_store(postgres.new_database()) as store:
-        session_id = sit(store, small_test(), 2)
-        with pytest.raises(Unavailable), store.change(session_id) as session:
-            step(session)
-            postgres.crash()
-        postgres.start()
-        assert store.apply(session_id, lambda session: len(session.answers())) == 2
 
 
 def test_the_cache_drops_what_was_used_longest_ago():
