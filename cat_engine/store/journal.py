@@ -142,7 +142,7 @@ class Journal:
 def events_of(rows: Sequence[sql.Row[Any]], first: int = 0) -> list[Event]:
     """The events of a session's steps from a position on. Each row ends with the session's
     `last_step`, and the step's `position` and `events`, a JSON array that is never empty."""
-    *_, last_step, position, text = rows[-1]
+    last_step, position, text = rows[-1].last_step, rows[-1].position, rows[-1].events
     if position is None and last_step < 0:
         return []
     if position == last_step:

@@ -17,7 +17,7 @@ TIMED = {"test_minutes": 1, "allow_pause": True}
 
 
 def answer(session):
-    session.answer(session.pending.id, choice="A")
+    session.answer(session.next_item().id, choice="A")
     return session.status().seconds_left["test"]
 
 
