@@ -160,7 +160,7 @@ def _in_bank_letters(session: Session, item_id: str, choice: str | None) -> str 
     if choice is None or item_id not in session.plan.bank:
         return choice
     item = session.plan.bank[item_id]
-    if item.options:
+    if item.shuffle and item.options:
         return Question(session, item).choice(choice)
     return marking.read_choice(item, choice)
 

@@ -118,7 +118,7 @@ def report_of(session: Session, is_candidate: bool) -> Report:
 
 def reviewed(page: Page, number: int) -> Reviewed:
     return Reviewed(
-        **_content(page, number),
+        **_content(page, dict(page.options), number),
         verdict=page.title,
         notes=dict(page.points) | {letter: note.text for letter, note in page.notes.items()},
         explanation=to_html(page.explanation, page.markup),
@@ -130,13 +130,14 @@ def _numbers(session: Session) -> dict[str, int]:
 
 
 def _question(session: Session, item: Item, number: int, is_candidate: bool) -> Question:
-    question, draft = questions.Question(session, item), session.stage.drafts.get(item.id)
+    draft, order = session.stage.drafts.get(item.id), session.option_order(item)
+    options = {letter: item.options[p] for letter, p in zip(item.letters, order, strict=True)}
     if isinstance(draft, str):
-        draft = question.shown(draft) if item.options else draft
+        draft = questions.Question(session, item).shown(draft) if item.options else draft
     elif is_candidate:  # A platform's score would tell them whether they are right.
         draft = None
     return Question(
-        **_content(question.page(), number),
+        **_content(item, options, number),
         # An id such as `pilot-7` or `hard-12` would tell a candidate what an item is.
         id=None if is_candidate else item.id,
         kind=item.kind or "one",  # type: ignore[arg-type]
@@ -145,13 +146,13 @@ def _question(session: Session, item: Item, number: int, is_candidate: bool) -> 
     )
 
 
-def _content(page: Page, number: int) -> dict[str, Any]:
+def _content(source: Item | Page, options: dict[str, str], number: int) -> dict[str, Any]:
     html = None
-    if page.markup:
+    if source.markup:
         html = Texts(
-            passage=to_html(page.passage, True),
-            stem=to_html(page.stem, True),
-            options={key: to_html(text, True, inline=True) for key, text in page.options.items()},
+            passage=to_html(source.passage, True),
+            stem=to_html(source.stem, True),
+            options={letter: to_html(text, True, inline=True) for letter, text in options.items()},
         )
-    texts = {"passage": page.passage, "stem": page.stem, "options": page.options, "html": html}
-    return texts | {"number": number, "picture": page.picture or None, "alt": page.alt}
+    texts = {"passage": source.passage, "stem": source.stem, "options": options, "html": html}
+    return texts | {"number": number, "picture": source.picture or None, "alt": source.alt}

@@ -4,6 +4,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import date
 from typing import TypeVar
 
@@ -111,7 +112,11 @@ class Service:
     def prepare(self) -> None:
         """Start the heartbeat, and build the tables that the first candidates would wait for."""
         for version in self.store.tests.on_offer(self.offers):
-            self.store.plans[version.plan]
+            with suppress(InputError):  # Such as norms that need a birth date.
+                session = begin(self.store.plans[version.plan], Candidate(seed=0, examinee=0))
+                if item := session.next_item():
+                    session.answer(item.id, score=0)
+                session.result_if_scored()
 
     def close(self) -> None:
         if self._store:
@@ -143,8 +148,13 @@ class Service:
     def candidate_token(self, session_id: str, end_others: bool = True) -> str:
         grant = Grant("candidate", session_id, time.time() + CANDIDATE_TOKEN_SECONDS)
         save = self.store.tokens.replace if end_others else self.store.tokens.add
-        save(token := new_secret(), grant)
+        save(token := new_token(session_id), grant)
         return token
+
+
+def new_token(session_id: str) -> str:
+    """It names its session, which spares a query to find out what kind of token it is."""
+    return f"{new_secret()}.{session_id}"
 
 
 def service_of(request: Request) -> Service:

@@ -22,24 +22,16 @@ from pydantic import BaseModel
 
 import cat_engine as cat
 from cat_engine.server import run
+from cat_engine.server.service import new_token
 from cat_engine.store import schema
-from cat_engine.store.service import digest, new_secret
+from cat_engine.store.service import digest
 from simulations import services
 from simulations.benchmarks.harness import Row
+from simulations.benchmarks.store import copy_sessions, step
 
 ORIGINALS, COPIES = 104, 51
 """Enough sessions that 5,000 are still open after a round of answers."""
 CONNECTIONS, SLICES, STORED = 16, 5, 100_000
-
-_COPY_SESSIONS = sql.text(
-    "INSERT INTO cat_sessions (serial, id, plan, candidate, start, started) "
-    "SELECT serial + :shift, substr(id, 1, 8) || :ending, plan, candidate, start, started "
-    "FROM cat_sessions WHERE serial <= :originals"
-)
-_COPY_STEPS = sql.text(
-    "INSERT INTO cat_steps SELECT session + :shift, position, at, answered, ended, events "
-    "FROM cat_steps WHERE session <= :originals"
-)
 
 BARE = sql.Table(
     "bare",
@@ -83,13 +75,6 @@ class Seat(NamedTuple):
         ).encode()
 
 
-def copy_sessions(store, originals, copy):
-    """Store the first sessions again with their logs, under ids that end in the copy's number."""
-    values = {"originals": originals, "shift": originals * copy, "ending": f"{copy:04}"}
-    for statement in (_COPY_SESSIONS, _COPY_STEPS):
-        store.database.write(statement, **values)
-
-
 def seats(store, test):
     """Open sessions, as many at each stage of the test. Most are copies, which is far quicker."""
     luck, originals = np.random.default_rng(0), []
@@ -98,26 +83,18 @@ def seats(store, test):
         session_id, number = store.add(test.start(seed)), seed % length + 1
         for _ in range(number):
             store.apply(session_id, partial(step, right=luck.random() < 0.65))
-        originals.append(Seat(session_id, new_secret(), number, length))
+        originals.append(Seat(session_id, new_token(session_id), number, length))
     for copy in range(COPIES):
         group = originals
         if copy:
             copy_sessions(store, ORIGINALS, copy)
-            group = [
-                s._replace(session=f"{s.session[:8]}{copy:04}", token=new_secret()) for s in group
-            ]
+            group = [s._replace(session=f"{s.session[:8]}{copy:04}") for s in group]
+            group = [s._replace(token=new_token(s.session)) for s in group]
         tokens = [
             {"digest": digest(s.token), "scope": "candidate", "session": s.session} for s in group
         ]
         store.database.write(schema.tokens.insert().values(tokens))
         yield from group
-
-
-def step(session, right=True):
-    """Answer the pending item, if there is one, and show the next."""
-    if session.pending:
-        session.answer(session.pending.id, correct=right)
-    return session.next_item()
 
 
 async def post_all(address, requests):

@@ -11,6 +11,7 @@ from cat_engine.server.access import SCOPE_PREFIX
 from cat_engine.server.app import ROUTERS, app_for
 from cat_engine.server.bodies import LargeRoute, SmallRoute
 from cat_engine.server.origins import read_origins
+from cat_engine.server.service import new_token
 from cat_engine.store.service import Grant
 from tests.databases import small_test
 from tests.server.support import IMS, SECRET, bearer, encoded, offer, on_sqlite, start
@@ -46,6 +47,13 @@ def test_nothing_works_without_a_valid_token(client, store):
     anonymous = TestClient(client.app)
     for headers in ({}, bearer("wrong"), bearer("expired"), {"Authorization": SECRET}):
         assert allowed(anonymous, headers) == set()
+    session = start(client)[0].split("/")[-1]
+    client.get(f"/v1/sessions/{session}/item")
+    made_up = bearer(new_token(session))
+    for _, method, url in operations(client, session):
+        reply = anonymous.request(method, url, headers=made_up, json={"number": 1, "choice": "A"})
+        assert reply.status_code == (422 if url.endswith(("/flags", "/submit")) else 401)
+    assert [event.kind for event in store.load(session).events] == ["shown"]
     assert anonymous.get("/v1/tests").headers["WWW-Authenticate"] == "Bearer"
     assert anonymous.get("/health").json() == {"status": "ok"}
 
