@@ -32,12 +32,16 @@ CodeColumns = Callable[[Table], Iterable[str]]
 
 
 def read_delimited(
-    text: TextIO, name: str, codes: CodeColumns | None = None, file_rows: int = 0
+    text: TextIO,
+    name: str,
+    codes: CodeColumns | None = None,
+    file_rows: int = 0,
+    spaces: bool = True,
 ) -> Iterator[Table]:
     """The columns that `codes` names are read as small integers, which is three times as fast."""
     block = _block(text, name, _HEAD_CHARACTERS, HEAD_ROWS)
     lines = block.split("\n", HEAD_ROWS)[:HEAD_ROWS]
-    separator = _separator(lines)
+    separator = _separator(lines, spaces)
     head = _split(lines, separator)
     start, has_header = find_header(head)
     if not any(map(str.strip, chain(*head))):
@@ -87,12 +91,12 @@ def _split(lines: list[str], separator: str) -> list[list[str]]:
     return rows
 
 
-def _separator(lines: list[str]) -> str:
+def _separator(lines: list[str], spaces: bool) -> str:
     """The mark that gives the most rows the same number of cells, or else blanks."""
     lines = [line for line in lines if line.strip() and not line.startswith("# ")]
     best = _best_mark(lines)
     split = [len(row) > 1 for row in _split(lines, best)]
-    if 2 * sum(split) >= len(split):
+    if 2 * sum(split) >= len(split) or not spaces:
         return best
     rows = _split(lines, _SPACE)
     even = (

@@ -37,11 +37,15 @@ def is_path(source: object) -> TypeGuard[PathLike]:
 
 
 def read_table(
-    source: object, encoding: str | None = None, most_rows: int = MAX_ROWS, of_items: bool = False
+    source: object,
+    encoding: str | None = None,
+    most_rows: int = MAX_ROWS,
+    of_items: bool = False,
+    spaces: bool = True,
 ) -> Table:
-    """A whole table, without its empty rows. `of_items` is as for `read_batches`."""
+    """A whole table, without its empty rows. `of_items` and `spaces` are as for `read_batches`."""
     batches: list[Table] = []
-    for batch in read_batches(source, encoding, of_items=of_items):
+    for batch in read_batches(source, encoding, of_items=of_items, spaces=spaces):
         batches.append(batch.without_empty_rows() if is_path(source) else batch)
         if sum(map(len, batches)) > most_rows:
             raise InputError(f"{batch.name} has more than the limit of {most_rows:,} rows")
@@ -56,16 +60,17 @@ def read_batches(
     codes: CodeColumns | None = None,
     progress: Progress | None = None,
     of_items: bool = False,
+    spaces: bool = True,
 ) -> Iterator[Table]:
     """A file, a data frame or an array as one or more tables with the same columns.
 
     Cells under no header and a last row that looks like a total are refused, unless the rows are
     items (`of_items`), whose readers judge those for themselves. Items have prose, too, by which
-    more encodings can be told.
+    more encodings can be told. `spaces` may stand between cells, unless the cells are names.
     """
     batches: Iterator[tuple[Table, int, int]]
     if is_path(source):
-        batches = _one_ahead(_read_file(source, encoding, codes, of_items))
+        batches = _one_ahead(_read_file(source, encoding, codes, of_items, spaces))
     else:
         table = source if isinstance(source, Table) else from_python(source, "the table")
         batches = iter([(table, 1, 1)])
@@ -99,13 +104,13 @@ def _one_ahead(batches: Iterator[T]) -> Iterator[T]:
 
 
 def _read_file(
-    source: PathLike, encoding: str | None, codes: CodeColumns | None, prose: bool
+    source: PathLike, encoding: str | None, codes: CodeColumns | None, prose: bool, spaces: bool
 ) -> Iterator[tuple[Table, int, int]]:
     """Each batch, the bytes read so far, and the file's size."""
     path, sheet = split_sheet(source)
     with open_binary(path) as stream:
         size, rows = stream.seek(0, os.SEEK_END), 0
-        for batch in _parse(stream, str(source), sheet, encoding, codes, prose):
+        for batch in _parse(stream, str(source), sheet, encoding, codes, prose, spaces):
             rows += len(batch)
             _check_size(batch.name, max(rows, batch.file_rows), len(batch.columns))
             yield batch, stream.tell(), size
@@ -118,6 +123,7 @@ def _parse(
     encoding: str | None,
     codes: CodeColumns | None,
     prose: bool,
+    spaces: bool,
 ) -> Iterator[Table]:
     size = stream.seek(0, os.SEEK_END)
     stream.seek(0)
@@ -141,7 +147,7 @@ def _parse(
             is_json = _JSON.match(text.read(1000)) or name.lower().endswith((".json", ".jsonl"))
             text.seek(start_of_text)
             if not is_json:
-                yield from read_delimited(text, name, codes, file_rows)
+                yield from read_delimited(text, name, codes, file_rows, spaces)
             elif size > MAX_TEXT_BYTES:
                 raise InputError(f"{name} is past the limit of {MAX_TEXT_BYTES >> 20} MB for JSON")
             else:
