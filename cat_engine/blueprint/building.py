@@ -56,6 +56,12 @@ def constraint_model(
             *builder.time(blueprint),
         )
         model = Model(builder.positions, builder.sections, tuple(sizes.values()), constraints)
+        if blueprint.order is not None:
+            if first or blueprint.sets:
+                raise InputError(
+                    "`order` cannot go with `sets` or `start.items`, which set one too"
+                )
+            model = replace(model, ranks=builder.columns.ranks(blueprint.order)[model.positions])
         for number, table in enumerate(blueprint.proportions):
             if table.shares == "bank":
                 for sections in model.linked():

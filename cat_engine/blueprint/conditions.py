@@ -120,6 +120,21 @@ class Columns:
             raise unknown("column", column, sorted(set().union(*self._records)))
         return texts, codes
 
+    def ranks(self, column: str) -> Ints:
+        """Each item's place among a column's values: numbers first, then text, and blanks last."""
+        texts, codes = self.coded(column)
+        keys = [
+            (
+                not text,
+                np.isnan(number),
+                np.nan_to_num(number),
+                folded(text) * bool(np.isnan(number)),
+            )
+            for text, number in zip(texts, _numbers(texts), strict=True)
+        ]
+        places = {key: place for place, key in enumerate(sorted(set(keys)))}
+        return np.array([places[key] for key in keys])[codes]
+
     def _cells(self, column: str) -> list[str]:
         if column in ("enemy_group", "content"):  # Most plans need no more than these.
             return [getattr(item, column) for item in self.bank]

@@ -63,6 +63,8 @@ class Model:
     lengths: tuple[int, ...]
     constraints: tuple[Constraint, ...]
     """The sections' lengths come first, in order."""
+    ranks: Ints | None = None
+    """If items come in an order: each column's place in it, from 0, which others may share."""
 
     def of(self, *kinds: Kind) -> list[Constraint]:
         return [constraint for constraint in self.constraints if constraint.kind in kinds]

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_serializer, model_validator
 
 from cat_engine.blueprint.conditions import Condition
 from cat_engine.spec import Spec
@@ -113,6 +113,8 @@ class Blueprint(Spec):
     """Groups of which a test holds at most one item."""
     all_or_none: tuple[Items, ...] = ()
     sets: Sets | None = None
+    order: str | None = None
+    """A column by which each section's items are given, from its lowest value."""
     test_seconds: Seconds | None = None
     """The most that the items' expected `seconds` may add up to."""
     section_seconds: Seconds | dict[str, Seconds] | None = None
@@ -125,6 +127,11 @@ class Blueprint(Spec):
     def binding(self) -> bool:
         """Whether it asks for anything that a bank could fail to give."""
         return self.but(match_case=False) not in (Blueprint(), Blueprint().but(proportions="bank"))
+
+    @model_serializer(mode="wrap")
+    def _without_blank_order(self, write: Any) -> Any:
+        """So that a design without one is saved, and fingerprinted, as before it had the key."""
+        return {key: v for key, v in write(self).items() if key != "order" or v is not None}
 
     @model_validator(mode="before")
     @classmethod

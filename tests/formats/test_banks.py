@@ -199,8 +199,7 @@ def test_the_science_pool_with_its_attributes_and_constraints(data, tmp_path):
         for name in ("itempool", "itemattrib", "constraints")
     )
     files = pool, tmp_path / "bank.csv", constraints, tmp_path / "design.toml"
-    with pytest.warns(UserWarning, match="Order of Item: C32"):
-        bank = convert_bank(*files, attributes=attributes, skip_unsupported=True)
+    bank = convert_bank(*files, attributes=attributes)
     assert [(i.id, *list(i.parameter_values.values())[: 3 + bool(i.steps)]) for i in bank] == [
         tuple(cell for cell in row if cell is not None)
         for row in pl.read_csv(pool, infer_schema_length=None).drop("MODEL").rows()
@@ -210,8 +209,6 @@ def test_the_science_pool_with_its_attributes_and_constraints(data, tmp_path):
     while item := session.next_item():
         session.answer(item.id, score=len(given) % 2 * item.max_score)
         given.append(item)
-    assert sorted(item.attributes["LEVEL"] for item in given) == list(
-        "3" * 10 + "4" * 10 + "5" * 10
-    )
+    assert "".join(item.attributes["LEVEL"] for item in given) == "3" * 10 + "4" * 10 + "5" * 10
     assert {"SC00003", "SC00004"} <= {item.id for item in given}
     assert min(float(item.attributes["PTBIS"]) for item in given) >= 0.15

@@ -93,6 +93,13 @@ class _Design:
         kind, what, condition = (_cell(row, column) for column in ("TYPE", "WHAT", "CONDITION"))
         key, scope = _TYPES.get(plain(kind)), " ".join(condition.lower().split())
         of_items = what.lower() == "item"
+        if plain(kind) == "order" and of_items:
+            if (column := self.attributes.find(condition)) is None:
+                raise row.error(
+                    0, row.require("CONDITION"), f"the bank has no column {condition!r}"
+                )
+            self.content["order"] = column
+            return
         if key is None or not (of_items or what.lower() in _STIMULI):
             raise Unsupported(f"{kind} of {what}")
         if key == "counts" and scope in _PER_TEST and of_items:

@@ -68,7 +68,9 @@ def _rules(blueprint: Blueprint, model: Model, sections: list[int], may_stop: bo
     if not (blueprint.binding or model.mask("share")[np.isin(model.sections, sections)].any()):
         return Barring(model, sections)
     strands = strands_of(model, sections) if blueprint.method == "auto" else None
-    if strands is None:
+    if may_stop and blueprint.order:
+        raise InputError("content: `order` needs a fixed length, or a test would end at its start")
+    if strands is None or blueprint.order:
         return Shadow(model, sections, may_stop)
     if any(section.limiting for section in strands):
         return Counting(model, sections, may_stop, strands, blueprint.binding)

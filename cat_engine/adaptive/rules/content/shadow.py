@@ -61,6 +61,9 @@ class Shadow(Barring):
         coming = members.copy()
         if len(rows := np.flatnonzero(~self._whole[current])):
             coming[rows] = self._shadow_tests(step.subset(rows), picker)
+        if self.model.ranks is not None:
+            ranks = np.where(coming, self.model.ranks[step.pool.columns], np.inf)
+            coming &= ranks == ranks.min(axis=1, keepdims=True)
         # A set goes on for as long as the shadow test has more of it.
         allowed = np.zeros((step.cohort.size, len(sets)), bool)
         allowed[step.rows] = coming & (members | ~(coming & members).any(axis=1, keepdims=True))
@@ -137,6 +140,11 @@ class Shadow(Barring):
             ]
         )
         free = (cohort.barred[step.rows] & BARRED == 0) & self.inside
+        if (ranks := self.model.ranks) is not None:  # The order never goes back.
+            for state in states:
+                given, own = state.given[step.rows], ranks[state.pool.columns]
+                reached = np.where(given == NONE, 0, own[given]).max(axis=1, initial=0)
+                free[:, state.pool.columns] &= own >= reached[:, None]
         # A withdrawn item may fill a place that nothing else can. The test is then that much short.
         for row in range(len(step)) if cohort.withdrawn.any() else ():
             free[row] |= cohort.withdrawn & self.inside & ~np.isin(range(free.shape[1]), taken[row])
