@@ -146,6 +146,13 @@ class Cohort(CohortState):
         step.state.update(step.rows, step.view, items, scores)
         self.plan.content[step.section].observe(step, items)
 
+    def catch_up(self, section: int, items: Ints, scores: Ints) -> None:
+        """For a cohort of one: `observe` each of these answers in turn, at little more than the
+        cost of one."""
+        self.barred.put(self.starts[section] + items, BARRED)
+        self.states[section].catch_up(items, scores)
+        self.plan.content[section].catch_up(Step(self, section, self.everyone), items)
+
     def check_stopping(self, step: Step) -> None:
         """After an answer: close what should close, and find each examinee's next section."""
         for rule in self.plan.stop_rules[step.section]:

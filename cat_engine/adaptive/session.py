@@ -451,8 +451,7 @@ class Session(SessionState):
             InputError: The events do not fit the bank and design. Discard the session then.
         """
         try:
-            for event in events:
-                self._apply(event)
+            self._replay(events)
         except InputError:
             raise
         except (LookupError, ValueError) as error:

@@ -117,6 +117,28 @@ class SessionState:
         draft = self.stage.drafts.get(item.id) if (item := self.pending) else None
         return draft if isinstance(draft, str) else None
 
+    def _replay(self, events: Iterable[Event]) -> None:
+        """`_apply` each event. The answers reach the posteriors together, which is far quicker."""
+        waiting: dict[str, list[tuple[int, int]]] = {}
+        for event in events:
+            if isinstance(event, Outcome) and (item := self._on_show(event.item)).scored:
+                check_score(item, event.score)
+                place = self.plan.pools[self._index[item.section]].places[item.id]
+                waiting.setdefault(item.section, []).append((place, event.score))
+                self._take_off_show((item.id,))
+                self._unchecked = item.section
+                self._log(event)
+                continue
+            if isinstance(event, (Declined, Withdrawn)):  # These look at what has been given.
+                self._catch_up(waiting)
+            self._apply(event)
+        self._catch_up(waiting)
+
+    def _catch_up(self, waiting: dict[str, list[tuple[int, int]]]) -> None:
+        for section, given in waiting.items():
+            self._cohort.catch_up(self._index[section], *np.array(given).T)
+        waiting.clear()
+
     def _apply(self, event: Event) -> None:
         """Change the state by one event, and log it.
 

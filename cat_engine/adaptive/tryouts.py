@@ -111,6 +111,8 @@ class Seeding:
 
     def count_in(self, section: int) -> int:
         """How many tryouts a section may still give."""
+        if not len(self.sections):
+            return 0
         return int((self.positions[0, self.sections == section] != NONE).sum())
 
     def note_given(self, position: int) -> None:

@@ -76,7 +76,7 @@ def test_a_draft_stays_in_its_stage_and_moves_no_estimate():
     assert test.resume(session.to_json()).stage == session.stage == ((item,), {item.id: "B"}, set())
     assert session.result() == before and len(session.answers()) == 1
     session.answer(item.id, choice="A")
-    assert session.stage == ((), {}) and session.answers()[item.id].score == 1
+    assert session.stage == ((), {}, set()) and session.answers()[item.id].score == 1
 
 
 def test_an_event_is_frozen_and_has_only_its_own_fields():
