@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -287,7 +287,11 @@ def real_answers(study: Study, bank: Bank) -> tuple[Bank, Responses, str]:
     luck = draws.uniform(draws.keys(study.seed, np.arange(len(responses))), draws.Purpose.FORM, 0)
     half = luck.argsort().argsort() < len(responses) // 2
     sample = replace(responses.people(half), groups=None, weights=None)
-    found, _ = calibrate_bank(sample, None, Settings())
+    # The half that calibrates may lack an item's highest score, which the others then get.
+    scores: Any = responses.answers.max(axis=0)
+    scores = np.ravel(scores if isinstance(scores, np.ndarray) else scores.toarray()).clip(1)
+    highest = dict(zip(responses.items, scores.tolist(), strict=True))
+    found, _ = calibrate_bank(sample, None, Settings(max_score=highest))
     who = f"{len(sample):,} others calibrated the items"
     return Bank(found, name), responses.people(~half), who
 

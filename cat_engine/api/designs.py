@@ -48,11 +48,26 @@ def load_design(source: DesignSource = "standard") -> Design:
     """
     if isinstance(source, Design):
         return source
-    path = folders.bundled_designs().get(str(source), Path(source))
-    if not path.is_file():
+    bundled = folders.bundled_designs().get(str(source))
+    if not (path := bundled or Path(source)).is_file():
         known = listing(folders.bundled_designs())
         raise InputError(f"{source} is neither a file nor a bundled design ({known})")
-    return design_from({"name": path.stem, **read_toml(path)}, path)
+    return design_from({"name": path.stem, **read_toml(path, "utf-8" if bundled else None)}, path)
+
+
+def usual_design(bank: Bank, otherwise: str = "standard") -> Design:
+    """For when none is named. A questionnaire gets no cuts or exposure control, and may be left
+    blank in places. Without parameters it is given whole."""
+    if not bank.questionnaires or set(bank.sections) - set(bank.questionnaires):
+        return load_design(otherwise)
+    design = load_design("questionnaire")
+    if not (sizes := {name: size for name in bank.sections if (size := len(bank.scored(name)))}):
+        return load_design("whole-bank").but(timing=design.timing)
+    limits = {
+        key: {name: min(size, getattr(design.stopping, key)) for name, size in sizes.items()}
+        for key in ("min_items", "max_items")
+    }
+    return design.but(stopping=design.stopping.but(**limits))
 
 
 def design_from(settings: dict[str, Any], path: Path) -> Design:
@@ -92,9 +107,9 @@ def save_design(design: Design, path: PathLike, inputs: Iterable[object] = ()) -
         temporary.write_text(design_text(design), "utf-8")
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path, encoding: str | None = None) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(read_text(path, encoding))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
 
@@ -115,7 +130,8 @@ class AdaptiveTest:
 
     Args:
         bank: A `Bank`, a bundled bank's name, or a file.
-        design: A `Design`, a bundled design's name, or a TOML file.
+        design: A `Design`, a bundled design's name, or a TOML file. By default `standard`, or
+            `questionnaire` for a bank of rating scales.
         progress: Called while exposure parameters are fitted.
 
     Attributes:
@@ -130,11 +146,12 @@ class AdaptiveTest:
     def __init__(
         self,
         bank: Bank | str | os.PathLike[str],
-        design: DesignSource = "standard",
+        design: DesignSource | None = None,
         progress: Progress | None = None,
     ) -> None:
-        design = load_design(design)
-        bank = bank_for(load_bank(bank), design)
+        bank = load_bank(bank)
+        design = usual_design(bank) if design is None else load_design(design)
+        bank = bank_for(bank, design)
         plan = Plan(bank, design)
         check_for_new_scores(plan.scale, None if design.scoring.personal_prior else plan.prior)
         self.bank, self.design = bank, _with_exposure(plan, design, progress)

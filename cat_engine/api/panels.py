@@ -11,7 +11,7 @@ from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.panels import RoutingRule
 from cat_engine.api.banks import BankSource, load_bank
 from cat_engine.api.conditions import scale_for_forms
-from cat_engine.api.designs import DesignSource, load_design, save_design
+from cat_engine.api.designs import DesignSource, load_design, save_design, usual_design
 from cat_engine.api.simulation import Simulation, simulate
 from cat_engine.bank import Bank
 from cat_engine.formats.files import PathLike
@@ -116,7 +116,7 @@ def assemble_panels(
     bank: BankSource,
     shape: str = "1-3-3",
     *,
-    design: DesignSource = "standard",
+    design: DesignSource | None = None,
     group: str | int | None = None,
     age: float | None = None,
     progress: Progress | None = None,
@@ -128,7 +128,7 @@ def assemble_panels(
         bank: A bank, a bundled bank's name, a file or a table.
         shape: How many modules each stage has.
         design: Gives the lengths, the blueprint that every route meets, the population, the scale
-            and the time limits for sections and the test.
+            and the time limits for sections and the test. By default, as for `AdaptiveTest`.
         group: Whom to build it for, if the design has norms or starts by group.
         age: The same for norms by age, in years.
         progress: Called with how much is done, and how much there is.
@@ -140,7 +140,8 @@ def assemble_panels(
     Raises:
         InputError: A setting is out of range, or the bank cannot give such panels.
     """
-    bank, base, placement = load_bank(bank), load_design(design), Placement(group, age)
+    bank, placement = load_bank(bank), Placement(group, age)
+    base = usual_design(bank) if design is None else load_design(design)
     placement.check([base])
     with explained("panels"):
         recipe = PanelRecipe.model_validate({"shape": shape, **settings})

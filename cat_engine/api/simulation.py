@@ -21,7 +21,7 @@ from cat_engine.api.conditions import (
     with_exposure,
     with_some_cuts,
 )
-from cat_engine.api.designs import DesignSource, bank_for, load_design
+from cat_engine.api.designs import DesignSource, bank_for, load_design, usual_design
 from cat_engine.bank import Bank, Responses
 from cat_engine.errors import InputError, unknown
 from cat_engine.formats.tables import Columns
@@ -251,7 +251,7 @@ class Simulation:
 
 def simulate(
     bank: BankSource,
-    design: DesignSource | Form = "standard",
+    design: DesignSource | Form | None = None,
     *,
     examinees: int | None = None,
     seed: int = 0,
@@ -274,7 +274,7 @@ def simulate(
 
     Args:
         bank: A bank, a bundled bank's name, a file or a table.
-        design: A design, its name or its file; or a form.
+        design: A design, its name or its file; or a form. By default, as for `AdaptiveTest`.
         examinees: How many. By default 10,000, or as many as `theta` has.
         seed: The same seed gives the same examinees and answers.
         population: Where abilities are drawn from. By default, the normal prior from which the
@@ -318,7 +318,7 @@ def simulate(
     elif scale is not None:
         raise InputError("only a form takes another design's scale")
     else:
-        standard = design = load_design(design)
+        standard = design = usual_design(bank) if design is None else load_design(design)
         bank = bank_for(bank, design)
     placement = Placement(group, age)
     placement.check([standard] if standard else [])

@@ -192,7 +192,7 @@ def assemble(
             built = assemble_panels(
                 bank_options.load(bank),
                 method,
-                design=design or "standard",
+                design=design,
                 group=group,
                 age=age,
                 progress=on_progress,

@@ -88,9 +88,7 @@ def simulate(
     with output.progress("Simulating") as progress:
         simulation = cat.simulate(
             items,
-            load_form(form, items, reading.get("encoding"), columns)
-            if form
-            else design or "standard",
+            load_form(form, items, reading.get("encoding"), columns) if form else design,
             examinees=examinees,
             seed=seed,
             theta=thetas,

@@ -111,7 +111,7 @@ def legend(condition: Condition) -> str:
         panels and f"{panels}: adapting between modules, in which candidates can go back.",
         deciding and f"Built for decisions, so rough by design far from the cuts: {deciding}.",
         len({test.scoring for test in tests if not test.adaptive}) > 1
-        and "Scored by: EAP weighs which items were right, not only how many.",
+        and "Scored by: EAP weighs each item's answer, not only their sum.",
         precision[precision_of(condition)[0]],
         not real and scale.line(COMPOSITE) and "Scaled RMSE: the typical error of a scaled score.",
         scale.composite.cuts and f"{at_percentile}\nPercentiles are of {ranked_among(scale)}.",

@@ -139,7 +139,9 @@ def ranked_among(scale: Scale) -> str:
 
 
 def scored_by(test: Performance) -> str:
-    return test.scoring if test.scoring == "number right" else test.scoring.upper()
+    if test.scoring != "number right":
+        return test.scoring.upper()
+    return "points" if test.scale.in_points(*test.scale.sections) else test.scoring
 
 
 def cell(value: float, spec: str) -> str:

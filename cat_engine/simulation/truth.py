@@ -18,6 +18,7 @@ from cat_engine.spec import Spec
 BOOKLET = 40
 """The items of a section that one person of a calibration sample answers."""
 MAX_CALIBRATION_ANSWERS = 20_000_000
+_ESTIMATED = (*"abcd", "model", "steps", "uncertainty")
 _SAMPLE = 2**62  # The first number of a calibration sample, far above that of any examinee.
 
 
@@ -83,17 +84,18 @@ def estimated(bank: Bank, people: People, answers: int) -> Bank:
     for number, section in enumerate(bank.sections):
         if not len(positions := bank.scored(section)):
             continue
-        model = simplest_model(bank.parameters[positions])
+        items = bank.parameters[positions]
         responses = _sample(bank, people, number, answers)
-        found, _ = calibrate_bank(responses, None, Settings(model))
-        unit = 1.0 if model == "rasch" else people.population.sd  # Logits are their own unit.
+        highest = dict(zip(responses.items, items.max_score.tolist(), strict=True))
+        settings = Settings(simplest_model(items), max_score=highest)
+        found, fitted = calibrate_bank(responses, None, settings)
+        in_logits = any(own.fit.in_logits for own in fitted.values())  # Which are their own unit.
+        unit = 1.0 if in_logits else people.population.sd
         for new in found:
             new = new.rescaled(unit, people.population.mean)
-            values: dict[str, Any] = {"b": None, **new.parameter_values}
+            values = {name: getattr(new, name) for name in _ESTIMATED}
             source = "simulated" if new.scored else TRYOUT
-            changed[new.id] = replace(
-                bank[new.id], **values, uncertainty=new.uncertainty, source=source
-            )
+            changed[new.id] = replace(bank[new.id], **values, source=source)
     if lost := [item.id for item in changed.values() if not item.scored]:
         warnings.warn(
             f"{answers:,} simulated answers could not estimate {listing(lost)}: left unscored",

@@ -80,3 +80,14 @@ def test_the_bundled_designs_work_on_any_bank(name, size, sections):
     session = cat.AdaptiveTest(make_bank(size, sections), name).start()
     sit(session)
     assert session.result().finished
+
+
+def test_a_questionnaire_gets_a_design_of_its_own_by_default():
+    def section(name, size):
+        steps = [2 * n / size - 1 for n in range(size)]
+        return [cat.Item(f"{name}{b}", name, a=3, model="grm", steps=(b, b + 1)) for b in steps]
+
+    test = cat.AdaptiveTest(cat.Bank(section("pain", 30) + section("sleep", 3)))
+    assert [(pool.min_items, pool.length) for pool in test.plan.pools] == [(4, 12), (3, 3)]
+    assert test.design.timing.allow_skip and not test.plan.scale.cuts
+    assert cat.AdaptiveTest("practice").design.name == "standard"

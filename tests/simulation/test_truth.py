@@ -13,7 +13,7 @@ from cat_engine.simulation.arms import FormArm
 from cat_engine.simulation.examinees import Block
 from cat_engine.simulation.run import Runner, Trial
 from cat_engine.simulation.truth import Truth
-from tests.adaptive.kit import make_bank
+from tests.adaptive.kit import make_bank, mixed_bank
 
 PLAIN = make_bank(120)
 STRANDED = cat.Bank(replace(item, content="xxxxyz"[n % 6]) for n, item in enumerate(PLAIN))
@@ -200,3 +200,21 @@ def test_memory_hardly_grows_with_arms():
 def test_bad_assumptions_are_refused(options, message):
     with pytest.raises(cat.InputError, match=message):
         cat.simulate(PLAIN, TWENTY, **options)
+
+
+def test_calibration_error_is_simulated_for_items_with_steps():
+    bank, design = cat.Bank(mixed_bank().items[:24]), cat.Design(stopping={"max_items": 8})
+    exact, rough = (
+        cat.simulate(bank, design, examinees=2000, truth=truth)
+        for truth in (None, {"calibration": 300})
+    )
+    assert [item.max_score for item in rough.bank] == [item.max_score for item in bank]
+    assert rough.bank.fingerprint != bank.fingerprint
+    assert exact.metrics["rmse"] < rough.metrics["rmse"] < 1.3 * exact.metrics["rmse"]
+
+
+def test_a_true_bank_must_have_the_same_scores():
+    bank = cat.Bank(cat.Item(f"q{n}", b=0) for n in range(3))
+    true = cat.Bank([*bank.items[:2], cat.Item("q2", model="gpcm", steps=(0, 1))])
+    with pytest.raises(cat.InputError, match="another highest score for 'q2'"):
+        cat.simulate(bank, cat.Design(stopping={"max_items": 2}), true_bank=true)
