@@ -2,8 +2,9 @@
 
     python -m simulations.flag_rates [--replications 20]
 
-People in two groups, half an SD apart, answer four-option 3PL items. Each design is run once with
-nothing wrong, and once with one item for each fault.
+People in two groups, half an SD apart, answer four-option 3PL items, or items scored 0 to 4 under
+the graded or the partial credit model. Each design is run once with nothing wrong, and once with
+one item for each fault. For an item with several scores, the miskey is a reversal.
 """
 
 import argparse
@@ -12,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 import cat_engine as cat
+from cat_engine.irt.estimators import as_answers
 from simulations.benchmarks.harness import random_bank
 
 FAULTS = {"miskey": 0, "weak": 1, "misfit": 2, "drift": 3, "dif": 4, "dependence": 5}
@@ -21,6 +23,9 @@ DESIGNS = {
     "one form, 3,000 × 30": (3000, 30, 30, False),
     "booklets, 6,000 × 30 of 90": (6000, 90, 30, False),
     "adaptive, 6,000 × 20 of 150": (6000, 150, 20, True),
+    "graded, 750 × 20": (750, 20, 20, False, "grm"),
+    "graded, 3,000 × 12": (3000, 12, 12, False, "grm"),
+    "partial credit, booklets, 4,000 × 15 of 30": (4000, 30, 15, False, "gpcm"),
 }
 CHEATS = 0.02  # the share of people who know the hardest fifth of the keys when faults are planted
 
@@ -47,8 +52,50 @@ def answers_to_all(bank, people, faulty, rng):
     return np.where(focal, "focal", "reference"), choices
 
 
+def scores_on_all(items, people, faulty, rng):
+    """Each person's group and scores, (people, items). Cheats here answer at random."""
+    focal = rng.random(people) < 0.4
+    theta = np.tile((rng.standard_normal(people) - 0.5 * focal)[:, None], len(items))
+    if faulty:
+        theta[:, 1] = rng.standard_normal(people)
+        theta[:, 2] *= np.where(theta[:, 2] > 1, -0.5, 1)
+        theta[:, 3] += 0.5
+        theta[:, 4] -= 0.6 * focal
+        theta[:, 7] *= np.where(focal, 0.4, 1)
+    scores = items.draw(theta, rng.random(theta.shape))
+    if faulty:
+        scores[:, 0] = 4 - scores[:, 0]
+        scores[:, 5] = np.where(rng.random(people) < 0.4, scores[:, 6], scores[:, 5])
+        careless = scores[: int(people * CHEATS)]
+        careless[:] = rng.integers(5, size=careless.shape)
+    return np.where(focal, "focal", "reference"), scores
+
+
+def in_booklets(people, size, length, rng):
+    booklet = rng.integers(6, size=people)[:, None] * size // 6
+    return (np.arange(size) - booklet) % size < length
+
+
+def scored_sample(design, faulty, seed):
+    """Partial credit items have their steps in any order, which is no fault."""
+    people, size, length, _, model = design
+    rng = np.random.default_rng(seed)
+    steps = rng.normal(0, 0.4, (size, 1)) + [-1.5, -0.5, 0.5, 1.5]
+    slopes = rng.uniform(1.2, 3.5, size)
+    steps[:8], slopes[:8] = steps[:8] - steps[:8].mean(axis=1, keepdims=True), 2
+    if model == "gpcm":
+        steps, slopes = rng.permuted(steps, axis=1) / 2, slopes / 3
+    rows = enumerate(zip(slopes, steps, strict=True), 1)
+    bank = cat.Bank(cat.Item(str(n), a=a, model=model, steps=own) for n, (a, own) in rows)
+    groups, scores = scores_on_all(bank.parameters, people, faulty, rng)
+    answers = as_answers(scores, in_booklets(people, size, length, rng))
+    return bank, cat.Responses(bank.ids, answers, groups=groups)
+
+
 def sample(design, faulty, seed):
     """A bank whose first eight items are of middling difficulty, and responses to it."""
+    if design[4:]:
+        return scored_sample(design, faulty, seed)
     people, size, length, adaptive = design
     rng = np.random.default_rng(seed)
     drawn = random_bank(size, seed).items
@@ -61,8 +108,7 @@ def sample(design, faulty, seed):
         shown[:, bank.positions(run.responses.items)] = run.responses.dense() != 0
         choices *= shown
     else:
-        booklet = rng.integers(6, size=people)[:, None] * size // 6
-        choices *= (np.arange(size) - booklet) % size < length
+        choices *= in_booklets(people, size, length, rng)
     signs = np.where(choices == 1, 1, -np.sign(choices)).astype(np.int8)
     return bank, cat.Responses(
         bank.ids, signs, groups=groups, choices=choices, options=tuple("ABCD")
@@ -71,10 +117,12 @@ def sample(design, faulty, seed):
 
 def flagged(bank, responses):
     """The items flagged by kind, and each person's misfit. Drift is against the true bank."""
-    fitted = cat.calibrate(responses, model="3pl", standard_errors=False).sections["main"]
+    model = bank.items[0].model or "3pl"
+    fitted = cat.calibrate(responses, model=model, standard_errors=False).sections["main"]
     checked = cat.diagnose(responses, bank).sections["main"]
     flags = [*fitted.flags, *(flag for flag in checked.flags if flag.kind == "drift")]
     kinds = [("non-uniform" if "non-uniform" in f.text else f.kind, f.item) for f in flags]
+    kinds = [("miskey" if kind == "reversed" else kind, item) for kind, item in kinds]
     found = {kind: {int(item) - 1 for own, item in kinds if own == kind} for kind in FAULTS}
     # A flat item may instead be refused an estimate.
     found["weak"] |= set(np.flatnonzero(~fitted.fit.usable & (fitted.fit.answers >= 100)))
@@ -98,9 +146,13 @@ def rates(design, seeds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--replications", type=int, default=20)
-    seeds = range(parser.parse_args().replications)
+    parser.add_argument("--only", default="", help="the designs whose names hold this")
+    arguments = parser.parse_args()
+    seeds = range(arguments.replications)
     print("| False alarms / power |", " | ".join([*FAULTS, "person"]), "|\n|---|" + "--:|" * 8)
     for name, design in DESIGNS.items():
+        if arguments.only not in name:
+            continue
         cells = (f"{alarms:.1%} / {power:.0%}" for alarms, power in rates(design, seeds).values())
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
 

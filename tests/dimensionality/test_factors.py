@@ -213,6 +213,23 @@ def test_standard_errors_match_how_the_loadings_vary_despite_weights_and_blanks(
     assert np.mean([(own == (loadings > 0)).all() for own in marked]) > 0.9
 
 
+def test_ratings_with_a_reversed_item_match_lavaan(data):
+    """lavaan 0.7.2: `cfa(ordered = TRUE, std.lv = TRUE)` on the first 1,500 complete rows."""
+    names = tuple(f"{trait}{n}" for trait in "AN" for n in range(1, 6))
+    ratings = pl.read_csv(data / "bfi/responses.csv").select(names).drop_nulls()[:1500]
+    responses = cat.Responses(names, as_answers(ratings.to_numpy()))
+    table = polychorics(responses)
+    (fit,) = confirmatory.confirm(responses, table, [np.repeat([0, 1], 5)])
+    assert table.correlations[0, [1, 4, 5]] == pytest.approx(
+        [-0.39796, -0.20895, 0.15839], abs=2e-5
+    )
+    assert fit.loadings[[0, 1, 5]] == pytest.approx([-0.43431, 0.67116, 0.86756], abs=2e-5)
+    assert fit.standard_errors[[0, 1, 5]] == pytest.approx([0.02407, 0.01877, 0.01038], abs=2e-5)
+    assert (fit.plain.chi_square, fit.adjusted.chi_square) == pytest.approx(
+        (436.42, 494.15), abs=0.01
+    )
+
+
 def test_standard_errors_match_lavaan(data):
     """lavaan 0.7.2: `cfa(ordered = TRUE)`, and an oblimin `efa` block by ULSMV with the
     observed information."""
