@@ -80,7 +80,7 @@ def scored_sample(design, faulty, seed):
     """Partial credit items have their steps in any order, which is no fault."""
     people, size, length, _, model = design
     rng = np.random.default_rng(seed)
-    steps = rng.normal(0, 0.4, (size, 1)) + [-1.5, -0.5, 0.5, 1.5]
+    steps = rng.normal(0, 0.4, (size, 1)) + np.linspace(-1.5, 1.5, 4)
     slopes = rng.uniform(1.2, 3.5, size)
     steps[:8], slopes[:8] = steps[:8] - steps[:8].mean(axis=1, keepdims=True), 2
     if model == "gpcm":

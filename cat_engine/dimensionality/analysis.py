@@ -319,7 +319,9 @@ def _notes(
         "Pairs too seldom answered together to have a correlation, which the fits leave out": pairs(
             np.isnan(table.correlations)
         ),
-        "Pairs with an empty cell, which was given half a person": pairs(table.corrected),
+        "Pairs that would correlate ±1, in whose tables half a person was moved": pairs(
+            table.corrected
+        ),
         f"Items in no strand of {FEWEST_ITEMS} or more": [items[column] for column in loose],
         "The calibration did not converge for": [f.name for f in fits if not f.converged],
         "A confirmatory fit did not converge for": [n for n, f in models if not f.converged],

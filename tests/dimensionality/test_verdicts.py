@@ -8,6 +8,7 @@ import pytest
 
 import cat_engine as cat
 from cat_engine.dimensionality import from_prefixes, strands
+from cat_engine.irt.estimators import as_answers
 from simulations import nlsy79
 
 
@@ -187,3 +188,33 @@ def test_the_command(cli, tmp_path):
     assert (printed["pools"], printed["confirmed_on"]) == ([["A", "B"]], 1500)
     assert "is an input" in cli("dimensions", path, "--items", "*", "--out", path).err
     assert "same place" in cli("dimensions", path, "--items", "*", "--out", "-", "--json").err
+
+
+def test_five_traits_and_seven_reversed_items_appear_in_the_bfi(data):
+    keys = pl.read_csv(data / "bfi/keys.csv")
+    found = cat.dimensions(data / "bfi/responses.csv", blank="not-presented", split=False)
+    traits = sorted(keys.group_by("trait").agg("item")["item"].to_list())
+    whole = found.structures["all items"]
+    assert whole.scree.factors == 5
+    assert sorted(whole.sides(5)) == traits
+    assert {pair.verdict for pair in found.pairs} == {"keep apart"}
+    reasons = {misfit.item: misfit.reason for misfit in found.misfits}
+    assert reasons == dict.fromkeys(keys.filter(reversed=1)["item"], strands.REVERSED)
+
+
+def test_reversing_ratings_changes_only_signs():
+    rng = np.random.default_rng(0)
+    items = cat.irt.Graded.of(2, np.linspace(-1, 1, 10)[:, None] + [-1, 0, 1])
+    theta = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 1500).repeat(5, axis=1)
+    scores, seen = items.draw(theta, rng.random((1500, 10))), rng.random((1500, 10)) < 0.95
+    signs = np.where(np.isin(range(10), [1, 3, 7]), -1, 1)
+    plain, turned = (
+        cat.dimensions(
+            cat.Responses(tuple("abcdefghij"), as_answers(own, seen)), strands="XXXXXYYYYY"
+        )
+        for own in (scores, np.where(signs < 0, 3 - scores, scores))
+    )
+    assert turned.polychorics == pytest.approx(plain.polychorics * np.outer(signs, signs), abs=1e-4)
+    assert turned.pairs[0].correlation == pytest.approx(plain.pairs[0].correlation)
+    assert plain.pairs[0].correlation == pytest.approx(0.7, abs=0.04)
+    assert not plain.misfits and [misfit.item for misfit in turned.misfits] == ["b", "d", "h"]

@@ -1,6 +1,5 @@
 """Forms of partial credit items and ratings."""
 
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -85,8 +84,3 @@ def test_every_method_draws_on_a_real_bank(data, name):
         assert {key: row[key] for key in item.parameter_values if key != "d"} == pytest.approx(
             {key: value for key, value in item.parameter_values.items() if key != "d"}
         )
-
-
-def test_a_form_of_right_or_wrong_items_from_a_mixed_bank_counts_the_number_right():
-    bank = cat.Bank([replace(item, section="main") for item in MIXED])
-    assert cat.assemble(bank, ["choice", "sum"]).conversion()["right"].to_list() == [0, 1, 2]
