@@ -181,7 +181,7 @@ def _dif_line(dif: Dif) -> str:
     if unknown := int((classes == "").sum()):
         counts.append(f"{unknown:,} not compared")
     return (
-        f"Mantel–Haenszel DIF of {listing(dif.focal)} against {dif.reference}, the largest group, "
+        f"Mantel–Haenszel DIF of {listing(dif.focal)} against the reference group {dif.reference}, "
         f"matched on {dif.matched_on}. ETS classes: {', '.join(counts)}."
     )
 
@@ -269,7 +269,11 @@ def _alpha(found: Diagnostics) -> str:
     text = f"Coefficient alpha {alpha.value:.2f}"
     if alpha.forms > 1:
         text += f", the mean of {alpha.forms:,} forms ({alpha.lowest:.2f} to {alpha.highest:.2f})"
-    return text + (f", taken by {alpha.share:.0%} of people." if alpha.share < 0.995 else ".")
+    if alpha.share < 0.995:
+        whose = "taken by" if alpha.forms > 1 else "on the complete answers of"
+        text += f", {whose} {alpha.share:.0%} of people"
+    turned = (found.slopes < 0) & (found.fit.max_score > 1)
+    return text + ("; items that run the other way lower it." if turned.any() else ".")
 
 
 def _left_out_lines(section: Section, most: int) -> Iterator[str]:

@@ -179,11 +179,21 @@ def _significance(found: Findings, title: str) -> TextTable:
 
 
 def _pooling(found: Findings) -> Iterator[str]:
+    whole, count = found.structures[ALL], len(found.strands)
+    own = set(map(frozenset, found.strands.values()))
+    if whole.scree.factors == count and set(map(frozenset, whole.sides(count))) == own:
+        yield (
+            f"{count} eigenvalues exceed chance, and {count} exploratory factors sort the items "
+            "just as the strands do."
+        )
+    for pair in found.pairs:
+        if pair.interval[1] <= -found.pool_at:
+            yield f"{pair.first} and {pair.second} are opposites: reverse one, and they would pool."
     for pool in found.pools:
         if len(pool) > 1:
             least = min(p.correlation for p in found.pairs if {p.first, p.second} <= set(pool))
             yield (
-                f"{', '.join(pool[:-1])} and {pool[-1]} can be pooled: their abilities correlate "
+                f"{', '.join(pool[:-1])} and {pool[-1]} can be pooled: their traits correlate "
                 f"{least:.2f}{' or more' if pool[2:] else ''}, "
                 f"and the whole 95% interval is above {found.pool_at:g}."
             )
@@ -236,7 +246,7 @@ def _blocks(found: Findings) -> Iterator["Block"]:
     if found.pairs:
         yield Heading("Can the strands be pooled?")
         caption = (
-            "The correlation of two strands' abilities under an item response model, which "
+            "The correlation of two strands' traits under an item response model, which "
             "neither guessing nor unreliability lowers."
         )
         yield Table(*_correlations(found, caption))
@@ -255,7 +265,7 @@ def _blocks(found: Findings) -> Iterator["Block"]:
     yield Plot(
         _items(found),
         "Left: each item's loading on one factor for its strand, with those that do not belong "
-        f"named. Right: {_kind(found)} correlations in the whole sample; grey pairs have none.",
+        f"or are reversed named. Right: {_kind(found)} correlations in the whole sample; grey pairs have none.",
     )
     yield Heading("How many factors?")
     yield Plot(

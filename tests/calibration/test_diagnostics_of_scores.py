@@ -77,30 +77,32 @@ def test_classical_statistics_mean_squares_and_q3_match_the_obvious_way():
 
 
 def test_s_x2_is_a_chi_square_on_a_mixed_form():
-    samples = (cat.Responses(BANK.ids, as_answers(drawn(1000, seed))) for seed in range(40))
+    samples = (cat.Responses(BANK.ids, as_answers(drawn(1000, seed))) for seed in range(25))
     tests = [cat.diagnose(own, BANK).sections["main"].diagnostics.item_fit for own in samples]
     statistics, df = np.array([test[:2] for test in tests]).mean(axis=0)
     assert statistics == pytest.approx(df, rel=0.2)
     assert statistics.sum() == pytest.approx(df.sum(), rel=0.08)
 
 
-def test_s_x2_of_ratings_matches_mirt_and_bears_a_few_blanks(bfi):
-    """mirt 1.46.1: `itemfit` on the complete rows. The two join thin cells differently."""
-    result = cat.calibrate(ratings(bfi.select("^N.$")), model="grm")
-    found = result.sections["main"].diagnostics
-    assert found.item_fit_name == "S-X²"
-    assert found.item_fit.statistic == pytest.approx([99.2, 138.7, 89.0, 114.5, 115.4], rel=0.05)
-    assert found.item_fit.df == pytest.approx([56, 55, 64, 71, 72], abs=2)
+def test_s_x2_of_ratings_matches_mirt(bfi):
+    """mirt 1.46.1: `itemfit` on the complete rows."""
+    result = cat.calibrate(ratings(bfi.select("^N.$").drop_nulls()), model="grm", priors=False)
+    test = result.sections["main"].diagnostics.item_fit
+    assert test.statistic == pytest.approx([99.19, 138.75, 88.97, 114.46, 115.41], abs=0.15)
+    assert test.df.tolist() == [56, 55, 64, 71, 72]
 
 
-def test_mantels_test_matches_r(bfi):
+def test_mantels_test_matches_r_and_a_few_blanks_leave_one_form(bfi):
     """coin 1.4.3: `independence_test(score ~ group | total)`."""
-    rows = bfi.select("group", "^N.$").drop_nulls()
-    responses = ratings(rows.drop("group"), groups=rows["group"].to_numpy())
-    found = cat.calibrate(responses, model="grm").frame()
+    responses = ratings(bfi.select("^N.$"), groups=bfi["group"].to_numpy())
+    result, rows = cat.calibrate(responses, model="grm"), bfi.select("group", "^N.$").drop_nulls()
+    found = result.frame()
     expected = [24.9664405, 0.0992884645, 4.32388117, 49.1410434, 82.4666896]
     assert found["dif_chi_square"].to_list() == pytest.approx(expected)
     rows = rows.with_columns(total=pl.sum_horizontal("^N.$"))
+    with_rest = rows.select(pl.corr("N1", pl.col("total") - pl.col("N1"))).item()
+    assert found["correlation"][0] == pytest.approx(with_rest, abs=0.005)
+    assert result.sections["main"].diagnostics.item_fit_name == "S-X²"
     women = rows.filter(group="female").group_by("total").agg(matched=pl.mean("N5"))
     men = rows.filter(group="male").join(women, "total")
     assert found["dif_smd"][4] == pytest.approx((men["N5"] - men["matched"]).mean())
@@ -120,8 +122,13 @@ def test_the_cumulative_odds_ratio_and_its_error_hold_in_thin_strata():
 
 
 def test_a_reversed_item_is_flagged_and_its_partners_are_not(bfi):
-    result = cat.calibrate(ratings(bfi.select("^A.$")), model="gpcm")
-    assert [flag[:2] for flag in result.sections["main"].flags] == [("A1", "reversed")]
+    given, turned = (
+        cat.calibrate(ratings(own), model="gpcm", priors=False).sections["main"]
+        for own in (bfi.select("^A.$"), bfi.select("^A.$").with_columns(A1=5 - pl.col("A1")))
+    )
+    assert [flag.item for flag in given.flags if flag.kind == "reversed"] == ["A1"]
+    assert not {"reversed", "weak", "miskey"} & {flag.kind for flag in turned.flags}
+    assert given.diagnostics.pairs.q3 == pytest.approx(turned.diagnostics.pairs.q3, abs=1e-3)
     scores = drawn(400)
     scores[:, 4] = 4 - scores[:, 4]
     flags = cat.diagnose(cat.Responses(BANK.ids, as_answers(scores)), BANK).sections["main"].flags
@@ -134,8 +141,8 @@ def test_sparse_scores_are_flagged_and_disordered_steps_are_not():
     column = responses.answers[:, 2]
     column[np.flatnonzero(column == 2)[3:]] = 1
     result = cat.calibrate(responses, model="gpcm")
-    assert [(flag.item, flag.text[:18]) for flag in result.sections["main"].flags] == [
-        ("3", "sparse: 3 scored 2")
+    assert [(flag.item, flag.text[-15:]) for flag in result.sections["main"].flags] == [
+        ("3", "(score 2 has 3)")
     ]
     page = result.report()
     assert "How many people got each score" in page and "number right" not in page

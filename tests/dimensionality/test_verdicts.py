@@ -195,7 +195,7 @@ def test_five_traits_and_seven_reversed_items_appear_in_the_bfi(data):
     found = cat.dimensions(data / "bfi/responses.csv", blank="not-presented", split=False)
     traits = sorted(keys.group_by("trait").agg("item")["item"].to_list())
     whole = found.structures["all items"]
-    assert whole.scree.factors == 5
+    assert found.verdicts[0].startswith("5 eigenvalues exceed chance")
     assert sorted(whole.sides(5)) == traits
     assert {pair.verdict for pair in found.pairs} == {"keep apart"}
     reasons = {misfit.item: misfit.reason for misfit in found.misfits}

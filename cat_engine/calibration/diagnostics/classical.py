@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cat_engine.bank import Responses
-from cat_engine.calibration.diagnostics.people import People
+from cat_engine.calibration.diagnostics.people import People, on_one_form
 from cat_engine.calibration.estimates import Fit
 from cat_engine.calibration.sample import (
     AnswerList,
@@ -124,14 +124,20 @@ class _RestScore:
     """For each answer, the person's score on their other items: their total on one form, or θ."""
 
     def __init__(self, fit: Fit, people: People) -> None:
-        self.people, self.one_form = people, np.allclose(fit.answers, fit.responses.sample_size)
+        self.people, self.one_form = people, on_one_form(fit.responses)
+        self.max_score = fit.max_score
         assert fit.solution is not None
         self.items, self.place = fit.solution.parameters, np.full(len(fit.answers), -1)
         self.place[fit.solution.columns] = np.arange(len(self.items))
 
     def __call__(self, answers: AnswerList) -> Floats:
         if self.one_form:
-            return answers.by_person(answers.score)[answers.person] - answers.score
+            # As a share of the points on offer, so that a blank does not count as a low score.
+            score, most = (
+                answers.by_person(own)[answers.person] - own
+                for own in (answers.score, self.max_score[answers.item])
+            )
+            return np.where(most > 0, score / np.maximum(most, 1), 0.5)
         # One Newton step takes this answer back out of the posterior, if its item is in the fit.
         theta, place = answers.of(self.people.theta), self.place[answers.item]
         items, fitted = self.items[place], place >= 0

@@ -1,6 +1,6 @@
 """Differential item functioning: whether equally able people of two groups find an item alike.
 
-The largest group is the reference, and each other group in turn is the focal one.
+The first group of the fit is the reference, and each other group in turn is the focal one.
 """
 
 from itertools import combinations_with_replacement
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from cat_engine.calibration.diagnostics.items import Residuals, points_and_answers
+from cat_engine.calibration.diagnostics.people import on_one_form
 from cat_engine.calibration.sample import answer_blocks, effective_mass, ratio
 from cat_engine.irt.estimators import total_score
 from cat_engine.types import Floats, Ints
@@ -140,11 +141,13 @@ def measure_dif(residuals: Residuals) -> Dif:
 
 
 def _strata(residuals: Residuals) -> tuple[str, Ints]:
-    """What people are matched on, which counts the studied item too, and each one's stratum."""
+    """What people are matched on, which counts the studied item too, and each one's stratum.
+    On one form, the few with a blank have no total, and get -1."""
     sample = residuals.solution.sample
-    if (sample.lengths == sample.items).all():
+    if on_one_form(sample.responses):
         name = "number right" if residuals.max_score.max() == 1 else "total score"
-        return name, total_score(sample.responses.answers)
+        totals = total_score(sample.responses.answers)
+        return name, np.where(sample.lengths == sample.items, totals, -1)
     # Under their own groups' priors, people with the same answers would not be matched.
     theta, population = residuals.solution.pooled_theta, residuals.solution.population
     width = STRATUM * np.sqrt(np.cov(residuals.nodes, aweights=population, ddof=0))
@@ -156,7 +159,7 @@ def _counts(residuals: Residuals, strata: Ints, group: int) -> Floats:
     """How many of one group got each score, (scores, items, strata)."""
     sample = residuals.solution.sample
     members = sample.group == group
-    mass, own = effective_mass(sample.responses)[members], strata[members]
+    mass, own = (effective_mass(sample.responses) * (strata >= 0))[members], strata[members].clip(0)
     shape = len(residuals.counts), sample.items, int(strata.max()) + 1
     counts = np.zeros(shape)
     for answers in answer_blocks(sample.responses.people(members)):

@@ -120,8 +120,8 @@ def _sparse(found: Diagnostics) -> Findings:
     fit = found.fit
     for j in _where(fit.estimated & (fit.max_score > 1)):
         counts = enumerate(found.classical.counts[: fit.max_score[j] + 1, j])
-        if few := [f"{n:.0f} scored {score}" for score, n in counts if n < LEAST_PER_SCORE]:
-            yield j, f"sparse: {listing(few)}, too few to place a step well"
+        if few := [f"score {score} has {n:.0f}" for score, n in counts if n < LEAST_PER_SCORE]:
+            yield j, f"sparse: too few answers to place a step well ({listing(few)})"
 
 
 def _weak(found: Diagnostics) -> Findings:

@@ -213,7 +213,10 @@ def _residual_tables(solution: Solution, people: People) -> tuple[list[Any], Flo
 
 def _residual_terms(score: Ints, items: ItemModel, theta: Floats, se: Floats) -> Floats:
     """For each answer: 1, its residual at θ, and the residual's mean and SD over the posterior, by
-    three-point Gauss-Hermite integration."""
+    three-point Gauss-Hermite integration. A reversed item's are turned round, so that a positive
+    residual always points to a higher θ."""
     low, middle, high = (items.expected_score(theta + z * np.sqrt(3) * se) for z in (-1, 0, 1))
     averaged = score - (low + 4 * middle + high) / 6
-    return np.array([np.ones_like(middle), score - middle, averaged, (high - low) / np.sqrt(12)])
+    terms = np.array([np.ones_like(middle), score - middle, averaged, (high - low) / np.sqrt(12)])
+    terms[1:] *= np.where((items.discrimination < 0) & (items.max_score > 1), -1, 1)
+    return terms

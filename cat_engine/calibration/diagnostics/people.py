@@ -17,10 +17,12 @@ from cat_engine.calibration.sample import (
     slices,
 )
 from cat_engine.irt import ItemModel, Scorer
+from cat_engine.irt.estimators import answered
 from cat_engine.irt.models.coordinates import Model
 from cat_engine.types import Floats, Ints
 
 _LEAST_ANSWERS = 10  # for a person's fit to be judged
+_LEAST_COMPLETE = 0.9  # the share of people with no blank, on one form
 MISFIT_BELOW = -2.326  # one person in a hundred, when the model holds
 _MOST_RANKED = 12_000  # past it, an even sample is used
 _RANKED_BY: tuple[Model, ...] = ("2pl", "3pl")
@@ -45,6 +47,12 @@ def measure_people(solution: Solution) -> People:
         fit[answers.rows] = _person_fit(answers, items[answers.item], answers.of(theta))
     fit[sample.lengths < _LEAST_ANSWERS] = np.nan
     return People(theta, se, fit)
+
+
+def on_one_form(responses: Responses) -> bool:
+    """Whether nearly everyone answered every item, so that totals can be compared."""
+    complete = answered(responses.answers) == len(responses.items)
+    return bool(np.average(complete, weights=responses.mass) >= _LEAST_COMPLETE)
 
 
 def log_likelihoods(

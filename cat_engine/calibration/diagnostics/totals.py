@@ -9,13 +9,13 @@ from operator import add
 import numpy as np
 
 from cat_engine.calibration.diagnostics.items import FitTest, Residuals
+from cat_engine.calibration.diagnostics.people import on_one_form
 from cat_engine.calibration.estimates import Solution
 from cat_engine.calibration.sample import effective_mass, slices
 from cat_engine.irt.summed import scores_by_total
 from cat_engine.types import Floats
 
 _MOST_ITEMS, _MOST_POINTS = 500, 1000
-_LEAST_COMPLETE = 0.9  # the share of people who answered every item
 _LEAST_EXPECTED = 1.0  # in each cell
 
 Row = list[float]
@@ -24,9 +24,8 @@ Row = list[float]
 def has_totals(solution: Solution) -> bool:
     """Whether nearly everyone took one form, of a length that S-X² can manage."""
     sample = solution.sample
-    complete = np.average(sample.lengths == sample.items, weights=sample.mass)
     short = sample.items <= _MOST_ITEMS and solution.parameters.max_score.sum() <= _MOST_POINTS
-    return bool(short and complete >= _LEAST_COMPLETE and not sample.person_priors)
+    return bool(short and on_one_form(sample.responses) and not sample.person_priors)
 
 
 def s_x2(solution: Solution, residuals: Residuals) -> FitTest:
