@@ -33,11 +33,15 @@ def test():
     return cat.AdaptiveTest(STORED / "bank.json", cat.Design(stopping={"max_items": 1}))
 
 
+def restored(path, sample):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript((STORED / sample).read_text("utf-8"))
+    return path
+
+
 @pytest.fixture
 def store(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "sessions.db")) as connection:
-        connection.executescript((STORED / "sessions.sql").read_text("utf-8"))
-    with cat.open_store(tmp_path / "sessions.db") as opened:
+    with cat.open_store(restored(tmp_path / "sessions.db", "sessions.sql")) as opened:
         yield opened
 
 
@@ -138,6 +142,53 @@ def test_a_database_s_sessions(store):
         ("Rescored", "finished", 4, True),
         ("Mid-test", "finished", 6, False),
     ]
+
+
+def check_in_a_module(session):
+    stage = session.stage
+    assert (dict(stage.drafts), set(stage.flagged)) == ({"several": "A,C", "steps": 1}, {"number"})
+    assert session.status().seconds_left == {"module": 260} and session.candidate.exclude == (
+        "easy",
+    )
+    session.unpause()
+    session.submit()
+    assert [a.score for a in session.answers().values()] == [1, 0, 1]
+    assert [item.id for item in session.next_stage().items] == ["hard", "graded"]
+
+
+def check_dropped(session):
+    assert {i: a.score for i, a in session.answers().items()} == {
+        "number": 1,
+        "steps": 2,
+        "graded": 1,
+    }
+    assert (session.dropped, session.withdrawn) == (("several",), {"hard"})
+    assert session.result().composite.theta == pytest.approx(0.825705, abs=1e-6)
+
+
+def test_a_bank_and_sessions_with_modules_partial_credit_and_withdrawals():
+    test = cat.AdaptiveTest(STORED / "bank-kinds.json", STORED / "design-multistage.toml")
+    assert test.bank.fingerprint == "c1f33bd315764bf80ce19b0ae2bd1bbe"
+    assert (test.bank["number"].tolerance, test.bank["steps"].steps) == (0.01, (0.5, -0.5))
+    check_in_a_module(test.resume((STORED / "session-multistage.json").read_bytes()))
+    check_dropped(test.resume((STORED / "session-dropped.json").read_bytes()))
+
+
+def test_a_database_of_version_2(tmp_path, cli):
+    with cat.open_store(path := restored(tmp_path / "a.db", "sessions-2.sql")) as store:
+        waiting, dropped = store.sessions()
+        check_dropped(store.load(dropped.id))
+        [row] = cat.export_scores(store, over=True).to_dicts()
+        counts = [row[k] for k in ("right", "points", "max_points", "scored_points", "route")]
+        assert counts == [2, 4, 5, 4, "1 > 2H"]
+        store.apply(waiting.id, check_in_a_module)
+        assert [(w.item, w.reason) for w in cat.list_withdrawn(store)] == [("easy", "leaked")]
+        assert [(v.bank, v.on_offer, v.sessions) for v in cat.list_tests(store)] == [
+            ("kinds", True, 2)
+        ]
+        shown = cli("sessions", "show", dropped.id, "--db", path).out
+        assert all(words in shown for words in ("4 of 5 points", "1 of 2", "several dropped"))
+        assert cat.erase_sessions(store, candidate="Dropped") == (1, 1)
 
 
 def test_a_database_s_rescore(store, test):

@@ -13,7 +13,7 @@ from typer import Argument, Option
 from cat_engine.cli.bank_options import BankOptions, with_bank_options
 from cat_engine.cli.options import DbOption, JsonOption, subcommand
 from cat_engine.cli.output import print_json, print_parts, progress, say
-from cat_engine.errors import InputError
+from cat_engine.errors import InputError, listing
 from cat_engine.report.text import TextTable
 
 if TYPE_CHECKING:
@@ -235,14 +235,17 @@ def erase(
     """Erase a candidate, or everything older than a date, with invitations. There is no undo."""
     from cat_engine.api.operating import erase_sessions
     from cat_engine.report.results import count
+    from cat_engine.store.upkeep import names_like
 
     if not (name or before):
         raise InputError("say what to erase, with --name or --before")
     with existing_store(db) as store:
         erased = erase_sessions(store, candidate=name, before=before, save=yes)
+        if name and (others := names_like(store.database, name)):
+            say(f"Not included, as they are not exactly that name: {listing(map(repr, others))}.")
     what = f"{count(erased.sessions, 'session')} and {count(erased.invitations, 'invitation')}"
     if not any(erased):
-        raise InputError("nothing matches" + ". A name must be exactly as stored" * bool(name))
+        raise InputError("no session or invitation matches")
     if not yes:
         raise InputError(f"nothing was erased. To erase {what} for good, add --yes")
     say(f"Erased {what}. Backups and exports keep their copies.")

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import tempfile
+import unicodedata
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -63,6 +64,16 @@ def erase(database: Database, candidate: str | None, before: float | None, save:
             f"the rows are erased, but may linger in the files until you erase again: {error}"
         ) from None
     return Erased(len(found), len(people))
+
+
+def names_like(database: Database, name: str) -> list[str]:
+    """Other stored names that may be the same person's: they contain it, in any case or spacing."""
+
+    def plain(text: str) -> str:
+        return "".join(unicodedata.normalize("NFC", text).casefold().split())
+
+    stored = database.rows(sql.union(*(sql.select(t.c.candidate) for t in (sessions, invitations))))
+    return sorted(other for (other,) in stored if other != name and plain(name) in plain(other))
 
 
 def _rewrite(database: Database) -> None:

@@ -6,7 +6,7 @@ import pytest
 
 import cat_engine as cat
 from cat_engine.api.sessions import responses_on, sessions_on
-from cat_engine.store.questions import Likeness, compare_items
+from cat_engine.store.questions import Likeness, compare_items, marked_alike
 from tests.support import random_parameters
 
 SAME, UNSURE, OTHER = Likeness.SAME, Likeness.UNSURE, Likeness.OTHER
@@ -130,3 +130,23 @@ def test_banks_without_text_go_by_name_only_while_it_can_mean_one(store):
         cat.export_responses(store)
     assert len(cat.export_responses(store, bank=["items:1", "items:2"])) == 4
     assert cat.rescore_sessions(store, bank(0.1), taken_on="items:1")["id"].to_list() == [first]
+
+
+@pytest.mark.parametrize(
+    ("change", "likeness", "marked_the_same"),
+    [
+        ({"picture": "data:image/png;base64,BBBB"}, Likeness.UNSURE, True),
+        ({"picture": "data:image/png;base64,BBBB", "alt": "A circle"}, Likeness.OTHER, True),
+        ({"picture": ""}, Likeness.OTHER, True),
+        ({"kind": ""}, Likeness.OTHER, True),
+        ({"tolerance": 0.5}, Likeness.SAME, False),
+        ({"scores": (0, 2)}, Likeness.SAME, False),
+        ({"tolerance": 0.5, "stem": "What is its aera?"}, Likeness.UNSURE, False),
+        ({"explanation": "Square the side.", "shuffle": True}, Likeness.SAME, True),
+    ],
+)
+def test_a_changed_picture_or_marking_is_seen(change, likeness, marked_the_same):
+    shown = {"picture": "data:image/png;base64,AAAA", "alt": "A square"}
+    item = cat.Item("q", stem="What is its area?", kind="number", key="4", **shown)
+    other = replace(item, **change)
+    assert (compare_items(item, other), marked_alike(item, other)) == (likeness, marked_the_same)
