@@ -15,6 +15,7 @@ import polars as pl
 import cat_engine as cat
 
 GUESSED = ["M032166", "M032721", "M032626", "M032595", "M032673"]
+MOMENTS = ("mean", "variance", "se_mean", "se_variance")
 SETTINGS = {
     "anxiety_mirt_grm": {"model": "grm"},
     "bfi_A_unreversed_mirt_grm": {"model": "grm"},
@@ -47,8 +48,8 @@ def two_forms(folder):
 
 
 def compare(name, data):
-    """Ours and mirt's: the log-likelihood and number of parameters, and as tables with a row for
-    each item, the estimates and their standard errors."""
+    """Pairs of ours and mirt's: the log-likelihood, the number of parameters, and the estimates
+    and standard errors of the items and of the groups' means and variances."""
     theirs = json.loads((data / "expected" / "mirt_fits.json").read_text())[name]
     expected = pl.read_csv(data / "expected" / f"{name}.csv")
     ids, groups = expected["id"].to_list(), [group["group"] for group in theirs["groups"]]
@@ -73,16 +74,20 @@ def compare(name, data):
         [table[[kind + n for n in names]].cast(float).to_numpy() for table in (found, expected)]
         for kind in ("", "se_")
     )
+    moments, spreads = (
+        np.array([own[g] for g in groups]) for own in (fit.populations, fit.population_errors)
+    )
+    spreads[:, 1] *= 2 * moments[:, 1]  # mirt gives variances
+    moments[:, 1] **= 2
+    stated = np.hsplit(
+        np.array([[g.get(name, np.nan) for name in MOMENTS] for g in theirs["groups"]]), 2
+    )
     return {
         "converged": result.converged,
         "log_likelihood": (fit.log_likelihood, theirs["log_likelihood"]),
         "parameters": (fit.free_parameters, theirs["parameters"]),
-        "values": values,
-        "errors": errors,
-        "groups": (
-            np.array([(fit.populations[g][0], fit.populations[g][1] ** 2) for g in groups]),
-            np.array([(group["mean"], group["variance"]) for group in theirs["groups"]]),
-        ),
+        "values": tuple(map(np.append, values, (moments, stated[0]))),
+        "errors": tuple(map(np.append, errors, (spreads, stated[1]))),
     }
 
 
@@ -90,17 +95,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
     data = parser.parse_args().data
-    print("| Fit | Log-likelihood | Less mirt's | Largest gap: estimates | Groups | SEs |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print("| Fit | Log-likelihood | Less mirt's | Largest gap: estimates | Standard errors |")
+    print("|---|--:|--:|--:|--:|")
     for name in SETTINGS:
         found = compare(name, data)
         ours, theirs = found["log_likelihood"]
-        gaps = [np.nanmax(abs(np.subtract(*found[part]))) for part in ("values", "groups")]
+        gap = np.nanmax(abs(np.subtract(*found["values"])))
         errors = np.nanmax(abs(np.divide(*found["errors"]) - 1))
         cells = (
             f"{ours:,.3f}",
             f"{ours - theirs:+.4f}",
-            *map("{:.4f}".format, gaps),
+            f"{gap:.4f}",
             f"{errors:.2%}",
         )
         print(f"| {name.replace('_mirt', '')} |", " | ".join(cells), "|", flush=True)

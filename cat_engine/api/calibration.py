@@ -269,6 +269,7 @@ def _item_record(item: Item, fit: Fit, column: int, names: tuple[str, ...]) -> R
 
 def _section_record(section: Section) -> Record:
     fit = section.fit
+    errors = fit.population_errors
     return {
         "model": fit.model,
         "scale": section.scale,
@@ -281,5 +282,8 @@ def _section_record(section: Section) -> Record:
         "parameters": fit.free_parameters,
         "aic": fit.aic,
         "bic": fit.bic,
-        "populations": {k: {"mean": mean, "sd": sd} for k, (mean, sd) in fit.populations.items()},
+        "populations": {
+            group: dict(zip(("mean", "sd", "se_mean", "se_sd"), own + errors[group], strict=True))
+            for group, own in fit.populations.items()
+        },
     } | (section_statistics(section.diagnostics) if section.diagnostics else {})

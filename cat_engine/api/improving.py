@@ -25,7 +25,7 @@ class Improvement:
         sessions: The ids of the sessions that answered its questions.
         answers: By item id, how many of their answers it has.
         suspects: The items on which abler people did no better, or the class did worse than by
-            guessing. Check their keys.
+            guessing. Check their keys, or their options' scores.
     """
 
     bank: Bank
@@ -95,6 +95,7 @@ def improve(store: Store, bank: BankSource, *, progress: Progress | None = None)
     """
     bank = load_bank(bank)
     table = responses_on(store, bank)
-    new, suspects = improved(bank, load_responses(table, bank) if len(table) else None, progress)
+    scored = load_responses(table, bank, answers_are="scores", coded_from=0) if len(table) else None
+    new, suspects = improved(bank, scored, progress)
     answers = dict(table.group_by("item", maintain_order=True).len().iter_rows())
     return Improvement(new, tuple(table["id"].unique(maintain_order=True)), answers, suspects)

@@ -27,17 +27,17 @@ _RIDGE = 1e-9
 
 
 def covariances(likelihood: Likelihood, point: Point, own: Floats, scale: Floats) -> Floats:
-    """Of each item's row, with zero for what is not estimated. `own` and `scale`
-    are the two parts, which serve where the whole cannot be worked out."""
+    """Of each row, with zero for what is not estimated. `own` and `scale` are the items' two
+    parts, which serve where the whole cannot be worked out. The groups' are then zero."""
     sample, free = likelihood.sample, likelihood.movable.copy()
     free[: sample.items] &= ~at_bound(point.rows[: sample.items])
     size = free.sum()
     small = size <= _MOST_JOINT and len(sample.mass) * size**2 <= _MOST_WORK
     joint = _jointly(likelihood, point, free) if small and not sample.person_priors else None
     if joint is not None:
-        return joint[: sample.items] * design_effect(sample.responses)
+        return joint * design_effect(sample.responses)
     moves = _unit_and_origin(point.rows[: sample.items]) * free[: sample.items, :, None]
-    return np.asarray(own + moves @ scale @ moves.mT)
+    return np.pad(own + moves @ scale @ moves.mT, ((0, len(sample.groups)), (0, 0), (0, 0)))
 
 
 def own_information(likelihood: Likelihood, point: Point, slopes: Floats) -> Floats:
@@ -50,7 +50,7 @@ def own_information(likelihood: Likelihood, point: Point, slopes: Floats) -> Flo
     change = np.gradient(slopes, point.nodes[1] - point.nodes[0], axis=2)
     missing = likelihood.sample.by_item((change * point.counts[:, None]) @ change.mT)
     complete, ridge = point.information[:items], _RIDGE * np.eye(slopes.shape[1])
-    total = complete + missing * posterior_variance(likelihood, point, slopes) + ridge
+    total = complete + missing * _posterior_variance(likelihood, point, slopes) + ridge
     own = complete @ np.linalg.solve(total, complete)
     return np.asarray((own + own.mT) / 2)
 
@@ -86,7 +86,7 @@ def scale_covariance(
     else:
         variance = likelihood.populations(point.rows)[1][0] ** 2
         slopes = likelihood.tables(point.rows, point.nodes)[1]
-        reliability = max(1 - posterior_variance(likelihood, point, slopes) / variance, 0)
+        reliability = max(1 - _posterior_variance(likelihood, point, slopes) / variance, 0)
         people = likelihood.sample.by_group(point.counts)[0].sum()
         precision = people * np.diag([2 * reliability**2, reliability / variance])
     # Slopes that are not estimated fix the unit.
@@ -102,7 +102,7 @@ def _unit_and_origin(rows: Floats) -> Floats:
     return np.moveaxis(scale_moves(rows)[::-1], 0, -1)
 
 
-def posterior_variance(likelihood: Likelihood, point: Point, slopes: Floats) -> float:
+def _posterior_variance(likelihood: Likelihood, point: Point, slopes: Floats) -> float:
     """Of a typical person's θ: the inverse of the prior's precision plus the mean information."""
     sample, answers = likelihood.sample, slice(likelihood.sample.answer_events)
     by_theta = slopes[answers, INTERCEPT] * point.rows[sample.item_of, SLOPE, None]

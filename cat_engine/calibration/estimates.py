@@ -255,13 +255,29 @@ class Fit:
         """Of the parameters `types.names`, (items, names). NaN for whatever was not estimated."""
         errors = np.full((len(self.status), len(self.types.names)), np.nan)
         if (found := self.solution) and self.estimated.any():
-            with one_blas_thread():
-                parts = self.own_covariances[found.columns], self.scale_covariance
-                blocks = covariance.covariances(found.likelihood, found.point, *parts)
+            blocks = self._covariances[: len(found.columns)]
             own = coordinates.standard_errors(found.likelihood.types, found.rows, blocks)
             errors[found.columns, : own.shape[1]] = own
             errors[~(self.estimated | self.reversed)] = np.nan
         return errors
+
+    @property
+    def population_errors(self) -> dict[str, tuple[float, float]]:
+        """The standard errors of `populations`. NaN for what is held, and in very large fits."""
+        errors = np.full((len(self.populations), 2), np.nan)
+        if (found := self.solution) and found.likelihood.free[len(found.columns) :].any():
+            variances = self._covariances[len(found.columns) :].diagonal(0, 1, 2)[:, :2]
+            errors = np.sqrt(np.where(variances > 0, variances, np.nan))
+            errors[:, 1] *= found.likelihood.populations(found.point.rows)[1]  # from the log SD's
+        return dict(zip(self.populations, map(tuple, errors.tolist()), strict=True))
+
+    @cached_property
+    def _covariances(self) -> Floats:
+        found = self.solution
+        assert found is not None
+        with one_blas_thread():
+            parts = self.own_covariances[found.columns], self.scale_covariance
+            return covariance.covariances(found.likelihood, found.point, *parts)
 
     @cached_property
     def reversed(self) -> Bools:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cat_engine.calibration.covariance import posterior_variance
 from cat_engine.calibration.likelihood import Likelihood, Point
+from cat_engine.calibration.sample import answer_blocks
 from cat_engine.irt.models import coordinates
 from cat_engine.irt.models.item_types import SLOPE
 from cat_engine.types import Bools, Floats
@@ -25,41 +25,45 @@ def not_rising(likelihood: Likelihood, point: Point, clearly: bool) -> Bools:
     """The slope is not positive, or those who score less are abler: a 3PL can pass off a miskeyed
     item as a very hard one on which everybody guesses. Among a few people that happens by chance,
     so `clearly` asks for a significant correlation."""
-    falling = _falling(likelihood, point, clearly, 0.0)
-    return np.asarray((point.rows[: len(falling), SLOPE] <= 0) | falling)
+    sample, nodes = likelihood.sample, point.nodes
+    n, theta, square = (point.counts[: sample.answer_events] @ nodes**power for power in range(3))
+    x = sample.score_of
+    sums = sample.by_item(np.column_stack([n, n * x, n * x * x, theta, square, theta * x])).T
+    z = _correlation_z(sums)
+    falling = (z <= -_CLEARLY) & (sums[0] >= _LEAST_JUDGED) if clearly else z <= 0
+    return np.asarray((point.rows[: sample.items, SLOPE] <= 0) | falling)
 
 
 def misfitted(likelihood: Likelihood, point: Point) -> Bools:
     """The items with steps that clearly fall, though the model allows them no slope of their own.
 
-    A score x then draws its person's θ after it, by about a x × the posterior variance. That would
-    hide a reversed item of a short scale, so it is taken out first.
+    Each score is set against its person's θ from the other items, one Newton step away: on a short
+    scale the score itself would draw θ after it. A reversed item makes sound ones seem to fall a
+    little, so only those at least half as bad as the worst are named.
     """
-    items = likelihood.sample.items
-    tied = likelihood.types.ordinal & ~likelihood.free[:items, SLOPE]
+    sample = likelihood.sample
+    tied = likelihood.types.ordinal & ~likelihood.free[: sample.items, SLOPE]
     if not tied.any():
         return tied
-    slopes = likelihood.tables(point.rows, point.nodes)[1]
-    drawn = point.rows[:items, SLOPE] * posterior_variance(likelihood, point, slopes)
-    return tied & _falling(likelihood, point, True, drawn)
+    items, sums = likelihood.types.parameters(point.rows[: sample.items]), np.zeros((6, len(tied)))
+    theta, se = likelihood.abilities(point)
+    for answers in answer_blocks(sample.responses):
+        own, at, precision = items[answers.item], answers.of(theta), answers.of(se) ** -2
+        x, pull = answers.score.astype(float), own.log_likelihood_slopes(at)
+        pull = pull[answers.score, np.arange(len(x))]
+        rest = at - pull / np.maximum(precision - own.information(at), precision / 2)
+        for total, values in zip(sums, (1, x, x * x, rest, rest * rest, rest * x), strict=True):
+            total += np.bincount(answers.item, values * answers.of(sample.mass), len(tied))
+    z = np.where(tied & (sums[0] >= _LEAST_JUDGED), np.nan_to_num(_correlation_z(sums)), 0)
+    return np.asarray(z <= min(-_CLEARLY, z.min() / 2))
 
 
-def _falling(likelihood: Likelihood, point: Point, clearly: bool, drawn: Floats | float) -> Bools:
-    """Whether scores go against θ, less `drawn` × the score."""
-    sample = likelihood.sample
-    counts, nodes = point.counts[: sample.answer_events], point.nodes
-    people, theta, square = (counts @ nodes**power for power in range(3))
-    n, x, xx, t, tt, xt = sample.by_item(
-        np.column_stack(
-            [people * sample.score_of**power for power in range(3)]
-            + [theta, square, theta * sample.score_of]
-        )
-    ).T
+def _correlation_z(sums: Floats) -> Floats:
+    """r √n for each item, from the sums of 1, x, x², θ, θ² and x θ. NaN if x does not vary."""
+    n, x, xx, t, tt, xt = sums
     with np.errstate(invalid="ignore", divide="ignore"):
         xx, tt, xt = xx - x * x / n, tt - t * t / n, xt - x * t / n
-        z = (xt - drawn * xx) * np.sqrt(n / (xx * tt))
-    z[~(xx > 1e-6 * n)] = np.nan  # Everybody got the same score.
-    return np.asarray((z <= -_CLEARLY) & (n >= _LEAST_JUDGED) if clearly else z <= 0)
+        return np.where(xx > 1e-6 * n, xt * np.sqrt(n / (xx * tt)), np.nan)
 
 
 def _spread(likelihood: Likelihood, point: Point) -> tuple[float, float]:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from cat_engine.bank import TRYOUT, Bank, Item, Responses
-from cat_engine.bank.item import UNCERTAINTY_COLUMNS
 from cat_engine.bank.ratings import provisional_bank
+from cat_engine.calibration.estimates import Status
 from cat_engine.calibration.records import CALIBRATED, PREDICTED
 from cat_engine.calibration.sections import Settings, calibrate_bank
 from cat_engine.errors import InputError, listing
@@ -23,16 +23,18 @@ ENOUGH_ANSWERS = 100
 FEWEST_SESSIONS = 10
 """With fewer, nothing is fitted: they cannot say where their population lies."""
 HISTORY = "before_sessions"
-"""The attribute that holds, as JSON, what an item `was`, and the a and b that it `became`."""
+"""The attribute that holds, as JSON, what an item `was`, and the parameters that it `became`."""
 
-_FITTED = frozenset({"source", *"abcd", "n", "reference_group", *ERRORS, *UNCERTAINTY_COLUMNS})
+_FIELDS = ("source", *"abcd", "model", "steps", "reference_group", "uncertainty")
+_ATTRIBUTES = frozenset({"n", *ERRORS})
+"""With `_FIELDS`, all that a fit changes of an item."""
 _SUSPECT_SLOPE = 0.4
 
 
 def improved(
     bank: Bank, responses: Responses | None, progress: Progress | None = None
 ) -> tuple[Bank, tuple[str, ...]]:
-    """The new bank, and the ids of the items whose keys look wrong.
+    """The new bank, and the ids of the items whose keys or scores look wrong.
 
     Items that state no uncertainty are held fixed, unless they are predicted or tryout items.
     """
@@ -46,16 +48,22 @@ def improved(
         )
     if responses is not None:
         responses = responses.columns([item for item in responses.items if item in start])
-    (counts, right), fitted = _counts(responses), start
+    (counts, right), fitted, falling = _counts(responses), start, set[str]()
     _check_none_is_lost(kept, before, counts)
     if responses is not None and responses.sample_size >= FEWEST_SESSIONS:
         settings = Settings(min_answers=1, keep_drifted=True, progress=progress)
-        fitted = calibrate_bank(responses, start, settings)[0]
+        fitted, sections = calibrate_bank(responses, start, settings)
+        falling.update(*(s.not_estimated.get(Status.NOT_RISING, ()) for s in sections.values()))
     new = {
         was.id: _with_history(was, _judged(old, item, counts.get(was.id, 0)))
         for was, old, item in zip(before, start, fitted, strict=True)
     }
-    suspects = (i for i in counts if _is_suspect(start[i], new[i], counts[i], right[i]))
+    suspects = (
+        item
+        for item in counts
+        if _is_suspect(start[item], new[item], counts[item], right[item])
+        or (item in falling and start[item].is_rating)
+    )
     return Bank((new.get(item.id, item) for item in bank), bank.name), tuple(suspects)
 
 
@@ -81,17 +89,21 @@ def _is_suspect(old: Item, new: Item, answers: int, right: int) -> bool:
     can pass off a miskeyed item as a very hard one."""
     if not old.scored:
         return False
-    chance = 1 / len(old.options) if old.options else 0
+    chance = 1 / len(old.options) if old.options and not (old.scores or old.kind) else 0
     if right < answers * chance - 2 * (answers * chance * (1 - chance)) ** 0.5:
         return True
-    return old.a > _SUSPECT_SLOPE and (not new.scored or new.a < _SUSPECT_SLOPE)
+    flat = _SUSPECT_SLOPE / old.max_score**0.5  # The more points an item has, the less each tells.
+    return bool(old.a > flat and (not new.scored or new.a < flat))
 
 
 def _with_history(before: Item, item: Item) -> Item:
     if item == before:
         return item
-    was = {name: value for name, value in before.record().items() if name in _FITTED}
-    history = json.dumps({"was": was, "became": [item.source, item.a, item.b]})
+    fitted = {name: getattr(before, name) for name in _FIELDS}
+    attributes = {k: v for k, v in before.attributes.items() if k in _ATTRIBUTES}
+    was = Item(before.id, **fitted, attributes=attributes).record()
+    del was["id"], was["section"]
+    history = json.dumps({"was": was, "became": [item.source, item.a, item.b, *item.steps]})
     return replace(item, attributes={**item.attributes, HISTORY: history})
 
 
@@ -99,11 +111,14 @@ def _history(item: Item) -> tuple[Item, Item]:
     """The item as it was before any session, and as it was last improved."""
     try:
         history: dict[str, Any] = json.loads(item.attributes[HISTORY])
-        source, a, b = history["became"]
-        kept = {k: v for k, v in item.record().items() if k not in _FITTED and k != HISTORY}
-        was = Item.from_record(kept | {k: v for k, v in history["was"].items() if k in _FITTED})
+        source, a, b, *steps = history["became"]
+        stored = Item.from_record({**history["was"], "id": item.id})
+        kept = {k: v for k, v in item.attributes.items() if k not in _ATTRIBUTES and k != HISTORY}
+        kept |= {k: v for k, v in stored.attributes.items() if k in _ATTRIBUTES}
+        was = replace(item, **{name: getattr(stored, name) for name in _FIELDS}, attributes=kept)
         Bank([was])
-        return was, replace(item, source=source, a=float(a), b=None if b is None else float(b))
+        b = None if b is None else float(b)
+        return was, replace(item, source=source, a=float(a), b=b, steps=steps)
     except (ValueError, TypeError, KeyError, AttributeError, InputError):
         raise InputError(
             f"item {item.id!r}: its `{HISTORY}` is damaged. Copy the cell from an earlier file, or "
@@ -122,8 +137,9 @@ def _before_sessions(item: Item) -> Item:
     if HISTORY not in item.attributes:
         return item
     was, became = _history(item)
-    now, then = np.array([[item.a, item.b], [became.a, became.b]], float)
-    if item.has_parameters and not np.allclose(now, then, rtol=1e-4, atol=1e-4):
+    now, then = (np.array([own.a, *(own.steps or [own.b])], float) for own in (item, became))
+    same = len(now) == len(then) and np.allclose(now, then, rtol=1e-4, atol=1e-4)
+    if item.has_parameters and not same:
         raise InputError(
             f"item {item.id!r} has had its parameters changed since it was last improved, and "
             "improving it again would undo that. Improve the bank as it was before the change, "

@@ -40,9 +40,11 @@ class Known(NamedTuple):
         return cls(coordinates.blank_items(items), np.zeros(items, bool), None, False)
 
     def under(self, models: Models, max_score: Ints) -> "Known":
-        """With a model and a highest score for each item that has no parameters."""
+        """With these highest scores, and the models' own for each new item that has steps."""
         has = self.parameters.has_parameters
-        types = ItemTypes(np.where(max_score > 1, models.in_bank, ""), max_score, np.ones(len(has)))
+        own = self.parameters.models
+        names = np.where((own == "") & (max_score > 1), models.in_bank, own)
+        types = ItemTypes(names, max_score, np.ones(len(has)))
         parameters = coordinates.overlaid(types.blank(), has, self.parameters[has])
         if (stated := self.covariances) is None:
             return self._replace(parameters=parameters)

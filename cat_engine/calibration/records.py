@@ -29,11 +29,13 @@ _WITHDRAWN = (Status.NOT_RISING, Status.RUNAWAY)
 def known_of(
     items: Sequence[Item], anchors: Collection[str] | None, let_go: Collection[str], has_scale: bool
 ) -> Known:
-    """Nothing is taken as known of the items that were `let_go`."""
+    """Only their model is taken as known of the items that were `let_go`."""
     kept = np.array([item.id not in let_go for item in items])
     fixed = kept & [is_anchor(item, anchors) for item in items]
     used = fixed | (kept & [_has_prior(item) for item in items])
-    parameters = overlaid(blank_items(len(items)), used, parameters_of(items)[used])
+    held, stepped = parameters_of(items), np.array([bool(item.steps) for item in items])
+    blank = overlaid(blank_items(len(items)), stepped, ItemTypes.of(held)[stepped].blank())
+    parameters = overlaid(blank, used, held[used])
     errors = np.array([[_stated(item, name) for name in ERRORS[:3]] for item in items])
     covariances = covariances_of(parameters, errors)
     covariances[~(errors[:, 1] > 0)] = np.nan

@@ -156,7 +156,7 @@ def _fit_section(
     section = (item for item in bank if item.section == items[0].section)
     scale = [item for item in section if item.has_parameters and not is_rated(item)]
     models = _models(items, scale, settings)
-    known = known_of(items, settings.anchors, let_go | _other_model(items, settings), bool(scale))
+    known = known_of(_in_model(items, settings), settings.anchors, let_go, bool(scale))
     known = known._replace(
         has_scale=bool(scale) or bool(known.fixed.any()),
         max_score=np.array(
@@ -180,7 +180,8 @@ def _fit_section(
 
 
 def _models(items: list[Item], scale: list[Item], settings: Settings) -> Models:
-    """Those that were asked for, or else those of the items that hold the section's `scale`."""
+    """Those that were asked for, or else those that the items follow: first the items that hold
+    the section's `scale`."""
     asked, held = Models.named(settings.model), parameters_of(scale)
     if settings.multiple_choice:
         asked = asked.otherwise(Models("3pl"))
@@ -192,23 +193,26 @@ def _models(items: list[Item], scale: list[Item], settings: Settings) -> Models:
             f"the slopes of section {items[0].section!r} are not all 1, so its scale is not in "
             'logits: use `model="1pl"` to stay on it, or calibrate without its parameters'
         )
-    if not scale and any(item.c > 0 for item in items):  # rated, with options to guess
-        return asked.otherwise(Models("3pl"))
-    return asked.otherwise(simplest_models(held))
+    guessed = not scale and any(item.c > 0 for item in items)  # rated, with options to guess
+    named = Counter(item.model for item in items if item.model).most_common(1)
+    hinted = Models("3pl" if guessed else "", named[0][0] if named else "")
+    return asked.otherwise(simplest_models(held)).otherwise(hinted)
 
 
-def _other_model(items: list[Item], settings: Settings) -> set[str]:
-    """The rated items whose steps are not of the model asked for, and so are no guide. Real steps
-    of another model can only be held fixed."""
+def _in_model(items: list[Item], settings: Settings) -> list[Item]:
+    """The items, without steps that are of another model than the one asked for and only guessed.
+    Measured steps of another model can only be held fixed."""
     if not (asked := Models.named(settings.model)).ordinal:
-        return set()
-    other = [i for i in items if i.steps and i.model != asked.in_bank and i.scored]
-    if moving := [i.id for i in other if not (is_rated(i) or is_anchor(i, settings.anchors))]:
+        return items
+    other = [i for i in items if i.steps and i.model != asked.in_bank]
+    other = [item for item in other if not is_anchor(item, settings.anchors)]
+    if moving := [item.id for item in other if item.scored and not is_rated(item)]:
         raise InputError(
             f"the bank's steps for {listing(moving)} are not those of the {asked.ordinal.upper()}. "
             "Leave out `model=` to build on them, or calibrate without the bank's parameters"
         )
-    return {item.id for item in other if is_rated(item)}
+    blank = {item.id: Item(item.id, item.section, source=TRYOUT) for item in other}
+    return [blank.get(item.id, item) for item in items]
 
 
 def stated_highest(item: Item) -> int:

@@ -35,9 +35,14 @@ def improvement_text(
             f"Scores are provisional until every item has {ENOUGH_ANSWERS} answers. Their "
             "intervals allow for what is not yet known."
         )
-    if suspects:
+    if keyed := [item for item in suspects if not bank[item].is_rating]:
         parts.append(
-            f"Check the keys of {listing(suspects, 20)}: abler people did no better on them, or "
+            f"Check the keys of {listing(keyed, 20)}: abler people did no better on them, or "
             "the class did worse than by guessing."
+        )
+    if rated := [item for item in suspects if bank[item].is_rating]:
+        parts.append(
+            f"Check the options' scores of {listing(rated, 20)}: they do not rise with the other "
+            "items'. An item that is worded the other way needs its scores turned round."
         )
     return parts
