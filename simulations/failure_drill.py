@@ -79,6 +79,11 @@ class Drill:
         with self._counting:
             self.counts[name] += amount
 
+    def metric(self, name):
+        """A worker that is killed between a commit and its count leaves that answer out."""
+        lines = self._send("GET", "/metrics").text.splitlines()
+        return sum(int(float(line.split()[1])) for line in lines if line.startswith(name))
+
     def sit(self, index):
         luck, blow = random.Random(index), self._plan.get(index)
         if blow and blow != "withdraw":
@@ -251,6 +256,7 @@ def drill(db, postgres, bank, design, sessions, blows):
             run = Drill(service, db, postgres, folder, plan)
             with ThreadPoolExecutor(CLIENTS) as clients:
                 sat = list(clients.map(run.sit, range(sessions)))
+            run.count("answers in the metrics", run.metric("cat_answers_total"))
         fingerprint = cat.load_bank(new / "bank.csv").fingerprint
     with cat.open_store(db) as store:
         stored = Counter(summary.id for summary in store.sessions())

@@ -1,12 +1,13 @@
 """What both APIs share: request bodies, read as JSON and within bounds."""
 
 import json
+import re
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Annotated, Any, get_type_hints
 
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, create_model
 from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 
@@ -15,6 +16,11 @@ from cat_engine.spec import Spec
 ItemId = Annotated[str, Field(max_length=1000, coerce_numbers_to_str=True)]
 Line = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00-\x1f]*$")]
 """Text for a query. PostgreSQL refuses a NUL in one."""
+Moment = Annotated[
+    AwareDatetime,
+    # In a query, the + of an offset arrives as a space unless it was escaped.
+    BeforeValidator(lambda t: re.sub(r"(?<=:\d\d) |(?<=\d{3}) ", "+", t) if type(t) is str else t),
+]
 
 
 class Body(Spec):

@@ -8,13 +8,13 @@ from typing import Annotated
 
 from fastapi import Depends, Query
 from fastapi.responses import FileResponse
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import BaseModel, Field
 
 from cat_engine.adaptive.session import MAX_RESTORED_SECONDS, Session
 from cat_engine.api import operating
 from cat_engine.api.operating import Active, Amended, Erased, Listed, Page, Withdrawal
 from cat_engine.server.access import Operator
-from cat_engine.server.bodies import Body, ItemId, Line, as_object, json_router
+from cat_engine.server.bodies import Body, ItemId, Line, Moment, as_object, json_router
 from cat_engine.server.logs import logger
 from cat_engine.server.messages import State, state_of
 from cat_engine.store import Store
@@ -41,14 +41,14 @@ class Listing(Body):
     bank: Line | None = None
     design: Line | None = None
     over: bool | None = None
-    changed_since: AwareDatetime | None = Field(None, examples=["2026-05-04T00:00:00Z"])
+    changed_since: Moment | None = Field(None, examples=["2026-05-04T00:00:00Z"])
 
 
 class ToErase(Body):
     """With both `candidate` and `before`, only the sessions that meet both."""
 
     candidate: Line | None = None
-    before: AwareDatetime | None = Field(None, description="Last changed before this time.")
+    before: Moment | None = Field(None, description="Last changed before this time.")
     save: bool = Field(True, strict=True, description="If false, only count them.")
 
 

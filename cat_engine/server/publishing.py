@@ -10,14 +10,14 @@ from typing import Annotated, Any
 from fastapi import Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import BaseModel, Field
 from starlette.datastructures import FormData
 
 from cat_engine.api import operating
 from cat_engine.api.exposure import real_exposure
 from cat_engine.server import uploads
 from cat_engine.server.access import Operator
-from cat_engine.server.bodies import Body, Bounded, Line, json_router
+from cat_engine.server.bodies import Body, Bounded, Line, Moment, json_router
 from cat_engine.store import Store
 from cat_engine.store.offers import Version
 
@@ -57,7 +57,7 @@ class Named(Body):
 class Sample(Body):
     bank: Line | None = Field(None, description="If there are several tests.")
     design: Line | None = None
-    since: AwareDatetime | None = Field(None, description="Only sessions begun since.")
+    since: Moment | None = Field(None, description="Only sessions begun since.")
 
 
 @router.get("/tests")

@@ -65,6 +65,7 @@ def test_a_candidate_reaches_a_few_operations_of_one_session(client):
     assert len(allowed(client, bearer(SECRET)) - FOR_CANDIDATES) > 20
 
 
+@on_sqlite
 def test_no_route_escapes_the_walk_over_the_description(client):
     """But for the pages, which have tests of their own."""
     described = {name for name, _, _ in operations(client, "")} | {"get_oauth_token"}
@@ -126,6 +127,7 @@ def test_a_design_says_what_a_candidate_may_do_and_see(client):
     assert client.get(f"{url}/review", headers=headers).json() == review.json()[1:]
 
 
+@on_sqlite
 def test_a_candidate_sees_the_same_whether_right_wrong_or_on_a_tryout(client):
     transcripts = []
     for choice in "AB":
@@ -158,6 +160,7 @@ def test_a_candidate_sees_the_same_whether_right_wrong_or_on_a_tryout(client):
     assert not re.search(r"pilot|tryout|verbal-|math-|theta|seed|\bkey", transcripts[0])
 
 
+@on_sqlite
 def test_a_candidate_cannot_test_a_choice_against_the_platform_s_marking(client):
     url, headers = start(client)
     client.get(f"{url}/item")
@@ -166,6 +169,7 @@ def test_a_candidate_cannot_test_a_choice_against_the_platform_s_marking(client)
     assert len({client.post(f"{url}/answers", json=b, headers=headers).text for b in bodies}) == 1
 
 
+@on_sqlite
 def test_oauth_scopes_limit_a_token(client):
     def granted(scope):
         return allowed(client, bearer(oauth_token(client, scope=scope).json()["access_token"]))
@@ -204,6 +208,7 @@ def test_a_revoked_credential_stops_working(client, store, monkeypatch):
     ("path", "limit", "form"),
     [("/v1/sessions", SmallRoute.limit, "message"), (IMS, LargeRoute.limit, "imsx_description")],
 )
+@on_sqlite
 def test_bodies_past_the_limits_are_refused(client, path, limit, form):
     bodies = [
         (413, b" " * (limit + 1)),
@@ -218,17 +223,20 @@ def test_bodies_past_the_limits_are_refused(client, path, limit, form):
         assert (reply.status_code, form in reply.json()) == (status, True)
 
 
+@on_sqlite
 def test_a_section_may_be_larger_than_other_bodies(client):
     body = {"sectionConfiguration": encoded({}), "qtiMetadata": "a" * 2 * SmallRoute.limit}
     assert client.post(IMS, json=body).status_code == 201
 
 
+@on_sqlite
 def test_the_docs_page_loads_nothing_from_elsewhere(client):
     links = re.findall(r'(?:src|href)="([^"]+)"', client.get("/docs").text)
     assert len(links) >= 2 and all(re.match(r"/\w", link) for link in links)
     assert all(client.get(link).is_success for link in links)
 
 
+@on_sqlite
 def test_only_listed_sites_may_call_from_a_browser(client):
     def admitted(app, origin, path="/v1/sessions"):
         headers = {"Origin": origin, "Access-Control-Request-Method": "POST"}
@@ -247,6 +255,7 @@ def test_only_listed_sites_may_call_from_a_browser(client):
             read_origins([wrong])
 
 
+@on_sqlite
 def test_operations_have_readable_ids_of_their_own(client):
     names = [name for name, _, _ in operations(client, "")]
     assert len(set(names)) == len(names) and all(re.fullmatch("[a-z_]{5,24}", n) for n in names)

@@ -59,6 +59,7 @@ def stored(store, url):
     return store.load(url.split("/")[-1])
 
 
+@on_sqlite
 def test_every_reply_fits_the_standard_s_schema(client, data):
     standard = json.loads((data / "cat-api" / "openapi.json").read_text(encoding="utf-8"))
     names, seen = ("{sectionIdentifier}", "{sessionIdentifier}"), []
@@ -111,6 +112,7 @@ def test_each_result_counts_once(client, cumulative):
 
 
 @pytest.mark.parametrize("bank", ["practice", "asvab-like"])
+@on_sqlite
 def test_both_apis_give_a_screening_test_s_decisions(client, store, bank):
     offer(client, cat.AdaptiveTest(bank, "screening"))
     url, item = begin(client, create(client))
@@ -157,6 +159,7 @@ def test_the_habits_of_real_clients_are_accepted(client, store):
     assert [e.correct for e in stored(store, url).answers().values()] == [1, 0, 1, 1, 0, 0]
 
 
+@on_sqlite
 def test_a_result_that_would_have_to_be_guessed_at_is_refused(client, store):
     url, item = begin(client, create(client))
     for result in (
@@ -229,6 +232,7 @@ def usage_data(items):
 
 
 @pytest.mark.parametrize("bank", [OWN["bank"], {"scaling": 1}], ids=["items", "usage data"])
+@on_sqlite
 def test_a_platform_can_bring_its_own_bank_and_design(client, bank):
     section = create(client, {**OWN, "bank": bank}, qtiUsagedata=usage_data(OWN_ITEMS))
     url, item = begin(client, section)
@@ -248,6 +252,7 @@ def bank(count, length, **item):
     return {"bank": {"scaling": 1, "items": items}, "design": {"stopping": {"max_items": length}}}
 
 
+@on_sqlite
 def test_a_configuration_names_no_file_and_sets_off_no_long_work(client, tmp_path):
     (path := tmp_path / "bank.csv").write_text("id,b,scaling\ni1,0,1\n")
     refusals = [
@@ -276,6 +281,7 @@ def test_a_configuration_names_no_file_and_sets_off_no_long_work(client, tmp_pat
     ("item_id", "status"),
     [("17", 400), ("a b", 400), ("ns:a", 400), ("-a", 400), ("a²", 400), ("_1.é-漢", 201)],
 )
+@on_sqlite
 def test_a_section_s_item_ids_must_be_xml_names(client, item_id, status):
     bank = {"scaling": 1, "items": [*OWN_ITEMS, {"id": item_id, "b": 0, "a": 1, "c": 0.2}]}
     reply = client.post(IMS, json={"sectionConfiguration": encoded({**OWN, "bank": bank})})
@@ -284,6 +290,7 @@ def test_a_section_s_item_ids_must_be_xml_names(client, item_id, status):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@on_sqlite
 def test_a_configuration_saved_on_windows_is_read(client, encoding):
     saved = base64.b64encode('{"design": "timed"}\r\n'.encode(encoding)).decode()
     assert client.post(IMS, json={"sectionConfiguration": saved}).status_code == 201

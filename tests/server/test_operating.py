@@ -171,6 +171,7 @@ def test_a_cursor_brings_each_change_with_its_result(client):
     client.post(f"{waiting}/answers", json={"number": 1, "choice": "A"})
     for query in ({"cursor": second["cursor"]}, {"changed_since": since}):
         assert [(s["candidate"], s["answered"]) for s in page(**query)["sessions"]] == [("Ann", 1)]
+    assert client.get(f"/v1/sessions?changed_since={since}").json()["sessions"], "a bare +"
     [active] = client.get("/v1/activity").json()
     assert active["candidate"] == "Ann" and active["last_answer"]
     for query in ("cursor=x", "limit=0", "changed_since=2020-01-01T00:00", "ovr=1", "bank=%00"):

@@ -81,7 +81,6 @@ def test_1edtech_scores_are_shares_of_full_marks(client, store, item, more, take
         assert stored(store, url).answers()[item.id].score == score
 
 
-@pytest.mark.xfail(reason="the reader is to come")
 def test_a_platform_s_own_bank_may_have_steps(client):
     items = [{"id": f"g{n}", "a": 1.5, "model": "grm", "steps": [-1, n / 10, 1]} for n in (0, 1)]
     own = {"bank": {"scaling": 1, "items": items}, "design": {"stopping": {"max_items": 2}}}

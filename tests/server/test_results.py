@@ -3,9 +3,10 @@
 import pytest
 
 from tests.report.licensure import exam, quiz
-from tests.server.support import IMS, encoded, offer, start
+from tests.server.support import IMS, encoded, offer, on_sqlite, start
 from tests.server.test_ims import OWN, begin, create, next_of, outcomes, scored, stored, submit
 
+pytestmark = on_sqlite
 GRADES = {"priors": {"3": [-1.5, 1], "8": [1.5, 1]}}
 
 

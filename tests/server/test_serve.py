@@ -111,6 +111,7 @@ def test_no_answer_or_time_is_lost_when_things_break(db, request):
     counts = failure_drill.drill(db, cluster, small_bank(), design, 40, blows)
     assert not {fault: counts[fault] for fault in failure_drill.FAULTS if counts[fault]}
     assert (counts["sessions"], counts["answers"]) == (40, 240)
+    assert 240 - failure_drill.CLIENTS <= counts["answers in the metrics"] <= 240
     happened = ["workers killed", "retries", "races", "duplicates", "withdrawn while on show"]
     happened += ["sessions held up past their deadline", "sessions on the new bank"]
     assert [what for what in happened if not counts[what]] == []
