@@ -1,7 +1,11 @@
 """Small QTI documents."""
 
+import base64
 import re
 import zipfile
+
+GIF_URI = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
+GIF = base64.b64decode(GIF_URI.partition(",")[2])
 
 ITEM = """<assessmentItem xmlns="http://www.imsglobal.org/xsd/imsqti_v2p1" identifier="{id}">
 <responseDeclaration identifier="RESPONSE" cardinality="single" baseType="identifier">

@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from html import escape
 
@@ -6,7 +7,7 @@ import pytest
 import cat_engine as cat
 from cat_engine.formats import files
 from cat_engine.formats.banks.qti import package as documents
-from tests.formats.qti_samples import item, package, usage, version_3
+from tests.formats.qti_samples import GIF, GIF_URI, item, package, usage, version_3
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def test_simple_mathematics_keeps_its_meaning(load):
         (item("q2", '<img src="map.png"/>'), "a picture"),
         (item("q2", "<del>no</del>"), "markup that text cannot show"),
         (item("q2", "<textEntryInteraction/>"), "an interaction other than one choice"),
-        (item("q2").replace('"single"', '"multiple"').replace('"1"', '"0"'), "a choice of several"),
+        (item("q2").replace("1/2", '<img src="half.png"/>'), "a picture as an option"),
         (item("q2").replace(">second<", ">third<"), "a right answer that is not"),
         (item("q2", "<div>" * 5000 + "</div>" * 5000), "markup that is nested"),
         (item("q2", '<include href="other.xml"/>'), "a stimulus that is not"),
@@ -146,7 +147,6 @@ def test_markup_reads_as_a_player_shows_it(load, body, shown):
         '<span class="qti-writing-mode-vertical-rl">x</span>',
         '<a href="map.pdf">the map</a>',
         '<table><tr><td colspan="2">x</td></tr></table>',
-        r"\(\frac{1}{2}\)",
         "<blink>x</blink>",
     ],
 )
@@ -243,7 +243,7 @@ def test_a_canvas_quiz(load):
         canvas("chart", "Sales fell.", "text_only_question"),
         canvas("q3", "And?", parent_stimulus_item_ident="chart"),
         canvas("q4", "Discuss.", "essay_question"),
-        canvas("q5", "Nearly?", points=(50, 100)),
+        canvas("q5", "Either?", points=(100, 100)),
     )
     with pytest.warns(UserWarning, match="type essay: q4\n.*no single right answer: q5"):
         bank = load(True, quiz=questions)
@@ -301,6 +301,160 @@ def test_a_blackboard_pool(load):
     </respcondition></resprocessing></item>"""
     (found,) = load(**{"res00001.dat": quiz(question)})
     assert (found.id, found.stem, found.key) == ("_7_1", "Ice is *hot*.", "B")
+
+
+def scored(interaction, declaration, rules="", after=""):
+    return (
+        f'<assessmentItem identifier="q1"><responseDeclaration identifier="R" {declaration}'
+        f"</responseDeclaration><itemBody><p>Well?</p>{interaction}</itemBody>"
+        f"<responseProcessing>{rules}</responseProcessing>{after}</assessmentItem>"
+    )
+
+
+def choices(most):
+    inner = "".join(f'<simpleChoice identifier="{c}">{c}{c}</simpleChoice>' for c in "xyz")
+    return (
+        f'<choiceInteraction responseIdentifier="R" maxChoices="{most}">{inner}</choiceInteraction>'
+    )
+
+
+def declared(kind, right="", cardinality="single", **points):
+    values = "".join(f"<value>{value}</value>" for value in right.split())
+    entries = "".join(f'<mapEntry mapKey="{k}" mappedValue="{v}"/>' for k, v in points.items())
+    return (
+        f'cardinality="{cardinality}" baseType="{kind}"><correctResponse>{values}</correctResponse>'
+        f"<mapping>{entries}</mapping>"
+    )
+
+
+def if_right(test, points=2):
+    def setting(name, kind, value):
+        inner = f'<baseValue baseType="{kind}">{value}</baseValue>'
+        return f'<setOutcomeValue identifier="{name}">{inner}</setOutcomeValue>'
+
+    parts = '<variable identifier="R"/><correct identifier="R"/>'
+    return (
+        f"<responseCondition><responseIf><{test}>{parts}</{test.split()[0]}>"
+        f"{setting('SCORE', 'float', points)}</responseIf><responseElse>"
+        f"{setting('F', 'identifier', 'no')}</responseElse></responseCondition>"
+    )
+
+
+TYPED = '<p><textEntryInteraction responseIdentifier="R"/></p>'
+NEAR = 'equal toleranceMode="absolute" tolerance="0.1"'
+FEEDBACK = (
+    '<modalFeedback outcomeIdentifier="F" identifier="no" showHide="show">Add.</modalFeedback>'
+    '<modalFeedback outcomeIdentifier="F" identifier="x" showHide="hide">See p. 2.</modalFeedback>'
+)
+
+
+@pytest.mark.filterwarnings("ignore:.*tryout")
+@pytest.mark.parametrize("spelled", [str, version_3])
+@pytest.mark.parametrize(
+    ("parts", "expected"),
+    [
+        (
+            (choices(1), declared("identifier", "y"), if_right("match"), FEEDBACK),
+            {"key": "B", "points": "2", "explanation": "If wrong: Add.\nSee p. 2."},
+        ),
+        (
+            (choices(1), declared("identifier", "y", x=0.25, y=0.5, z=-1)),
+            {"key": "B", "score_a": 1, "score_b": 2, "score_c": 0, "points": "0.5"},
+        ),
+        (
+            (choices(1), declared("identifier", x=3, y=2, z=1)),
+            {"score_a": 2, "score_b": 1, "score_c": 0, "points": "3"},
+        ),
+        (
+            (choices(0), declared("identifier", "z x", "multiple")),
+            {"key": "A,C", "kind": "several"},
+        ),
+        ((TYPED, declared("string", "12")), {"key": "12", "kind": "number"}),
+        (
+            (TYPED, declared("float", "9.8"), if_right(NEAR, 1)),
+            {"key": "9.8", "kind": "number", "tolerance": 0.1},
+        ),
+    ],
+    ids=range(6),
+)
+def test_an_item_is_scored_as_its_rules_score_it(load, spelled, parts, expected):
+    [found] = load(item=spelled(scored(*parts)), usage="<usageData/>")
+    usual = ("id", "section", "source", "option_a", "option_b", "option_c")
+    assert {k: v for k, v in found.record().items() if k not in usual} == {
+        "stem": "Well?"
+    } | expected
+
+
+@pytest.mark.parametrize(
+    ("parts", "reason"),
+    [
+        (
+            (choices(0), declared("identifier", "x y", "multiple", x=1, y=1)),
+            "partial credit for some",
+        ),
+        ((TYPED, declared("string", "007")), "a typed answer that is not a number"),
+        ((TYPED, declared("float", "3"), if_right("gte")), "right numbers that are not one range"),
+        ((TYPED, declared("float", "3"), if_right("equalRounded")), "a way of scoring that is not"),
+    ],
+    ids=range(4),
+)
+def test_scoring_that_we_cannot_follow_is_named(load, parts, reason):
+    with pytest.raises(cat.InputError, match=f"{reason}.*: q1"):
+        load(item=scored(*parts))
+
+
+def test_a_picture_comes_only_from_the_package(load, tmp_path):
+    def pictured(source, alt="A dot"):
+        return {"items/q": item(body=f'<p><img src="{source}" alt="{alt}"/></p>')}
+
+    files = {"art/a dot.gif": GIF, "../out.gif": GIF}
+    [found] = load(**pictured("../art/a%20dot.gif"), **files)
+    assert (found.stem, found.picture, found.alt) == ("Which is larger?", GIF_URI, "A dot")
+    with pytest.warns(UserWarning, match="no alt text for the pictures of q1"):
+        load(**pictured("../art/a%20dot.gif", "dot.gif"), **files)
+    (tmp_path / "beside.gif").write_bytes(GIF)
+    for source in (
+        "../../out.gif",
+        "../beside.gif",
+        tmp_path / "beside.gif",
+        "//example.org/a.gif",
+    ):
+        with pytest.raises(cat.InputError, match="a picture that is not in the package"):
+            load(**pictured(source), **files)
+
+
+def test_latex_makes_an_item_markdown_and_leaves_its_other_text_as_it_was(load):
+    from cat_engine.delivery.markup import to_html
+
+    [found] = load(item=item(body=r"<p>1. Pay $2*3*4$ &lt;b&gt; for \(x_1^2\)</p>"))
+    shown = to_html(found.stem, found.markup == "markdown")
+    assert "1. Pay $2*3*4$ &lt;b&gt; for <math" in shown and "<msubsup>" in shown
+
+
+@pytest.mark.filterwarnings("ignore:.*tryout")
+def test_canvas_numbers_several_answers_feedback_and_pictures(load):
+    def rules(question, *conditions):
+        return re.sub("(?<=<resprocessing>).*(?=</resprocessing>)", "".join(conditions), question)
+
+    def when(condition, then="<setvar>100</setvar>"):
+        return f"<respcondition><conditionvar>{condition}</conditionvar>{then}</respcondition>"
+
+    picture = '<img src="$IMS-CC-FILEBASE$/dot.gif?canvas_download=1" alt="A dot">How many?'
+    typed = canvas("q1", picture, "numerical_question", points_possible="3.0")
+    typed = re.sub("<response_lid.*</response_lid>", '<response_str ident="r"/>', typed)
+    typed = typed.replace("<itemfeedback>", '<itemfeedback ident="f">')
+    near = "<or><varequal>5</varequal><and><vargte>4.949999999999999</vargte><varlte>5.05</varlte>"
+    always = when("<other/>", '<displayfeedback linkrefid="f"/>')
+    both = canvas("q2", "Which?", "multiple_answers_question")
+    both = both.replace('ident="r">', 'ident="r" rcardinality="Multiple">', 1)
+    questions = quiz(
+        rules(typed, always, when(f"{near}</and></or>")),
+        rules(both, when("<and><varequal>0</varequal><varequal>1</varequal></and>")),
+    )
+    first, second = load(quiz=questions, **{"web_resources/dot.gif": GIF})
+    assert (first.key, first.tolerance, first.explanation) == ("5", 0.05, "It is B.")
+    assert (first.picture, first.attributes) == (GIF_URI, {"points": "3"})
+    assert (second.kind, second.key) == ("several", "A,B")
 
 
 def test_another_format_is_named(load):

@@ -1,15 +1,12 @@
 """Questions as teachers and researchers type them, with their pictures."""
 
-import base64
 import json
 
 import pytest
 
 import cat_engine as cat
 from cat_engine.formats.banks import pictures
-
-GIF = base64.b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7")
-GIF_URI = "data:image/gif;base64," + base64.b64encode(GIF).decode()
+from tests.formats.qti_samples import GIF, GIF_URI
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+import base64
 import io
 
 import pytest
@@ -94,12 +95,6 @@ def test_questions_are_shown_and_parameters_are_stored(tmp_path):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (lambda _, s: s.insert_image("H4", "p.png", picture()), "a picture or drawing at cell H4"),
-        (lambda _, s: s.embed_image("D4", "p.png", picture()), "a picture or drawing at cell D4"),
-        (
-            lambda _, s: s.insert_textbox("H4", "x", {"height": 9}),
-            "a picture or drawing at cell H4",
-        ),
         (
             lambda b, s: s.write("D4", "p", b.add_format({"font_name": "Symbol"})),
             "text in the font Symbol in cell D4",
@@ -114,17 +109,48 @@ def test_what_text_cannot_show_is_named_by_cell(tmp_path, change, reason):
     assert shown(workbook(tmp_path / "t.xlsx", change))[1] == {1: reason}
 
 
-def test_a_bank_leaves_out_a_question_with_a_picture_only_on_request(tmp_path):
+DOT = {"description": "A dot"}
+
+
+@pytest.mark.parametrize(
+    "put",
+    [
+        lambda s: s.embed_image("H4", "p.png", picture() | DOT),
+        lambda s: s.insert_image("H4", "p.png", picture() | DOT | {"y_scale": 100}),
+        lambda s: s.insert_image("C3", "p.png", picture() | DOT | {"y_scale": 15, "y_offset": 18}),
+    ],
+)
+def test_a_picture_in_or_over_a_row_is_its_questions(tmp_path, put):
+    bank = cat.load_bank(workbook(tmp_path / "t.xlsx", lambda _, sheet: put(sheet)), 1)
+    uri = "data:image/png;base64," + base64.b64encode(picture()["image_data"].getvalue()).decode()
+    assert [(item.picture, item.alt) for item in bank] == [("", ""), (uri, "A dot"), ("", "")]
+    cat.save_bank(bank, tmp_path / "again.xlsx")
+    assert cat.load_bank(tmp_path / "again.xlsx").items == bank.items
+
+
+@pytest.mark.parametrize(
+    ("put", "reason"),
+    [
+        (lambda s: s.insert_image("H4", "p.png", picture()), "row 4, column alt: .*no alt text"),
+        (lambda s: s.embed_image("D4", "p.png", picture()), "as an option at cell D4: 4"),
+        (lambda s: s.insert_textbox("H4", "x", {"height": 9}), "a shape.* at cell H4: 4"),
+        (
+            lambda s: s.insert_image("H4", "p.png", picture() | {"y_scale": 20, "y_offset": 10}),
+            "over several rows.* at cell H4: 4, 5",
+        ),
+    ],
+)
+def test_a_question_whose_picture_is_in_doubt_is_left_out_only_on_request(tmp_path, put, reason):
     def change(book, sheet):
-        sheet.insert_image("H4", "p.png", picture())
+        put(sheet)
         sheet.write_row("D3", [0.25, 0.5, 0.5], book.add_format({"num_format": "0%"}))
 
     path = workbook(tmp_path / "t.xlsx", change)
-    with pytest.raises(cat.InputError, match="a picture or drawing at cell H4: 4"):
+    with pytest.raises(cat.InputError, match=reason):
         cat.load_bank(path, 1)
-    with pytest.warns(UserWarning, match="H4"):
+    with pytest.warns(UserWarning, match="left them out"):
         bank = cat.load_bank(path, 1, skip_unsupported=True)
-    assert (bank.ids, bank["3"].options, bank["3"].key) == (("3", "5"), ("25%", "50%"), "B")
+    assert ("4" in bank, bank["3"].options, bank["3"].key) == (False, ("25%", "50%"), "B")
 
 
 def test_a_logo_draws_a_warning_and_a_note_nothing(tmp_path):
@@ -133,7 +159,7 @@ def test_a_logo_draws_a_warning_and_a_note_nothing(tmp_path):
         sheet.write_comment("C3", "Check this")
 
     with pytest.warns(UserWarning, match="beside no question is left out, at A1"):
-        assert not shown(workbook(tmp_path / "t.xlsx", change))[1]
+        assert len(cat.load_bank(workbook(tmp_path / "t.xlsx", change), 1)) == 3
 
 
 def test_only_an_error_on_the_sheet_that_is_read_matters(tmp_path):

@@ -298,6 +298,8 @@ class Questions:
 
     def _pictures(self, folder: pictures.Folder) -> None:
         found, size = self._cells("picture"), 0
+        # Only a picture that is stored already may lack its alt text, since `bank check` names it.
+        on_sheet = type(self.table) is not Table and not self.saved
         for n, (name, alt) in enumerate(
             zip(self._cells("picture"), self._cells("alt"), strict=True)
         ):
@@ -306,7 +308,7 @@ class Questions:
             except InputError as error:
                 found[n] = ""
                 self._note(n, "picture", str(error))
-            if found[n] and not alt and not name.startswith("data:"):
+            if found[n] and not alt and (on_sheet or not name.startswith("data:")):
                 self._note(n, "alt", NO_ALT)
             pictures.check_total(self.table.name, size := size + len(found[n]))
         self.fields["picture"] = found

@@ -28,7 +28,7 @@ from cat_engine.formats.banks.cells import (
 from cat_engine.formats.banks.columns import RATINGS, ROLES, bank_roles, is_saved
 from cat_engine.formats.banks.imported import Imported, cannot_use, check_supported
 from cat_engine.formats.banks.other_programs import Joined
-from cat_engine.formats.banks.pictures import Folder
+from cat_engine.formats.banks.pictures import Folder, with_pictures
 from cat_engine.formats.banks.questions import QUESTION_ROLES
 from cat_engine.formats.banks.rows import summary_rows, without_repeats
 from cat_engine.formats.banks.steps import FORMS, STEP_ROLES, checked_model, form_of
@@ -119,7 +119,7 @@ def _item_table(source: object, reading: BankReading) -> Imported:
             from cat_engine.formats.banks.qti import read_qti
 
             with open_binary(path) as stream:
-                return read_qti(stream, str(source))
+                return read_qti(stream, str(source), Folder(path))
         if path.suffix.lower() == ".par":
             raise InputError(
                 f"{source} is named like a parameter file of BILOG or PARSCALE, which cat-engine "
@@ -278,7 +278,7 @@ def _draft(imported: Imported, reading: BankReading, source: object) -> Draft:
         roles.doubts += filter(None, [Cells(table, roles.found, None, None, model).model_doubt()])
     roles.settle()
     notes = [f"format: {imported.program}"] * bool(imported.program)
-    imported = _as_shown(imported._replace(table=table), roles.found)
+    imported = _as_shown(imported._replace(table=table), roles)
     table = without_repeats(imported.table, roles.found, notes)
     cells = Cells(table, roles.found, scaling, units, model)
     numbers = np.arange(1, len(table) + 1) if imported.numbers is None else imported.numbers
@@ -300,16 +300,23 @@ def _draft(imported: Imported, reading: BankReading, source: object) -> Draft:
     )
 
 
-def _as_shown(imported: Imported, columns: dict[str, str]) -> Imported:
-    """A workbook's questions as their cells show them, without those that text cannot show."""
-    if type(imported.table) is Table or not {"stem", "option_a"} & set(columns):
+def _as_shown(imported: Imported, roles: Roles) -> Imported:
+    """A workbook's questions as their cells show them, without those that an item cannot show."""
+    columns = roles.found
+    asked = {"stem", "option_a"} & set(columns) or imported.table.find("picture")
+    if type(imported.table) is Table or not asked:
         return imported
-    from cat_engine.formats.tables.workbooks import as_shown
+    from cat_engine.formats.tables.workbooks import as_shown, pictures_of
 
     shown = ["stem", "passage", "key", *OPTION_COLUMNS, "options", "explanation", "alt"]
     shown += ["tolerance"] * (not is_saved(imported.table))  # 5% is stored as 0.05.
     texts = (columns[r] for r in shown if r in columns)
     table, lacking = as_shown(imported.table, texts)
+    options = [columns[role] for role in OPTION_COLUMNS if role in columns]
+    found, unplaced = pictures_of(table, options, columns.get("picture"))
+    lacking |= unplaced
+    if found and "picture" not in roles.absent:
+        table = with_pictures(table, roles, found, lacking)
     reasons = np.array([lacking.get(position, "") for position in range(len(table))], object)
     return imported._replace(table=table).without(reasons, columns.get("id"))
 

@@ -1,6 +1,6 @@
 """What a sheet shows, whichever kind of workbook it is in. Rows and columns count from 1."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import groupby
 from typing import NamedTuple, Protocol
 
@@ -25,6 +25,24 @@ class Font(NamedTuple):
 
 Runs = list[tuple[str, Font | None]]
 """Text in pieces. One without a font has the cell's."""
+
+
+class Drawing(NamedTuple):
+    """A picture, chart or shape in or over some cells."""
+
+    corner: Place
+    rows: dict[int, float]
+    """The share of its height in each row that it covers."""
+    content: Callable[[], bytes] | None = None
+    """The picture's file, if it is shown as it is."""
+    alt: str = ""
+    snapped: bool = False
+    """Whether it starts exactly at the top of its first row, where a script would put it."""
+
+    @classmethod
+    def over(cls, corner: Place, last_row: int) -> "Drawing":
+        rows = range(corner[0], min(max(last_row, corner[0]), corner[0] + 999) + 1)
+        return cls(corner, dict.fromkeys(rows, 1 / len(rows)))
 
 
 class Cell(NamedTuple):
@@ -87,7 +105,7 @@ class Book(Protocol):
     def merged(self, sheet: str) -> list[tuple[Place, Place]]:
         """The first and last cell of each merged range."""
 
-    def pictures(self, sheet: str) -> list[tuple[Place, Place]]:
+    def pictures(self, sheet: str) -> list[Drawing]:
         """The cells under the corners of each picture, chart, equation or shape."""
 
 

@@ -11,9 +11,11 @@ import polars as pl
 
 from cat_engine.errors import InputError, listing, unknown
 from cat_engine.formats.notation import Unsupported
-from cat_engine.formats.tables.cells import Book, address
+from cat_engine.formats.tables.cells import Book, Drawing, address
 from cat_engine.formats.tables.header import HEAD_ROWS, find_header
 from cat_engine.formats.tables.table import Table
+
+_MOSTLY = 0.7
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -64,7 +66,7 @@ def as_shown(table: Table, columns: Iterable[str]) -> tuple[Table, dict[int, str
     texts: dict[int, list[str | Unsupported | None]]
     texts = {column: table[name].to_list() for column, name in wanted.items()}
     with _damage_named(table.name):
-        lacking = _pictures(table)
+        lacking = dict[int, str]()
         for (row, column), cell in table.book.cells(table.sheet, wanted):
             if row in positions:
                 try:
@@ -86,19 +88,55 @@ def as_shown(table: Table, columns: Iterable[str]) -> tuple[Table, dict[int, str
     return replace(table, frame=table.frame.with_columns(shown)), lacking
 
 
-def _pictures(table: Sheet) -> dict[int, str]:
-    """A picture belongs to every row that it covers."""
-    found, astray = dict[int, str](), []
-    for corner, (bottom, _) in table.book.pictures(table.sheet):
-        covered = np.flatnonzero((corner[0] <= table.rows) & (table.rows <= max(bottom, corner[0])))
-        for position in covered.tolist():
-            found.setdefault(position, f"a picture or drawing at cell {address(corner)}")
-        if not len(covered):
-            astray.append(address(corner) if corner[0] else "no cell")
+def pictures_of(
+    table: Table, options: Iterable[str], own: str | None
+) -> tuple[dict[int, tuple[bytes, str]], dict[int, str]]:
+    """Each row's picture with its alt text, and what is wrong with any other row's, by position.
+
+    `options` are the columns in which a picture would be an option, and `own` the one for pictures.
+    """
+    found, lacking, astray = dict[int, tuple[bytes, str]](), dict[int, str](), []
+    if not isinstance(table, Sheet):
+        return found, lacking
+    positions = {row: position for position, row in enumerate(table.rows.tolist())}
+    among_options = set(map(table.sheet_columns.get, options))
+    with _damage_named(table.name):
+        for drawing in table.book.pictures(table.sheet):
+            place, fault = address(drawing.corner) if drawing.corner[0] else "no cell", ""
+            if not (rows := _rows_of(drawing, table, table.sheet_columns.get(own or "\0"))):
+                rows, fault = list(drawing.rows), "a picture over several rows (fit it within one)"
+            if drawing.content is None:
+                fault = (
+                    "a chart, a shape or a picture that is linked, cropped, turned or in an .xls"
+                )
+            elif drawing.corner[1] in among_options:
+                fault = "a picture as an option"
+            covered = [positions[row] for row in rows if row in positions]
+            astray += [place] * (not covered)
+            for position in covered:
+                if fault or position in found or drawing.content is None:
+                    lacking.setdefault(position, f"{fault or 'a second picture'} at cell {place}")
+                else:
+                    found[position] = drawing.content(), drawing.alt
     if astray:
         message = f"{table.name}: a picture beside no question is left out, at {listing(astray)}"
         warnings.warn(message, stacklevel=2)
-    return found
+    return found, lacking
+
+
+def _rows_of(drawing: Drawing, table: Sheet, own_column: int | None) -> list[int]:
+    """The row that a picture mostly lies in, or that it was plainly put at, with the rows merged
+    into that cell. None if it could be meant for any of several."""
+    (top, column), (row, share) = drawing.corner, max(drawing.rows.items(), key=lambda r: r[1])
+    for (first, left), (last, right) in table.book.merged(table.sheet):
+        inside = sum(part for row, part in drawing.rows.items() if first <= row <= last)
+        if left <= column <= right and inside >= _MOSTLY:
+            return list(range(first, min(last, int(table.rows[-1])) + 1))
+    if drawing.content and share < _MOSTLY:
+        # One that only grazes its first row was dragged to the next.
+        put = column == own_column and drawing.rows[top] > share / 2
+        return [top] if drawing.snapped or put else []
+    return [row] if drawing.content else list(drawing.rows)
 
 
 def _open(stream: BinaryIO, name: str) -> Book:

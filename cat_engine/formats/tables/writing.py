@@ -3,7 +3,10 @@
 import re
 import sys
 import warnings
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 
 import polars as pl
@@ -17,6 +20,7 @@ from cat_engine.formats.tables.table import plain
 
 _PLAIN_NUMBER = r"^[+-]?\d*\.?\d+$"
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_575, 16_384, 32_767
+_PICTURE_POINTS = 60
 _DIFFICULTY = re.compile(
     r"(?i)(.*(par|param|parameter|irt|pl)[\W_]*)?"
     r"(b1?|a1|par1|beta|diff|dffclt|difficulty|location|threshold|intercept|measure)"
@@ -96,9 +100,26 @@ class _Exact(float):
         return repr(self)
 
 
+def _without_pictures(frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[int, BytesIO]]:
+    """Those of a bank's pictures that a cell can show, by row. As text, few would fit in one."""
+    if frame.schema.get("picture") != pl.String:
+        return frame, {}
+    from xlsxwriter.image import Image
+
+    cells, found = frame["picture"].to_list(), {}
+    for place, cell in enumerate(cells):
+        with suppress(Exception):  # XlsxWriter has errors of every type for what it cannot place.
+            content = b64decode(cell.partition(",")[2], validate=True)
+            kind = Image(BytesIO(content)).image_type.lower()
+            if kind != "bmp" and cell == f"data:image/{kind};base64,{b64encode(content).decode()}":
+                cells[place], found[place + 1] = None, BytesIO(content)
+    return frame.with_columns(pl.Series("picture", cells, pl.String)), found
+
+
 def _write_xlsx(frame: pl.DataFrame, path: Path) -> None:
     from xlsxwriter import Workbook
 
+    frame, pictures = _without_pictures(frame)
     texts = frame.select(cs.string())
     longest = {t.name: int(t.str.len_chars().fill_null(0).to_numpy().max(initial=0)) for t in texts}
     too_long = max(longest.values(), default=0) > _CELL_LENGTH
@@ -118,6 +139,11 @@ def _write_xlsx(frame: pl.DataFrame, path: Path) -> None:
         sheet.write_row(0, 0, frame.columns, book.add_format({"bold": True}))
         for row, cells in enumerate(frame.iter_rows(), 1):
             sheet.write_row(row, 0, cells)
+            if picture := pictures.get(row):
+                sheet.set_row(row, _PICTURE_POINTS)
+                sheet.embed_image(
+                    row, frame.columns.index("picture"), f"{row}", {"image_data": picture}
+                )
 
 
 _WRITERS: dict[str, Callable[[pl.DataFrame, Path], None]] = {

@@ -10,7 +10,7 @@ import polars as pl
 import xlrd
 
 from cat_engine.errors import InputError
-from cat_engine.formats.tables.cells import Cell, Font, Place, address
+from cat_engine.formats.tables.cells import Cell, Drawing, Font, Place, address
 from cat_engine.formats.tables.number_formats import BUILT_IN
 from cat_engine.formats.tables.spellings import BLANKS
 
@@ -76,7 +76,7 @@ class Xls:
         ranges = self._book.sheet_by_name(sheet).merged_cells
         return [((top + 1, left + 1), (bottom, right)) for top, bottom, left, right in ranges]
 
-    def pictures(self, sheet: str) -> list[tuple[Place, Place]]:
+    def pictures(self, sheet: str) -> list[Drawing]:
         """xlrd skips drawings. An object's record follows the drawing record that places it."""
         found, corners = [], ((0, 0), (0, 0))
         for kind, data in self._records(sheet):
@@ -86,7 +86,7 @@ class Xls:
                 )
                 corners = (top + 1, left + 1), (bottom + 1, right + 1)
             elif kind == _OBJECT and data[4] not in (_DROPDOWN, _NOTE):
-                found.append(corners)
+                found.append(Drawing.over(corners[0], corners[1][0]))
         return found
 
     def _records(self, sheet: str) -> Iterator[tuple[int, bytes]]:

@@ -14,7 +14,7 @@ from lxml import etree
 
 from cat_engine.errors import InputError
 from cat_engine.formats.files import Archive
-from cat_engine.formats.tables.cells import Cell, Font, Place, Runs, changes_text
+from cat_engine.formats.tables.cells import Cell, Drawing, Font, Place, Runs, changes_text
 from cat_engine.formats.tables.number_formats import BUILT_IN
 from cat_engine.formats.tables.xlsx_parts import (
     Element,
@@ -24,6 +24,7 @@ from cat_engine.formats.tables.xlsx_parts import (
     parsed,
     place_of,
 )
+from cat_engine.formats.tables.xlsx_pictures import drawings, relation
 
 _WORKBOOK = "xl/workbook.xml"
 _ESCAPE = re.compile(r"_x(00[0-7][0-9A-F])_")
@@ -54,9 +55,9 @@ class Xlsx:
             if plain is None or "_x" in plain or "\r" in plain:
                 self._marked_up.add(n)
             self._lengths.append(len("".join(text.itertext()) if plain is None else plain))
-        self._workbook, targets = self._xml(_WORKBOOK), self._related(_WORKBOOK)
+        self._workbook, targets = self.xml(_WORKBOOK), self.related(_WORKBOOK)
         self._parts = {
-            sheet.get("name"): targets.get(_relation(sheet), "")
+            sheet.get("name"): targets.get(relation(sheet), "")
             for sheet in self._workbook.iter("{*}sheet")
         }
         self._book = fastexcel.read_excel(content)
@@ -115,15 +116,11 @@ class Xlsx:
         ranges = (e.get("ref", "").split(":") for e in self._scan(sheet).root.iter("{*}mergeCell"))
         return [(place_of(corners[0]), place_of(corners[-1])) for corners in ranges]
 
-    def pictures(self, sheet: str) -> list[tuple[Place, Place]]:
-        found = [(cell, cell) for cell in self._scan(sheet).pictures]
-        drawings = [p for p in self._related(self._parts[sheet]).values() if p.endswith(".xml")]
-        for part in [self._scan(sheet).root, *(self._xml(p) for p in drawings if "drawing" in p)]:
-            for anchor in part.iter("{*}oneCellAnchor", "{*}twoCellAnchor", "{*}anchor"):
-                corners = [_corner(corner) for corner in anchor.iterchildren("{*}from", "{*}to")]
-                found += [(corners[0], corners[-1])] if corners else []
-            found += [((0, 0), (0, 0)) for _ in part.iter("{*}absoluteAnchor")]
-        return found
+    def pictures(self, sheet: str) -> list[Drawing]:
+        return drawings(self, self._parts[sheet], self._scan(sheet))
+
+    def file(self, part: str) -> bytes:
+        return self._archive.read(self._members[part]) if part in self._members else b""
 
     def _shows_as_stored(self, cell: Element) -> bool:
         """Plain text and whole numbers do, unless their style changes them."""
@@ -146,7 +143,7 @@ class Xlsx:
         return self._scans[sheet]
 
     def _styles(self) -> dict[int, tuple[Font, str]]:
-        root = self._xml("xl/styles.xml")
+        root = self.xml("xl/styles.xml")
         fonts = dict(enumerate(map(_font, root.iterfind("{*}fonts//{*}font"))))
         own = root.iterfind("{*}numFmts/{*}numFmt")
         codes = BUILT_IN | {int(e.get("numFmtId")): e.get("formatCode", "") for e in own}
@@ -156,27 +153,17 @@ class Xlsx:
             styles[place] = fonts.get(font, Font()), codes.get(number, f"[built-in {number}]")
         return styles
 
-    def _related(self, part: str) -> dict[str, str]:
+    def related(self, part: str) -> dict[str, str]:
         """The parts that a part refers to, by the id of the reference."""
         folder, file = posixpath.split(part)
-        links = self._xml(f"{folder}/_rels/{file}.rels").iter("{*}Relationship")
+        links = self.xml(f"{folder}/_rels/{file}.rels").iter("{*}Relationship")
         paths = {e.get("Id"): posixpath.join("/", folder, e.get("Target", "")) for e in links}
         return {name: posixpath.normpath(path)[1:].lower() for name, path in paths.items()}
 
-    def _xml(self, part: str) -> Element:
+    def xml(self, part: str) -> Element:
         if part not in self._members:
             return etree.Element("absent")
         return parsed(self._archive.read(self._members[part]))
-
-
-def _relation(element: Element) -> str:
-    return next((value for key, value in element.items() if key.endswith("}id")), "")
-
-
-def _corner(corner: Element) -> Place:
-    """A lower corner that only touches the top of a row is in the row above."""
-    touches = corner.tag.endswith("to") and corner.findtext("{*}rowOff") == "0"
-    return int(corner.findtext("{*}row")) + 1 - touches, int(corner.findtext("{*}col")) + 1
 
 
 def _value(cell: Element, shared: list[Runs]) -> float | Runs | None:

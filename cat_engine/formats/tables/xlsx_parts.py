@@ -73,8 +73,8 @@ class SheetXml:
         """Whether all of its numbers are known to be whole."""
         self.error: InputError | None = None
         """For a formula that gives an error, or has no result."""
-        self.pictures: list[Place] = []
-        """The cells that hold a picture."""
+        self.pictures: dict[Place, int] = {}
+        """The cells that hold a picture, each with its number among the workbook's, or else 0."""
         rows = columns = text = 0
         for data in self.pieces():
             self.root: Element = data.getparent()
@@ -119,13 +119,13 @@ class SheetXml:
         faults = []
         for cell in data.xpath("*/*[@t='e']") if b"#" in self._xml else ():
             if "vm" in cell.attrib:  # Older programs see #VALUE! for a picture.
-                self.pictures.append(place_of(cell.get("r")))
+                self.pictures[place_of(cell.get("r"))] = int(cell.get("vm"))
             elif (error := cell.findtext("{*}v", "")) not in BLANKS:
                 faults.append((cell, f"gives the error {error[:12]}"))
         for formula in data.iter("{*}f"):
             cell = formula.getparent()
             if re.search(r"\b(DISPIMG|IMAGE)\(", formula.text or ""):
-                self.pictures.append(place_of(cell.get("r", "")))
+                self.pictures[place_of(cell.get("r", ""))] = 0
             # A script may save it so, which would pass for a blank.
             elif cell.get("t", "n") == "n" and not cell.findtext("{*}v"):
                 advice = "open the workbook in a spreadsheet program and save it"

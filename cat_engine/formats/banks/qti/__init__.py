@@ -1,10 +1,11 @@
-"""QTI packages of single-choice items, with parameters from their usage data.
+"""QTI packages, with parameters from their usage data.
 
-    package   the documents of a package      markup  HTML as text
-    version1  QTI 1.2                         styles  what classes and CSS do to it
-    version2  QTI 2.x and 3.0
+    package     the documents of a package    markup    HTML as text
+    version1    QTI 1.2                       styles    what classes and CSS do to it
+    version2    QTI 2.x and 3.0               embedded  the pictures and formulas in it
+    processing  their rules for scoring       answers   keys and scores, from such rules
 
-Whatever plain text cannot show makes an item unsupported.
+Whatever an item of ours cannot show or score makes a question unsupported.
 """
 
 import hashlib
@@ -14,10 +15,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from cat_engine.bank.item import LETTERS, OPTION_COLUMNS, TRYOUT
+from cat_engine.bank.item import LETTERS, OPTION_COLUMNS, QUESTION_COLUMNS, SCORE_COLUMNS, TRYOUT
+from cat_engine.bank.review import PICTURE_NAME
 from cat_engine.errors import InputError, listing
 from cat_engine.formats.banks.imported import Imported, none_usable
-from cat_engine.formats.banks.qti import version1, version2
+from cat_engine.formats.banks.pictures import Folder
+from cat_engine.formats.banks.qti import embedded, version1, version2
 from cat_engine.formats.banks.qti.package import Choice, Found, Package, Question, kind, parse
 from cat_engine.formats.files import MAX_UNPACKED_BYTES
 from cat_engine.formats.notation import Unsupported
@@ -25,6 +28,8 @@ from cat_engine.formats.tables.records import from_python
 
 CHOICE_IDS = "choice_ids"
 """The attribute of a shuffled item that gives its options' own identifiers, from A on."""
+POINTS = "points"
+"""The attribute that gives what a right answer earns in a player, if not 1."""
 
 _OTHER_FORMATS = {
     "quiz": "Moodle XML, or a Canvas quiz's settings",
@@ -34,9 +39,9 @@ _OTHER_FORMATS = {
 }
 
 
-def read_qti(stream: BinaryIO, name: str) -> Imported:
+def read_qti(stream: BinaryIO, name: str, folder: Folder) -> Imported:
     """A zip package, or one XML file."""
-    package, statistics = Package(stream, name), dict[str, dict[str, str]]()
+    package, statistics = Package(stream, name, folder), dict[str, dict[str, str]]()
     for path, root in package.of("usagedata").items():
         version2.note_statistics(root, statistics, f"{name}, {path}")
     rows, unsupported, size = [], {}, 0
@@ -45,7 +50,7 @@ def read_qti(stream: BinaryIO, name: str) -> Imported:
     ):
         parameters = next((statistics[n] for n in names if n in statistics), {})
         try:
-            rows.append(_row(names[0], question, parameters))
+            rows.append(_row(package, names[0], question, parameters))
         except Unsupported as reason:
             unsupported[names[0]] = str(reason)
         else:
@@ -56,7 +61,15 @@ def read_qti(stream: BinaryIO, name: str) -> Imported:
     if tryouts := [row["id"] for row in rows if "source" in row]:
         message = f"{name} has no parameters for {listing(tryouts, 3)}, which become tryout items"
         warnings.warn(message, stacklevel=2)
-    return Imported(from_python(rows, name), unsupported)
+    if bare := [row["id"] for row in rows if "picture" in row and not row["alt"]]:
+        cure = "convert the bank to a spreadsheet, and say in its column `alt` what each shows"
+        warnings.warn(
+            f"{name} has no alt text for the pictures of {listing(bare)}; {cure}", stacklevel=2
+        )
+    table = from_python([{k: v for k, v in row.items() if v or k == "stem"} for row in rows], name)
+    return Imported(
+        table, unsupported, roles={r: r for r in QUESTION_COLUMNS if r in table.columns}
+    )
 
 
 def usage_parameters(xml: bytes, name: str) -> dict[str, dict[str, float]]:
@@ -83,34 +96,61 @@ def _identified(questions: list[Found]) -> Iterator[tuple[list[str], Question | 
         )
 
 
-def _row(item: str, question: Question | str, parameters: dict[str, str]) -> dict[str, str]:
+def _row(
+    package: Package, item: str, question: Question | str, parameters: dict[str, str]
+) -> dict[str, str]:
     if isinstance(question, str):
         raise Unsupported(question)
     choices = _shuffled(item, question.choices) if question.shuffle else question.choices
     identifiers = [choice.identifier for choice in choices]
-    if not 2 <= len(choices) <= len(LETTERS):
-        raise Unsupported(f"fewer than 2 or more than {len(LETTERS)} options")
-    if identifiers.count(question.right) != 1:
-        raise Unsupported("a right answer that is not one of its options")
     if not all(choice.text.strip() for choice in choices):
         raise Unsupported("a blank option")
     # 0 and 1 are what programs write for a parameter that a model lacks.
     if not re.fullmatch(r"[01](\.0*)?", parameters.get("d", "1")):
         raise Unsupported("a D-Param, whose meaning differs between programs")
+    letters = dict(zip(identifiers, LETTERS, strict=False))
+    scores = dict(zip(question.choices, map(str, question.scores), strict=False))
+    shuffled = question.shuffle and bool(choices)
     return {
         "id": item,
-        "stem": question.stem,
-        "passage": "\n".join(filter(None, question.passages)),
-        **{column: choice.text for column, choice in zip(OPTION_COLUMNS, choices, strict=False)},
-        "key": LETTERS[identifiers.index(question.right)],
-        **({CHOICE_IDS: " ".join(identifiers)} if question.shuffle else {}),
+        **_shown(package, question, choices),
+        "key": ",".join(sorted(letters.get(right, right) for right in question.right)),
+        **{name: scores.get(c, "") for name, c in zip(SCORE_COLUMNS, choices, strict=False)},
+        "kind": question.kind,
+        "tolerance": repr(question.tolerance) * bool(question.tolerance),
+        # A bank cannot say which options keep their places, so those items keep one order.
+        "shuffle": "yes" * (shuffled and not any(choice.fixed for choice in choices)),
+        CHOICE_IDS: " ".join(identifiers) * shuffled,
+        POINTS: f"{question.points:.12g}" * (question.points != 1),
         **({k: value for k, value in parameters.items() if k != "d"} or {"source": TRYOUT}),
     }
 
 
-def _shuffled(item: str, choices: tuple[Choice, ...]) -> tuple[Choice, ...]:
-    """One order for good, since a bank has one. Authors who count on shuffling put the key first.
+def _shown(package: Package, question: Question, choices: tuple[Choice, ...]) -> dict[str, str]:
+    """The cells of the question's text, and of its one picture."""
+    cells = {column: choice.text for column, choice in zip(OPTION_COLUMNS, choices, strict=False)}
+    if any(embedded.has_token(text, "p") for text in cells.values()):
+        raise Unsupported("a picture as an option")
+    stem, own = embedded.without_pictures(question.stem)
+    passage, shared = embedded.without_pictures("\n".join(filter(None, question.passages)))
+    explanation, unshown = embedded.without_pictures(question.explanation)
+    explanation += "\n[Left out: a picture]" * bool(unshown)
+    cells = {"stem": stem, "passage": passage, **cells, "explanation": explanation}
+    if any(embedded.has_token(text, "f") for text in cells.values()):
+        cells = {name: embedded.as_markdown(text) for name, text in cells.items()}
+        cells["markup"] = "markdown"
+    if len(found := own + shared) > 1:
+        raise Unsupported("more than one picture")
+    for path, reference, alt in found:
+        cells["picture"] = embedded.picture_uri(package, path or question.path, reference)
+        # Editors fill in the file's name if the author says nothing.
+        cells["alt"] = "" if PICTURE_NAME.search(alt.strip()) else " ".join(alt.split())
+    return cells
 
+
+def _shuffled(item: str, choices: tuple[Choice, ...]) -> tuple[Choice, ...]:
+    """The bank's own order, which printed forms keep. Authors who count on shuffling put the key
+    first.
     It comes from a hash, so no release of Python or NumPy can change it.
     """
     free = [place for place, choice in enumerate(choices) if not choice.fixed]

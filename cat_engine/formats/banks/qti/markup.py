@@ -4,11 +4,12 @@ Only what is listed here is shown. Any other element makes the item unsupported.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from string import ascii_lowercase
 from xml.etree.ElementTree import Element
 
+from cat_engine.formats.banks.qti.embedded import formula_token, picture_token
 from cat_engine.formats.banks.qti.package import MAX_DEPTH, attribute, children, descendants, kind
 from cat_engine.formats.banks.qti.styles import Rule, effects
 from cat_engine.formats.mathml import mathematics
@@ -37,7 +38,9 @@ _MARKS = {mark.__name__: mark for mark in (raised, lowered, underlined, stressed
 _AROUND = {"q": ("“", "”"), "rt": ("(", ")")}
 _MEDIA = {"img", "object", "svg", "picture", "audio", "video", "iframe", "embed", "canvas"}
 _SPEECH = "{http://www.w3.org/2001/10/synthesis}"
-_LATEX = re.compile(r"\\\(.{1,999}?\\\)|\\\[.{1,999}?\\\]|\$\$[^$\s][^$]{0,999}\$\$")
+_LATEX = re.compile(r"\\\((.{1,999}?)\\\)|\\\[(.{1,999}?)\\\]|\$\$([^$\s][^$]{0,999})\$\$")
+BLANK = "____"
+"""Where a number is to be typed."""
 _ROMAN = "i ii iii iv v vi vii viii ix x xi xii xiii xiv xv xvi xvii xviii xix xx"
 _NUMBERING = {"a": "lower-alpha", "A": "upper-alpha", "i": "lower-roman", "I": "upper-roman"}
 
@@ -51,16 +54,26 @@ class Player:
     """Each outcome's values before any answer, which decide what feedback is on show."""
     include: Callable[[str], str] | None = None
     """The text of another file in the package."""
+    path: str = ""
 
     def text(self, element: Element) -> str:
         """Without the choices inside it."""
         lines = (" ".join(line.split()) for line in _guarded(self._shown(element, 0)).split("\0"))
         text = "\n".join(filter(None, (line.replace("\1", " ").rstrip() for line in lines)))
-        if _LATEX.search(text) and not (
-            descendants(element, "code") or descendants(element, "pre")
-        ):
-            raise Unsupported("mathematics in LaTeX")
-        return text
+        if descendants(element, "code") or descendants(element, "pre"):
+            return text
+        return _LATEX.sub(lambda found: formula_token("".join(found.groups(""))), text)
+
+    def feedback(self, element: Element) -> str:
+        """Its text once it is shown. An item is of use without its feedback, so one that text
+        cannot show is only named."""
+        inner = Element("div")
+        inner.text = element.text
+        inner.extend(element)
+        try:
+            return self.text(inner)
+        except Unsupported as reason:
+            return f"[Left out: {reason}]"
 
     def _shown(self, element: Element, depth: int, spaced: bool = False) -> str:
         name = "span" if element.tag.startswith(_SPEECH) else kind(element)
@@ -96,11 +109,10 @@ class Player:
             return self._list(element, style, depth)
         if name == "table":
             return self._table(element, depth)
+        if name == "textentryinteraction":
+            return BLANK
         if name in _MEDIA:
-            equation = "equation" in element.get("class", "")
-            raise Unsupported(
-                "an equation as a picture" if equation else "a picture or other media"
-            )
+            return self._picture(element, name)
         if name == "a" and element.get("href"):
             raise Unsupported("a link")
         if name not in _BLOCKS and name not in _INLINE and name not in _TAGS:
@@ -110,12 +122,20 @@ class Player:
         before, after = _AROUND.get(name, ("", ""))
         return before + own(element.text or "") + "".join(inner) + after
 
+    def _picture(self, element: Element, name: str) -> str:
+        if "equation" in element.get("class", ""):  # Canvas keeps its LaTeX beside the picture.
+            if latex := element.get("data-equation-content"):
+                return formula_token(latex)
+            raise Unsupported("an equation as a picture")
+        if name == "img":
+            return picture_token(self.path, element.get("src", ""), element.get("alt", ""))
+        if name == "object" and element.get("type", "").startswith("image/"):
+            return picture_token(self.path, element.get("data", ""), "".join(element.itertext()))
+        raise Unsupported("sound, video or other media")
+
     def _is_withheld(self, element: Element, name: str) -> bool:
         if name in ("feedbackinline", "feedbackblock"):
-            values = self.outcomes.get(attribute(element, "outcomeidentifier"), [])
-            return (element.get("identifier") in values) == (
-                attribute(element, "showhide") == "hide"
-            )
+            return not is_shown(element, self.outcomes)
         if name == "rubricblock":
             return "candidate" not in element.get("view", "")
         if name in ("link", "script"):  # Canvas puts its institution's theme into every question.
@@ -155,6 +175,12 @@ class Player:
                 raise Unsupported("a table with text outside its cells")
             lines.append(" | ".join(cells))
         return _BREAK + _BREAK.join(lines) + _BREAK
+
+
+def is_shown(feedback: Element, outcomes: Mapping[str, object]) -> bool:
+    values = outcomes.get(attribute(feedback, "outcomeidentifier"))
+    named = isinstance(values, list | frozenset) and feedback.get("identifier") in values
+    return named != (attribute(feedback, "showhide") == "hide")
 
 
 def literal(text: str) -> str:

@@ -4,7 +4,7 @@ A reference is only ever followed to another file of the same package.
 """
 
 import posixpath
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import BinaryIO
 from urllib.parse import unquote
@@ -14,6 +14,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
 from cat_engine.errors import InputError
+from cat_engine.formats.banks.pictures import Folder
 from cat_engine.formats.files import Archive
 
 MAX_XML_BYTES = 2**26
@@ -32,11 +33,19 @@ class Choice:
 @dataclass(frozen=True)
 class Question:
     stem: str
-    choices: tuple[Choice, ...]
-    right: str
-    """The identifier of the right choice."""
-    shuffle: bool
+    choices: tuple[Choice, ...] = ()
+    right: tuple[str, ...] = ()
+    """The identifiers of the right choices, or the right number. A rating has none."""
+    shuffle: bool = False
     passages: tuple[str, ...] = ()
+    kind: str = ""
+    scores: tuple[int, ...] = ()
+    tolerance: float = 0.0
+    points: float = 1
+    """What a right answer earns."""
+    explanation: str = ""
+    path: str = field(default="", compare=False)
+    """Of its document."""
 
 
 @dataclass(frozen=True)
@@ -51,16 +60,18 @@ class Found:
 class Package:
     """A zip file, or one XML file. `documents` are in the order of the manifest."""
 
-    def __init__(self, stream: BinaryIO, name: str) -> None:
+    def __init__(self, stream: BinaryIO, name: str, folder: Folder) -> None:
         self.name, is_zip = name, stream.read(2) == b"PK"
         stream.seek(0)
         self._archive = Archive(stream, name) if is_zip else None
+        self.folder = None if is_zip else folder
+        """Where the pictures of one XML file are."""
         self.documents: dict[str, Element] = {}
         if self._archive is None:
             self.documents[posixpath.basename(name)] = parse(stream.read(MAX_XML_BYTES + 1), name)
             return
-        self._members = {_path(member): member for member in self._archive.sizes}
-        for path in self._members:
+        self.paths = {_path(member): member for member in self._archive.sizes}
+        for path in self.paths:
             suffix = posixpath.splitext(path)[1].lower()
             if suffix in (".xml", ".qti", ".dat") and not path.startswith("__MACOSX/"):
                 xml = self.read(path)
@@ -85,10 +96,13 @@ class Package:
 
     def read(self, path: str) -> bytes:
         """Nothing, if the package lacks the file."""
-        if self._archive is None or path not in self._members:
+        if self._archive is None or path not in self.paths:
             return b""
-        _check_size(self._archive.sizes[self._members[path]], 0, f"{self.name}, {path}")
-        return self._archive.read(self._members[path])
+        _check_size(self.size(path), 0, f"{self.name}, {path}")
+        return self._archive.read(self.paths[path])
+
+    def size(self, path: str) -> int:
+        return self._archive.sizes[self.paths[path]] if self._archive else 0
 
 
 def _path(path: str) -> str:

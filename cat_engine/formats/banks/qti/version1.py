@@ -3,14 +3,17 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from fractions import Fraction
 from functools import cache
 from html import escape
-from operator import add, sub
+from operator import add, eq, ge, gt, le, lt, sub
 from xml.etree.ElementTree import Element
 
 import lxml.html
 
 from cat_engine.errors import InputError
+from cat_engine.formats.banks.qti import answers
+from cat_engine.formats.banks.qti.answers import UNREAD, Answer, Outcome, number
 from cat_engine.formats.banks.qti.markup import Player
 from cat_engine.formats.banks.qti.package import (
     MAX_DEPTH,
@@ -27,14 +30,16 @@ from cat_engine.formats.banks.qti.package import (
 from cat_engine.formats.notation import Unsupported
 
 _ONE_CHOICE = ("", "multiple choice", "true false", "true/false", "either/or")
+_SEVERAL = ("multiple answers", "multiple answer", "multiple response")
+_NUMBER = ("numerical", "numeric")
 _TEXT_ONLY = ("text only", "presentation only")
 _FLOWS = {
     *("presentation", "presentation_material", "flow", "flow_mat", "flow_label", "rubric"),
     *("response_lid", "render_choice", "response_label", "material"),
+    *("response_str", "response_num", "render_fib", "itemfeedback", "solution", "solutionmaterial"),
 }
 _RESPONSES = {
     "response_str": "text entry",
-    "response_num": "numerical",
     "response_xy": "hot spot",
     "render_hotspot": "hot spot",
     "render_slider": "slider",
@@ -46,6 +51,7 @@ _ACTIONS: dict[str, Callable[[float, float], float]] = {
     "add": add,
     "subtract": sub,
 }
+_COMPARISONS = {"varequal": eq, "vargt": gt, "vargte": ge, "varlt": lt, "varlte": le}
 _FOR_CANDIDATES = ("all", "candidate")
 
 
@@ -105,7 +111,7 @@ class _Reader:
                 preceding, asked = [*([] if asked else preceding), child], False
             elif kind(child) == "item":
                 names = _name(child), f"{path}#{_name(child) or place}"
-                question = self._question(child, (*around, *preceding), shuffle)
+                question = self._question(child, (*around, *preceding), shuffle, path)
                 yield Found(tuple(filter(None, names)), question)
                 asked = True
             else:
@@ -124,7 +130,7 @@ class _Reader:
                 yield Found((name,), "questions from a bank that is not in the package")
 
     def _question(
-        self, item: Element, around: tuple[Element, ...], shuffle: bool
+        self, item: Element, around: tuple[Element, ...], shuffle: bool, path: str
     ) -> Question | str:
         around += self._stimulus_of(item)
         try:
@@ -133,7 +139,7 @@ class _Reader:
         except Unsupported as reason:
             return str(reason)
         shuffle = question.shuffle or (shuffle and _type(item) != "true false")
-        return replace(question, passages=passages, shuffle=shuffle)
+        return replace(question, passages=passages, shuffle=shuffle, path=path)
 
 
 def _name(element: Element) -> str:
@@ -176,26 +182,65 @@ def _type(item: Element) -> str:
 
 def _question(item: Element) -> Question:
     named = _type(item)
+    boxes = {e.get("fibtype", "").lower() for e in descendants(item, "render_fib")}
+    typed = named in _NUMBER or bool(descendants(item, "response_num"))
+    typed |= not named and bool(boxes & {"decimal", "integer", "scientific"})
     found = [_RESPONSES[kind(e)] for e in item.iter() if kind(e) in _RESPONSES]
-    if named not in _ONE_CHOICE or found:
-        raise Unsupported(f"the question type {found[0] if named in _ONE_CHOICE else named}")
-    if len(responses := descendants(item, "response_lid")) != 1:
+    found = [name for name in found if not (typed and name == "text entry")]
+    if named not in (known := (*_ONE_CHOICE, *_SEVERAL, *_NUMBER)) or found:
+        raise Unsupported(f"the question type {found[0] if named in known else named}")
+    kinds = ("response_str", "response_num") * typed
+    responses = [e for e in item.iter() if kind(e) in ("response_lid", *kinds)]
+    if len(responses) != 1:
         raise Unsupported(f"an interaction other than one choice ({len(responses)} choices)")
-    if responses[0].get("rcardinality", "Single").lower() != "single":
-        raise Unsupported("a choice of several options")
     if _metadata(item).get("bbmd_partialcredit") == "true":
         raise Unsupported("partial credit")
+    [response] = responses
+    feedback = {e.get("ident"): e for e in children(item, "itemfeedback")}
+    text_of = cache(lambda name: _feedback(feedback[name]) if name in feedback else "")
+
+    def scorer(answer: Answer) -> Outcome:
+        points, shown = _score(item, response, answer)
+        return Outcome(points, tuple(map(text_of, shown)))
+
+    if typed:
+        tests = (e for e in item.iter() if kind(e) in _COMPARISONS)
+        limits = (limit for e in tests if (limit := number(e.text or "")) is not None)
+        question = answers.typed_number(Question(_text(item)), scorer, limits)
+    else:
+        question = _choice(item, response, scorer)
+    # Canvas scores every question out of 100.
+    possible = number(_metadata(item).get("points_possible", ""))
+    return replace(
+        question, points=float(possible or (question.points != 100 and question.points) or 1)
+    )
+
+
+def _choice(item: Element, response: Element, scorer: answers.Scorer) -> Question:
     choices = tuple(
         Choice(label.get("ident", ""), _text(label), label.get("rshuffle", "").lower() == "no")
-        for label in descendants(responses[0], "response_label")
+        for label in descendants(response, "response_label")
     )
-    if named == "either/or":  # Blackboard stores `yes_no.true` for Yes.
+    if _type(item) == "either/or":  # Blackboard stores `yes_no.true` for Yes.
         choices = tuple(replace(choice, text=_either(choice.text)) for choice in choices)
-    right = [c.identifier for c in choices if _score(item, responses[0], c.identifier) > 0]
-    if len(right) != 1:
-        raise Unsupported("no single right answer")
-    shuffle = any(is_set(e, "shuffle") for e in descendants(responses[0], "render_choice"))
-    return Question(_text(item), choices, right[0], shuffle)
+    shuffle = any(is_set(e, "shuffle") for e in descendants(response, "render_choice"))
+    question = Question(_text(item), choices, (), shuffle)
+    if response.get("rcardinality", "Single").lower() == "single":
+        return answers.one_choice(question, scorer)
+    # The right ones are those that some condition asks for, outside any `not`.
+    for rule in descendants(item, "respcondition"):
+        negated = {test for part in descendants(rule, "not") for test in part.iter()}
+        asked = [(e.text or "").strip() for e in descendants(rule, "varequal") if e not in negated]
+        if asked and children(rule, "setvar") and scorer(frozenset(asked)).points > 0:
+            return answers.several_choices(replace(question, right=tuple(asked)), scorer)
+    raise Unsupported("no single right answer")
+
+
+def _feedback(element: Element) -> str:
+    try:
+        return _text(element)
+    except Unsupported as reason:
+        return f"[Left out: {reason}]"
 
 
 def _either(text: str) -> str:
@@ -203,25 +248,33 @@ def _either(text: str) -> str:
     return found[1 + (found[3] == "false")].capitalize() if found else text
 
 
-def _score(item: Element, response: Element, chosen: str) -> float:
-    """The points for a choice, by the item's own conditions."""
-    score = 0.0
+def _score(item: Element, response: Element, chosen: Answer) -> tuple[float, list[str]]:
+    """The points for an answer by the item's own conditions, and the feedback that it gets."""
+    score, shown = 0.0, list[str]()
     for rule in descendants(item, "respcondition"):
         changes, conditions = children(rule, "setvar"), children(rule, "conditionvar")
-        if changes and all(_holds(c, response.get("ident", ""), chosen, 0) for c in conditions):
+        links = [link.get("linkrefid", "") for link in children(rule, "displayfeedback")]
+        try:
+            holds = all(_holds(c, response.get("ident", ""), chosen, 0) for c in conditions)
+        except Unsupported:
+            if changes:
+                raise
+            continue
+        shown += links * holds
+        if changes and holds:
             for change in changes:
                 text, action = (change.text or "0").strip(), change.get("action", "Set").lower()
                 text = {"SCORE.max": "1", "SCORE.min": "0"}.get(text, text)
                 if action not in _ACTIONS or not re.fullmatch(r"[-+]?\d*\.?\d+", text):
-                    raise Unsupported("a way of scoring that is not read")
+                    raise Unsupported(UNREAD)
                 if "incorrect" not in change.get("varname", "").lower():  # Brightspace counts both.
                     score = _ACTIONS[action](score, float(text))
             if not is_set(rule, "continue"):
                 break
-    return score
+    return score, shown
 
 
-def _holds(condition: Element, response: str, chosen: str, depth: int) -> bool:
+def _holds(condition: Element, response: str, chosen: Answer, depth: int) -> bool:
     parts = (_holds(part, response, chosen, depth + 1) for part in condition)
     match kind(condition) if depth < MAX_DEPTH else "":
         case "conditionvar" | "and":
@@ -232,10 +285,13 @@ def _holds(condition: Element, response: str, chosen: str, depth: int) -> bool:
             return not any(parts)
         case "other" | "unanswered" as name:
             return name == "other"
-        case "varequal":
+        case test if test in _COMPARISONS and isinstance(chosen, Fraction):
+            limit = number(condition.text or "")
+            return limit is not None and bool(_COMPARISONS[test](chosen, limit))
+        case "varequal" if not isinstance(chosen, Fraction):
             own = condition.get("respident", response) == response
-            return own and (condition.text or "").strip() == chosen
-    raise Unsupported("a way of scoring that is not read")
+            return own and (condition.text or "").strip() in chosen
+    raise Unsupported(UNREAD)
 
 
 def _text(element: Element) -> str:
@@ -271,7 +327,10 @@ def _html(element: Element, depth: int) -> str:
     if name in ("matimage", "mataudio", "matvideo", "matapplet", "matapplication"):
         if not (text.strip() or element.get("uri") or element.get("entityref")):
             return ""  # Blackboard leaves a place for a file in every question.
-        raise Unsupported("a picture or other media")
+        if name != "matimage":
+            raise Unsupported("sound, video or other media")
+        source = element.get("uri") or f"data:{element.get('imagtype', 'image/jpeg')};base64,{text}"
+        return f'<img src="{escape(source)}" alt="{escape(element.get("label", ""))}">'
     if name not in ("mattext", "matemtext", "mat_formattedtext") or len(element):
         raise Unsupported(f"markup that text cannot show (<{name[:30]}>)")
     if element.get("uri") or element.get("entityref"):

@@ -7,7 +7,9 @@ from functools import cache
 from xml.etree.ElementTree import Element
 
 from cat_engine.errors import InputError
-from cat_engine.formats.banks.qti.markup import Player
+from cat_engine.formats.banks.qti import answers
+from cat_engine.formats.banks.qti.answers import Answer, Outcome
+from cat_engine.formats.banks.qti.markup import BLANK, Player, is_shown
 from cat_engine.formats.banks.qti.package import (
     MAX_DEPTH,
     Choice,
@@ -21,10 +23,13 @@ from cat_engine.formats.banks.qti.package import (
     kind,
     words,
 )
+from cat_engine.formats.banks.qti.processing import Processing
 from cat_engine.formats.banks.qti.styles import Rule, rules_of
 from cat_engine.formats.notation import Unsupported
 
 _PARAMETER = re.compile(r"([abcd])[-_ ]?par(?:a?m|ameter)", re.IGNORECASE)
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?")
+"""Text such as 007 or 1/2 may be asked for its spelling."""
 
 Rubrics = tuple[tuple[str, Element], ...]
 """The blocks of text around an item in a test, from the outside in, each with its file's path."""
@@ -110,6 +115,7 @@ class _Reader:
             [rule for sheet in dict.fromkeys(sheets) for rule in self._rules(sheet)],
             {outcome.get("identifier", ""): words(outcome, "value") for outcome in outcomes},
             lambda reference: self._included(resolve(path, reference)),
+            path,
         )
 
     def _stylesheet(self, path: str) -> list[Rule]:
@@ -119,41 +125,55 @@ class _Reader:
 def _question(root: Element, player: Player) -> Question:
     interactions = [e for e in root.iter() if kind(e).endswith("interaction")]
     kinds = sorted({_spoken(interaction) for interaction in interactions})
-    if kinds != ["choice"] or len(interactions) > 1:
-        what = f"{len(interactions)} choices" if kinds == ["choice"] else ", ".join(kinds) or "none"
-        raise Unsupported(f"an interaction other than one choice ({what})")
+    if kinds not in (["choice"], ["text entry"]) or len(interactions) > 1:
+        what = f"{len(interactions)} × " * (len(kinds) == 1 < len(interactions)) + ", ".join(kinds)
+        raise Unsupported(f"an interaction other than one choice or number ({what or 'none'})")
     if descendants(root, "templatedeclaration"):
         raise Unsupported("a template with variables")
     if is_set(root, "adaptive"):
         raise Unsupported("several attempts that change the question")
+    [interaction], typed = interactions, kinds == ["text entry"]
+    name = attribute(interaction, "responseidentifier")
+    declared = [e for e in descendants(root, "responsedeclaration") if e.get("identifier") == name]
+    if not declared:
+        raise Unsupported("no single right answer")
+    processing = Processing(root, declared[0], typed)
     choices = tuple(
         Choice(choice.get("identifier", ""), player.text(choice), is_set(choice, "fixed"))
-        for choice in descendants(interactions[0], "simplechoice")
+        for choice in descendants(interaction, "simplechoice")
     )
-    right = _right_answer(root, interactions[0])
-    stem = "".join(map(player.text, descendants(root, "itembody")[:1]))
-    return Question(stem, choices, right, is_set(interactions[0], "shuffle"))
+    stem = "".join(map(player.text, descendants(root, "itembody")[:1])).removesuffix(f"\n{BLANK}")
+    question = Question(stem, choices, tuple(processing.correct), is_set(interaction, "shuffle"))
+    inline = (e for e in root.iter() if kind(e) in ("feedbackblock", "feedbackinline"))
+    later = [e for e in inline if not is_shown(e, player.outcomes)] + children(
+        root, "modalfeedback"
+    )
+    text_of = cache(player.feedback)
+
+    def scorer(answer: Answer) -> Outcome:
+        outcomes = processing.outcomes(answer)
+        shown = (feedback for feedback in later if is_shown(feedback, outcomes))
+        return Outcome(float(outcomes["SCORE"]), tuple(map(text_of, shown)))
+
+    if typed:
+        numeric = attribute(declared[0], "basetype") in ("float", "integer")
+        texts = (*processing.correct, *processing.mapped)
+        if not numeric and not (texts and all(map(_PLAIN_NUMBER.fullmatch, texts))):
+            raise Unsupported("a typed answer that is not a number")
+        return answers.typed_number(question, scorer, processing.limits())
+    if declared[0].get("cardinality") != "single" and attribute(interaction, "maxchoices") != "1":
+        rewarded = tuple(choice for choice, points in processing.mapped.items() if points > 0)
+        return answers.several_choices(replace(question, right=question.right or rewarded), scorer)
+    try:
+        return answers.one_choice(question, scorer, may_be_rating=not question.right)
+    except Unsupported:  # Whatever its rules do, a declared right answer is the key.
+        return answers.one_choice(question, lambda a: Outcome(float(processing.declared_score(a))))
 
 
 def _spoken(interaction: Element) -> str:
     """`textEntryInteraction` is `text entry`."""
     name = interaction.tag.rpartition("}")[2].removeprefix("qti-")[: -len("interaction")][:40]
     return re.sub("(?=[A-Z])|-", " ", name).strip().lower()
-
-
-def _right_answer(root: Element, interaction: Element) -> str:
-    for declared in descendants(root, "responsedeclaration"):
-        if declared.get("identifier") != attribute(interaction, "responseidentifier"):
-            continue
-        if declared.get("cardinality") != "single" and attribute(interaction, "maxchoices") != "1":
-            raise Unsupported("a choice of several options")
-        right = {v for e in descendants(declared, "correctresponse") for v in words(e, "value")}
-        for entry in descendants(declared, "mapentry"):
-            if re.match(r"\s*\+?[\d.]*[1-9]", attribute(entry, "mappedvalue")[:40]):
-                right.add(attribute(entry, "mapkey"))
-        if len(right) == 1:
-            return right.pop()
-    raise Unsupported("no single right answer")
 
 
 def note_statistics(root: Element, statistics: dict[str, dict[str, str]], name: str) -> None:
