@@ -40,9 +40,9 @@ def improvement_text(
             f"Check the keys of {listing(keyed, 20)}: abler people did no better on them, or "
             "the class did worse than by guessing."
         )
-    if rated := [item for item in suspects if bank[item].is_rating]:
+    if ratings := [item for item in suspects if bank[item].is_rating]:
         parts.append(
-            f"Check the options' scores of {listing(rated, 20)}: they do not rise with the other "
+            f"Check the options' scores of {listing(ratings, 20)}: they do not rise with the other "
             "items'. An item that is worded the other way needs its scores turned round."
         )
     return parts
