@@ -107,7 +107,7 @@ class Forms:
             items = self.bank.parameters[form.positions(self.bank)][:, None]
             expected, information = items.expected_score(thetas), items.information(thetas)
             for row, item in enumerate(map(self.bank.__getitem__, form.items)):
-                values = item.parameter_values
+                values = {name: round(x, 12) for name, x in item.parameter_values.items()}
                 values["a"] = round(values["a"] / scaling, 6)
                 cells: dict[str, Any] = {"form": form.name, "position": row + 1}
                 cells |= {"section": item.section, "id": item.id, "content": item.content}

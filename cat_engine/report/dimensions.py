@@ -265,7 +265,8 @@ def _blocks(found: Findings) -> Iterator["Block"]:
     yield Plot(
         _items(found),
         "Left: each item's loading on one factor for its strand, with those that do not belong "
-        f"or are reversed named. Right: {_kind(found)} correlations in the whole sample; grey pairs have none.",
+        f"or are reversed named. Right: {_kind(found)} correlations in the whole sample; "
+        "grey pairs have none.",
     )
     yield Heading("How many factors?")
     yield Plot(
