@@ -72,6 +72,8 @@ from .store import Store as Store
 from .store import Summary as Summary
 
 # Operating
+from .api.invitations import invite as invite
+from .api.invitations import Invited as Invited
 from .api.operating import withdraw_items as withdraw_items
 from .api.operating import reinstate_items as reinstate_items
 from .api.operating import list_withdrawn as list_withdrawn

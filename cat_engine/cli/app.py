@@ -18,7 +18,8 @@ from cat_engine.version import __version__
 
 COMMANDS = (
     *("take", "compare", "simulate", "design", "score", "next", "assemble"),
-    *("calibrate", "improve", "dimensions", "link", "norm", "bank", "sessions", "tests", "serve"),
+    *("calibrate", "improve", "dimensions", "link", "norm", "bank", "sessions", "tests"),
+    *("serve", "invite"),
 )
 """Each names a module of this package whose `app` is a Typer."""
 

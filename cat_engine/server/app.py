@@ -8,14 +8,14 @@ from http import HTTPStatus
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
+from fastapi.responses import JSONResponse, PlainTextResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
 from cat_engine.api.designs import AdaptiveTest
 from cat_engine.errors import InputError, SessionError, listing
-from cat_engine.server import access, assessments, metrics, operating, publishing, routes
+from cat_engine.server import access, assessments, metrics, operating, publishing, routes, web
 from cat_engine.server.bodies import Failure
 from cat_engine.server.ims import routes as ims
 from cat_engine.server.ims.replies import PREFIX, status_info
@@ -57,8 +57,7 @@ def app_for(service: Service, origins: tuple[str, ...] = ()) -> FastAPI:
         app.include_router(router)
     app.get("/health", tags=["Monitoring"])(get_health)
     app.get("/metrics", tags=["Monitoring"], response_class=PlainTextResponse)(get_metrics)
-    # The candidates' pages are installed here.
-    app.get("/", include_in_schema=False)(lambda: RedirectResponse("docs"))
+    web.install(app)
     _handle_failures(app)
     if origins:
         app.add_middleware(CrossOrigin, origins)
