@@ -4,7 +4,12 @@ from typing import TypeAlias, Unpack
 
 from cat_engine.api.banks import BankSource, load_bank
 from cat_engine.bank import Responses
-from cat_engine.formats.responses.reading import load_sheet, read_responses, shared_columns
+from cat_engine.formats.responses.reading import (
+    load_sheet,
+    noting_reversal,
+    read_responses,
+    shared_columns,
+)
 from cat_engine.formats.responses.rules import Reading
 from cat_engine.formats.responses.sheet import person_column, person_ids
 from cat_engine.types import TableSource
@@ -14,6 +19,7 @@ __all__ = [
     "ResponseSource",
     "load_responses",
     "load_sheet",
+    "noting_reversal",
     "person_column",
     "person_ids",
     "shared_columns",

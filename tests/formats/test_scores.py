@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import cat_engine as cat
+from cat_engine.api.responses import noting_reversal
 from cat_engine.formats.tables import delimited
 
 OFTEN = ("Never", "Sometimes", "Always")
@@ -62,6 +63,7 @@ def load(request, tmp_path):
         ("A;A;B|C;;c", RATINGS, {"blank": "wrong"}),
         ("1;1;2|3;;3", RATINGS, {"answers_are": "options"}),
         ("0;0;1|2;;2", RATINGS, {"answers_are": "options"}),
+        ("0;0;1|2;;2", RATINGS, {"reverse": "q"}),
         ("0;2;1|2;;2", RATINGS, {"answers_are": "scores"}),
     ],
 )
@@ -125,6 +127,21 @@ def test_every_kind_of_question_in_one_file(load):
 def test_an_option_is_never_reversed_twice(load):
     with pytest.raises(cat.InputError, match="leave it out of `reverse=`"):
         load("A;A;B", RATINGS, reverse="q")
+
+
+def test_a_bank_remembers_what_was_reversed_to_calibrate_it(load):
+    answers = cat.load_responses([[0, 1, 2]], GRADED)
+    bank = noting_reversal(GRADED, answers, {"reverse": "q"})
+    with pytest.raises(cat.InputError, match='`reverse="q"` again'):
+        load("0;0;1", bank)
+    assert load("0;0;1", bank, reverse="q") == load("0;2;1", bank, answers_are="scores")
+
+
+def test_two_options_by_number_are_not_taken_for_scores_from_one(load):
+    bank = cat.Bank(cat.Item(name, b=0, options=("True", "False"), key="A") for name in "pq")
+    with pytest.raises(cat.InputError, match='answers_are="options"'):
+        load("1;2|2;1", bank)
+    assert load("1;2|2;1", bank, answers_are="options") == [[1, 0], [0, 1]]
 
 
 def test_real_questionnaires(data):

@@ -209,9 +209,11 @@ class Cells:
 
     def _steps(self, a: Floats, b: Floats) -> Steps:
         numbers = {role: self._numbers(role) for role in self.columns if role in STEP_ROLES}
+        unreadable = self.problems.copy()
         steps = read_steps(self.table, self.columns, numbers | {"a": a, "b": b}, self.model)
         for fault in steps.faults:
             self._note(*fault)
+        self.problems += unreadable  # A cell's last problem is the one told, and these are causes.
         self.unsure = steps.unsure
         return steps
 

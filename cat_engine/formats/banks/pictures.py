@@ -65,9 +65,7 @@ def with_pictures(
     )
     for position, (content, alt) in found.items():
         try:
-            if uris[position]:
-                raise Unsupported(f"a picture on the sheet, and text under {names['picture']} too")
-            uris[position] = data_uri(content)
+            uris[position] = data_uri(content)  # Its author sees this one, whatever the cell names.
         except Unsupported as reason:
             lacking.setdefault(position, str(reason))
         alts[position] = alts[position] or ("" if _NOT_WRITTEN.search(alt) else alt.strip())

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from cat_engine.bank.item import STEP_COLUMNS
 from cat_engine.errors import InputError, listing
 from cat_engine.formats.tables import Roles, Table, option, plain
+from cat_engine.formats.tables.spellings import is_blank
 from cat_engine.formats.tables.table import brief
 from cat_engine.irt import StepUncertainty
 from cat_engine.types import Bools, Floats
@@ -113,7 +114,7 @@ def _usual_steps(roles: Roles, saved: bool, named: bool) -> None:
     b = table.try_numbers(location)[0] if location else np.full(len(table), np.nan)
     rows = (~np.isnan(values)).sum(axis=1) > 1
     means, b = np.nanmean(values[rows], axis=1), b[rows]
-    located = bool((~np.isnan(b)).any())
+    located = bool(location) and (~is_blank(table.text(location or "")))[rows].any()
     if stem == "intercept":
         choices = ["intercept"]
     elif stem == "d" and located:
@@ -208,8 +209,10 @@ def read_steps(
         disordered = (np.diff(values[lacking], axis=1) < 0).any(axis=1)
         # A graded item's thresholds rise. One that does not may be a slip, but not this many.
         if form == "intercept" or disordered.sum() < max(2, lacking.sum() / 4):
+            first = int(lacking.argmax())
+            which = f"row {table.rows[first]}" if "model" in columns else "it"
             unsure = (
-                'it does not say which model its steps are of. Give `model="grm"` for graded '
+                f'{which} does not say which model its steps are of. Give `model="grm"` for graded '
                 'response, as in PROMIS, or `model="gpcm"` for partial credit, as in NAEP, TIMSS '
                 "and Rasch programs; or add a column `model`"
             )

@@ -17,6 +17,7 @@ from cat_engine.formats.responses.long_tables import LongTable, is_long
 from cat_engine.formats.responses.marking import known_max_score
 from cat_engine.formats.responses.rules import Reading as Reading
 from cat_engine.formats.responses.rules import Rules
+from cat_engine.formats.responses.scores import REVERSED
 from cat_engine.formats.responses.sheet import Sheet, with_people
 from cat_engine.formats.responses.wide_tables import WideTable
 from cat_engine.formats.tables import Columns, Table, is_path, pick, read_batches
@@ -49,6 +50,18 @@ def read_responses(
     """The answers with their people's ids, groups and weights, for an analysis."""
     rules = replace(_rules(reading, bank, (), {}), weighted=reading.get("weights") is None)
     return with_people(_load(source, rules, None), reading)
+
+
+def noting_reversal(bank: Bank, responses: Responses, reading: Reading) -> Bank:
+    """A bank calibrated on these responses, with a note on the items that `reverse=` named, so that
+    later answers are not scored the other way unnoticed."""
+    if not (turned := set(pick(reading.get("reverse"), responses.items, "`reverse=`", "item"))):
+        return bank
+    noted = (
+        replace(i, attributes={**i.attributes, REVERSED: "yes"}) if i.id in turned else i
+        for i in bank
+    )
+    return Bank(noted, bank.name)
 
 
 def _rules(
@@ -108,7 +121,7 @@ def _already_scored(array: NDArray[Any], rules: Rules) -> Responses | None:
         return None
     if any(rules.reading.get(name) is not None for name in ("omitted", "missing")):
         return None
-    if rules.bank and any(item.max_score > 1 or item.scores for item in rules.bank):
+    if any(i.max_score > 1 or i.scores or REVERSED in i.attributes for i in rules.bank or ()):
         return None
     items = rules.by_place(array.shape[1])
     if len(items) != array.shape[1] or not array.size:

@@ -22,7 +22,7 @@ from cat_engine.formats.responses.marking import (
     Marker,
     known_max_score,
 )
-from cat_engine.formats.tables import Columns, Names, Roles, plain
+from cat_engine.formats.tables import Columns, Names, Roles, pick, plain
 from cat_engine.formats.tables.roles import numbered
 from cat_engine.types import TableSource
 
@@ -191,7 +191,9 @@ class Rules:
         elif not any(plain(column) in ("score", "correct") for column in items):
             read = {i for i in items.values() if isinstance(i, str)} or set(bank.ids)
             ratings = (item for item in bank if item.is_rating and item.id in read)
-            if rescored := [i.id for i in ratings if i.scores != tuple(range(len(i.scores)))]:
+            rescored = [i.id for i in ratings if i.scores != tuple(range(len(i.scores)))]
+            # Reversing just those items comes to the same.
+            if rescored and rescored != pick(self.reading.get("reverse"), bank.ids, "", "item"):
                 roles.doubt(
                     f"the bank reverses or rescores the options of {listing(rescored)}. Give "
                     '`answers_are="options"` if the numbers are the options as people chose them, '

@@ -28,6 +28,8 @@ from cat_engine.types import Ints
 Places = dict[tuple[str, int], tuple[int, str]]
 """For an item and a code above `RIGHT`: the first row that has it, and that cell in words."""
 
+REVERSED = "calibrated_reversed"
+"""The attribute of an item whose answers were reversed on their way into its calibration."""
 _ENOUGH = 100
 """Among this many answers, a score that only one person has is likelier a slip."""
 
@@ -55,6 +57,7 @@ class Scoring:
     ) -> None:
         """Note what is in doubt, and fix each code's score. A block has codes with the item of
         each, or else a column for each item."""
+        self._doubt_reversal(roles)
         graded = any(item and (item.max_score > 1 or item.scores) for item in self.known)
         if not (places or graded or self.reversed):
             return
@@ -73,10 +76,23 @@ class Scoring:
         )
         if used := np.flatnonzero(check.counts.any(axis=0)).tolist():
             lowest, highest = (self.marker.lowest + n for n in (used[0], used[-1]))
-            counted = f", counted from {first}" if (first := self.marker.lowest + shift) else ""
+            counted = (
+                f", where {first} is a score of 0" if (first := self.marker.lowest + shift) else ""
+            )
             self.notes.append(f"{lowest} to {highest}{counted}")
         if self.reversed:
             self.notes.append(f"reversed: {listing(i for i in self.items if i in self.reversed)}")
+
+    def _doubt_reversal(self, roles: Roles) -> None:
+        """The next file from the same survey is as raw as the one that the bank came from."""
+        turned = [i.id for i in self.known if i and i.attributes.get(REVERSED) and not i.scores]
+        said = self.marker.key or self.rules.reading.get("answers_are") == "scores"
+        if not said and not self.reversed.issuperset(turned):
+            roles.doubt(
+                f"the bank was calibrated with {listing(turned)} reversed. Give "
+                f'`reverse="{",".join(turned[:30])}"` again, or `answers_are="scores"` if these '
+                "answers are reversed already"
+            )
 
     def answers(self, codes: Codes, columns: Ints | None = None) -> Codes:
         """The score of each code, with -1 for a score of 0, and 0 for an item not presented."""
@@ -141,15 +157,16 @@ class _Check:
             return 0
         banked = np.array([bool(i and known_max_score(i)) for i in self.scoring.known]) & answered
         over = (self.highest == self.limits + 1) & banked
-        if over.sum() > 1 and 2 * over.sum() >= banked.sum() and self.counts[:, 1].any():
+        # Where an item has a key, or two categories, the numbers may as well be options.
+        sure = over & (self.limits > 1) & [bool(i and not i.key) for i in self.scoring.known]
+        if sure.sum() > 1 and 2 * sure.sum() >= banked.sum() and self.counts[:, 1].any():
             return 1
         plain = (self.limits == 1) & banked & ~over
         if plain.any() or not (banked.any() or self.highest.max() > 1):
             return 0
-        options = "" if banked.any() else " If they are the options chosen, give `key=`."
         self.roles.doubt(
             "no answer is 0, so the scores may count from 0 or from 1; give `coded_from=1` or "
-            f"`coded_from=0`.{options}"
+            f"`coded_from=0`. {self.marker.if_an_option}".strip()
         )
         return 1  # For now, so that the other doubts are found too.
 
