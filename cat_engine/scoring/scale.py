@@ -338,8 +338,8 @@ class Scale:
     @cached_property
     def _partial_credit(self) -> set[str]:
         """The sections with an item of several points that counts: all do in a quiz."""
-        counted = (i for i in self.bank if i.scored or i.section not in self.sections)
-        return {item.section for item in counted if item.max_score > 1}
+        several = (i for i in self.bank.items if (i.steps or i.scores) and i.max_score > 1)
+        return {i.section for i in several if i.scored or i.section not in self.sections}
 
     @cached_property
     def _bank_groups(self) -> dict[str, str | None]:

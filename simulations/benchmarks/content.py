@@ -13,7 +13,7 @@ from cat_engine.adaptive.plan import Plan
 from cat_engine.simulation.answering import model_answers
 from simulations.benchmarks.harness import Row, mirt_model, random_bank, rmse, timed
 from tests.blueprint.checker import faults
-from tests.blueprint.science import LENGTH, science_bank, science_content
+from tests.blueprint.science import LENGTH, science_content
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 
@@ -84,8 +84,12 @@ def shadow_rows():
         seconds, notes = ours(bank, {"counts": counts}, 30, 20_000)
         yield Row(f"The same by counting, as by default, {job}", seconds, "mirt", peer, notes)
         if size == 300 and DATA.is_dir():
-            seconds, notes = ours(science_bank(DATA), science_content(DATA), LENGTH, 1000)
-            job = "Shadow test, science pool: 30 of 918 items, 35 overlapping constraints"
+            pool, about = (
+                DATA / f"science-pool/item{x}_science_1000.csv" for x in ("pool", "attrib")
+            )
+            content = science_content(DATA) | {"order": "LEVEL"}
+            seconds, notes = ours(cat.load_bank(pool, attributes=about), content, LENGTH, 1000)
+            job = "Shadow test, science pool: 30 of 1,000 mixed items, all 36 constraints"
             yield Row(job, seconds, "mirt on 300 items and ten strands", peer, notes)
 
 

@@ -14,13 +14,14 @@ from cat_engine.adaptive.cohort import Cohort
 from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.rules.base import Exposure, register
+from cat_engine.api.banks import load_bank
 from cat_engine.api.designs import AdaptiveTest
 from cat_engine.bank import Bank, Item
 from cat_engine.errors import InputError
 from cat_engine.simulation.answering import model_answers
 from tests.adaptive.kit import make_test, sit
 from tests.blueprint.checker import content_bank, faults, random_content
-from tests.blueprint.science import LENGTH, science_bank, science_content
+from tests.blueprint.science import LENGTH, science_content
 
 pytestmark = pytest.mark.filterwarnings("ignore:content")
 either_method = pytest.mark.parametrize("method", ["auto", "shadow"])
@@ -295,11 +296,18 @@ def test_a_form_of_nothing_but_tryout_items_runs():
     assert len(sit(make_test(bank, **design).start(1))) == 6
 
 
-def test_the_science_pool(data):
-    bank, content = science_bank(data), science_content(data)
-    assert (len(bank), len(content["counts"])) == (918, 31)
-    tests = given(plan_of(bank, LENGTH, content), 100)
+def whole_science_pool(data):
+    pool, about = (data / f"science-pool/item{x}_science_1000.csv" for x in ("pool", "attrib"))
+    return load_bank(pool, attributes=about)
+
+
+def test_the_whole_science_pool(data):
+    bank, content = whole_science_pool(data), science_content(data)
+    assert (len(bank), len(content["counts"])) == (1000, 31)
+    tests = given(plan_of(bank, LENGTH, content | {"order": "LEVEL"}), 60)
     assert not any(faults(bank, content, items) for items in tests)
+    assert all(np.diff([int(i.attributes["LEVEL"]) for i in items]).min() == 0 for items in tests)
+    assert any(item.steps for items in tests for item in items)
     assert faults(bank, content, given(plan_of(bank, LENGTH, {}), 1)[0])
 
 

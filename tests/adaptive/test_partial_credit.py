@@ -124,6 +124,23 @@ def test_the_ranking_chooses_as_a_full_search_does_among_several_peaks(monkeypat
     assert len(searches) == 10 and np.array_equal(ranked.given, searched.given)
 
 
+@pytest.mark.parametrize("exposure", ["none", "randomesque"])
+@pytest.mark.parametrize("rule", ["min_variance", "posterior_information"])
+def test_a_shortlist_chooses_as_a_full_search_does(rule, exposure, monkeypatch):
+    twins = cat.Bank([*MIXED, *(replace(item, id=f"{item.id} again") for item in MIXED)])
+    test, theta = (
+        make_test(twins, selection=rule, exposure=exposure),
+        np.linspace(-5, 5, 300)[:, None],
+    )
+    monkeypatch.setattr("cat_engine.adaptive.rules.shortlist._GROUP_CELLS", 1)
+    shortlisted = run(test, 300, theta=theta)[0].states[0]
+    monkeypatch.setattr("cat_engine.adaptive.rules.shortlist._PAYS", np.inf)
+    assert np.array_equal(shortlisted.given, run(test, 300, theta=theta)[0].states[0].given)
+    rule, step = test.design.selection, Step(run(test, 300, theta=theta)[0], 0, np.arange(300))
+    ceiling = rule.weights(step.posterior, step.nodes) @ rule.ceilings(rule.table(step))
+    assert (rule.merit(step) <= ceiling * (1 + 1e-6) + 1e-15).all()
+
+
 @pytest.mark.parametrize(
     "design",
     [

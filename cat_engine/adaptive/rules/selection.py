@@ -8,6 +8,7 @@ from pydantic import Field
 
 from cat_engine.adaptive.rules.base import Selector, at_random, random_merit, register
 from cat_engine.adaptive.rules.ranking import Ranking, information
+from cat_engine.adaptive.rules.shortlist import OverPosterior
 from cat_engine.adaptive.step import Step
 from cat_engine.types import Floats, Ints
 
@@ -35,12 +36,20 @@ class MaxInformation(Targeted):
 
 
 @register("posterior_information")
-class PosteriorInformation(Targeted):
+class PosteriorInformation(OverPosterior):
     """Information averaged over the posterior (van der Linden, 1998)."""
 
-    def merit(self, step: Step) -> Floats:
-        table = step.table("information", lambda: step.items.information(step.nodes[:, None]))
-        return _rounded(step.posterior @ table)
+    def table(self, step: Step) -> Floats:
+        return step.items.information(step.nodes[:, None])
+
+    def merit_from(self, posterior: Floats, nodes: Floats, table: Floats) -> Floats:
+        return _rounded(posterior @ table)
+
+    def ceilings(self, table: Floats) -> Floats:
+        return table
+
+    def weights(self, posterior: Floats, nodes: Floats) -> Floats:
+        return posterior
 
 
 @register("kullback_leibler")
@@ -58,25 +67,44 @@ class KullbackLeibler(Targeted):
 
 
 @register("min_variance")
-class MinVariance(Targeted):
+class MinVariance(OverPosterior):
     """The least expected posterior variance after the answer (Owen, 1975).
 
     The variance is expected to fall by Σ Cov(θ, Pₖ)² / P̄ₖ over the scores k. For a right-or-wrong
     item that is Cov(θ, P)² / (P̄ (1 - P̄)).
+
+    Its ceiling: summing by parts, Cov(θ, P) = Σ τ ΔP over the gaps between nodes, where τ sums
+    π (θ - mean) beyond the gap and π is the posterior. With ~ for the geometric mean of a gap's
+    ends, P̄ ≥ Σ π̃ P̃. So by Cauchy and Schwarz the fall is at most Σ (τ² / π̃) (Σₖ ΔPₖ² / P̃ₖ).
     """
 
-    def merit(self, step: Step) -> Floats:
+    def table(self, step: Step) -> Floats:
+        return step.items.probabilities(step.nodes[:, None])
+
+    def merit_from(self, posterior: Floats, nodes: Floats, table: Floats) -> Floats:
         # The probability of 0 is what the other scores leave, and so needs no product.
-        table = step.table("above 0", lambda: step.items.probabilities(step.nodes[:, None])[1:])
-        posterior = step.posterior
-        centred = posterior * (step.nodes - (posterior @ step.nodes)[:, None])
-        covariance, p = centred @ table, posterior @ table
+        centred = posterior * (nodes - (posterior @ nodes)[:, None])
+        covariance, p = centred @ table[1:], posterior @ table[1:]
         fall = reduce(np.add, covariance) ** 2
         fall /= 1 + 1e-12 - reduce(np.add, p)
         covariance *= covariance
         covariance /= np.maximum(p, 1e-12, out=p)
         fall += reduce(np.add, covariance)
         return _rounded(fall)
+
+    def ceilings(self, table: Floats) -> Floats:
+        root = np.sqrt(table + 1e-100)
+        return np.asarray((np.diff(table, axis=1) ** 2 / root[:, 1:] / root[:, :-1]).sum(axis=0))
+
+    def weights(self, posterior: Floats, nodes: Floats) -> Floats:
+        posterior = posterior + 1e-60  # Subnormal numbers are a hundred times slower than others.
+        terms = posterior * (nodes - (posterior @ nodes)[:, None])
+        # τ is summed from the nearer end, so that no digits cancel in the tails.
+        below = np.tri(len(nodes) - 1, len(nodes)).T
+        tau = np.where(terms[:, 1:] < 0, terms @ below, terms @ (1 - below))
+        tau *= tau
+        tau /= np.sqrt(posterior[:, 1:] * posterior[:, :-1])
+        return tau
 
 
 @register("nearest_difficulty")
