@@ -128,9 +128,16 @@ def analyse(
         for name, factors in sets.items():
             structures[name] = both.structure(name, factors)
             tell(8 + 2 * len(structures) / len(sets), 10)
-        calibrated = {f.name: f.parameters for f in fits}
-        flagged = tuple(misfits(items, tables[whole], members, loadings, calibrated))
+        calibrated, scales = {f.name: f.parameters for f in fits}, members
         factor_pair = None if pairs else both.factor_pair(structures[ALL], pool_at)
+        if factor_pair and factor_pair.verdict != "pool" and max_score > 1:
+            # Against one factor for them all, whole traits would seem weak or reversed.
+            sides = structures[ALL].sides(structures[ALL].scree.factors)
+            labels = {item: f"factor {n}" for n, side in enumerate(sides, 1) for item in side}
+            scales = _strand_members([labels[item] for item in items], tables)
+            loadings = strands.own_loadings(tables[whole], scales)
+            calibrated = {name: calibrated[ALL][columns] for name, columns in scales.items()}
+        flagged = tuple(misfits(items, tables[whole], scales, loadings, calibrated))
     if _selective(tables[whole]):
         warnings.warn(
             "who saw which items depends on ability, as in an adaptive test, which distorts the "

@@ -115,7 +115,7 @@ def _section_blocks(section: Section, records: list[Record]) -> Iterator["Block"
     else:
         yield _no_flags(section)
     yield from _score_lines(section)
-    yield Plot(plot_overview(found, flagged), "The items, reliability, scores and person fit")
+    yield Plot(plot_overview(found, flagged), "The items, reliability and the people")
     yield Plot(
         plot_curves(found, flagged), "Item curves: flagged items first, then the most answered"
     )

@@ -31,7 +31,8 @@ def plot_overview(found: Diagnostics, flagged: Sequence[str]) -> Figure:
     marked = np.isin(found.fit.responses.items, flagged)
     items.plot(x[~marked], y[~marked], "o", ms=4, alpha=0.7)
     items.plot(x[marked], y[marked], "D", ms=5, label="Flagged")
-    items.set_ylim(bottom=None if one_slope else 0)
+    if not one_slope:
+        items.set_ylim(0, 1.08 * items.get_ylim()[1])
     place = "Difficulty b" if found.fit.max_score.max() == 1 else "Location: b, or the mean step"
     label(items, "Items", place, "Infit" if one_slope else "Slope a")
     reliability.plot(curve.theta, curve.whole, label="All the items")
@@ -75,7 +76,7 @@ def plot_curves(found: Diagnostics, flagged: Sequence[str]) -> Figure:
     words = [f"Score {k}" for k in range(top + 1)] if top > 1 else ["Chance of a right answer"]
     handles = [Line2D([], [], color=shade) for shade in shades[: len(words)]]
     dots = Line2D([], [], color=MUTED, marker="o", ms=4, lw=0)
-    legend(result, [*handles, dots], [*words, "Observed, along θ"], 8)
+    legend(result, [*handles, dots], [*words, "Observed, along θ"], 7)
     return result
 
 

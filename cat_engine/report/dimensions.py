@@ -67,8 +67,8 @@ def verdicts(found: Findings) -> list[str]:
     lines = [*(_pooling(found) if found.pairs else _single(found))]
     if turned:
         lines.append(
-            f"Run against the rest of their strand: {listing(turned, 30)}. To score or calibrate, "
-            "reverse either these or the rest, so that high means the same throughout."
+            f"Run against the rest of their strand or factor: {listing(turned, 30)}. To score "
+            "or calibrate, reverse either these or the rest, so that high means one thing."
         )
     return [*lines, f"Does not belong: {listing(misfits)}." if misfits else "Every item belongs."]
 

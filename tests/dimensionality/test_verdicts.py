@@ -192,12 +192,11 @@ def test_the_command(cli, tmp_path):
 
 def test_five_traits_and_seven_reversed_items_appear_in_the_bfi(data):
     keys = pl.read_csv(data / "bfi/keys.csv")
-    found = cat.dimensions(data / "bfi/responses.csv", blank="not-presented", split=False)
-    traits = sorted(keys.group_by("trait").agg("item")["item"].to_list())
+    answers = cat.load_responses(data / "bfi/responses.csv", blank="not-presented")
+    found = cat.dimensions(answers, strands=[""] * 25, split=False)
     whole = found.structures["all items"]
-    assert found.verdicts[0].startswith("5 eigenvalues exceed chance")
-    assert sorted(whole.sides(5)) == traits
-    assert {pair.verdict for pair in found.pairs} == {"keep apart"}
+    assert found.verdicts[0].startswith("The items measure more than one thing: 5 eigenvalues")
+    assert sorted(whole.sides(5)) == sorted(keys.group_by("trait").agg("item")["item"].to_list())
     reasons = {misfit.item: misfit.reason for misfit in found.misfits}
     assert reasons == dict.fromkeys(keys.filter(reversed=1)["item"], strands.REVERSED)
 
@@ -217,4 +216,5 @@ def test_reversing_ratings_changes_only_signs():
     assert turned.polychorics == pytest.approx(plain.polychorics * np.outer(signs, signs), abs=1e-4)
     assert turned.pairs[0].correlation == pytest.approx(plain.pairs[0].correlation)
     assert plain.pairs[0].correlation == pytest.approx(0.7, abs=0.04)
+    assert turned.verdicts[0].startswith("2 eigenvalues exceed chance, and 2 exploratory")
     assert not plain.misfits and [misfit.item for misfit in turned.misfits] == ["b", "d", "h"]

@@ -21,7 +21,7 @@ from cat_engine.irt.estimators import answered
 from cat_engine.irt.models.coordinates import Model
 from cat_engine.types import Floats, Ints
 
-_LEAST_ANSWERS = 10  # for a person's fit to be judged
+_LEAST_ANSWERS, _LEAST_POINTS = 5, 10  # for a person's fit to be judged
 _LEAST_COMPLETE = 0.9  # the share of people with no blank, on one form
 MISFIT_BELOW = -2.326  # one person in a hundred, when the model holds
 _MOST_RANKED = 12_000  # past it, an even sample is used
@@ -44,7 +44,9 @@ def measure_people(solution: Solution) -> People:
     theta, se = solution.likelihood.abilities(solution.point)
     fit = np.empty(len(theta))
     for answers in answer_blocks(sample.responses):
-        fit[answers.rows] = _person_fit(answers, items[answers.item], answers.of(theta))
+        enough = answers.by_person(items.max_score[answers.item]) >= _LEAST_POINTS
+        own = _person_fit(answers, items[answers.item], answers.of(theta))
+        fit[answers.rows] = np.where(enough, own, np.nan)
     fit[sample.lengths < _LEAST_ANSWERS] = np.nan
     return People(theta, se, fit)
 
