@@ -95,7 +95,7 @@ def publish_test(store: Store, test: AdaptiveTest) -> Version:
     return store.tests.publish(test.plan)
 
 
-def design_on_offer(store: Store, bank: Bank) -> Design | str:
+def design_on_offer(store: Store, bank: Bank) -> Design:
     """The design for a new version of a bank: that of the last one, or else the default."""
     if not any(version.bank == bank.name for version in store.tests.on_offer()):
         return default_design(bank)

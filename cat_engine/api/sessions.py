@@ -13,6 +13,7 @@ from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.events import answers, rescored_by, routes, status_of
 from cat_engine.api import folders
 from cat_engine.api.banks import BankSource, load_bank
+from cat_engine.api.designs import usual_design
 from cat_engine.bank import Bank, Item, marking
 from cat_engine.errors import InputError
 from cat_engine.report.sessions import score_columns
@@ -50,9 +51,9 @@ def open_store(db: str | os.PathLike[str] | None = None) -> Store:
     return Store(Database(parse_location(db if isinstance(db, str) else Path(db))))
 
 
-def default_design(bank: Bank) -> str:
+def default_design(bank: Bank) -> Design:
     """Questions without parameters cannot adapt, so they are all given."""
-    return "standard" if any(item.scored for item in bank) else "whole-bank"
+    return usual_design(bank, "standard" if any(item.scored for item in bank) else "whole-bank")
 
 
 def givable(bank: Bank, design: Design) -> list[Item]:
