@@ -236,8 +236,8 @@ def erase_sessions(
     Args:
         store: From `open_store`.
         candidate: Those with exactly this name.
-        before: Those last changed before this time or day, which is local if it has no zone. With
-            both, only those that meet both.
+        before: Those that ended, or were last changed, before this time or day, which is local
+            if it has no zone. With both, only those that meet both.
         save: If false, only count them.
 
     Returns:

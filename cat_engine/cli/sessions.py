@@ -228,7 +228,7 @@ def rescore(
 @app.command()
 def erase(
     name: Name = None,
-    before: Annotated[datetime | None, time_option("Only those last changed before.")] = None,
+    before: Annotated[datetime | None, time_option("Only those ended or left before.")] = None,
     yes: Annotated[bool, Option("--yes", help="Erase. Without it, only count.")] = False,
     db: DbOption = None,
 ) -> None:

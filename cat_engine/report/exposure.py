@@ -34,11 +34,12 @@ def exposure_text(
     if cap is None:
         words += " The design has no cap on exposure."
     elif ended:
-        words += f" Above the cap of {cap:.0%} by more than chance: {count(over, 'item')}."
+        above = count(sum((row.rate or 0) > cap for row in used), "item")
+        words += f" Above the cap of {cap:.0%}: {above}, {over} of them by more than chance."
     rows = [
         [
             *(row.item, row.section, row.shown, None if row.rate is None else f"{row.rate:.0%}"),
-            "withdrawn" if row.withdrawn else "above the cap" * row.over_cap,
+            "withdrawn" if row.withdrawn else "beyond chance" * row.over_cap,
         ]
         for row in used[:_MOST_ROWS]
     ]

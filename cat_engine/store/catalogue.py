@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -12,7 +13,7 @@ import sqlalchemy as sql
 
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError, listing
-from cat_engine.store.database import Database
+from cat_engine.store.database import Damaged, Database
 from cat_engine.store.plans import Plans
 from cat_engine.store.questions import Comparison, Likeness, compare_banks, has_text
 from cat_engine.store.schema import plans, sessions
@@ -148,7 +149,9 @@ class Catalogue:
     def _holds(self, stored: StoredBank, fingerprint: str) -> bool:
         if fingerprint in stored.plans.values():
             return True
-        return self._compare(stored, self.bank(fingerprint)).likeness == Likeness.SAME
+        with suppress(Damaged):
+            return self._compare(stored, self.bank(fingerprint)).likeness == Likeness.SAME
+        return False
 
     def _compare(self, stored: StoredBank, bank: Bank) -> Comparison:
         """With the closest version, unless another version gives an id to another question."""

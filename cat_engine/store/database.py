@@ -47,6 +47,18 @@ class Damaged(StoreError):
     """Some rows cannot be read. If they are a session's, the message names it."""
 
 
+@contextmanager
+def naming_damage(what: str) -> Iterator[None]:
+    """Around code that makes sense of stored rows."""
+    try:
+        yield
+    except Unavailable:
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise Damaged(f"{what} cannot be read: {cause}") from None
+
+
 WAIT_SECONDS = 5
 """How long to wait for a lock or a connection."""
 

@@ -6,8 +6,7 @@ The same statement checks that nothing else that the writer went by has changed.
 
 import json
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,7 +15,13 @@ import sqlalchemy as sql
 from cat_engine.adaptive.events import Candidate, Event, Outcome, Shown, dump_events, load_events
 from cat_engine.adaptive.session import Session
 from cat_engine.spec import explained
-from cat_engine.store.database import Conflict, Damaged, Database, NotFound, Refused, Unavailable
+from cat_engine.store.database import (
+    Conflict,
+    Database,
+    NotFound,
+    Refused,
+    naming_damage,
+)
 from cat_engine.store.plans import Plans
 from cat_engine.store.schema import is_id, sessions, state, steps, tokens
 from cat_engine.store.service import digest
@@ -85,7 +90,7 @@ class WorkingCopy:
             "ended": self.session.over,
             "events": dump_events(new),
             "due": due and due.timestamp(),
-            "served": serving if taken_over else self.served,
+            "served": serving or (self.served and not taken_over),
         }
         return Change(values)
 
@@ -106,7 +111,7 @@ class Journal:
 
     def read(self, session_id: str, token: str | None = None) -> WorkingCopy:
         rows = self._rows(session_id, 0, token)
-        with naming_damage(session_id):
+        with naming_damage(f"session {session_id}"):
             with explained("saved session"):
                 candidate = Candidate.model_validate_json(rows[0].start)
             plan = rows[0].plan
@@ -120,7 +125,7 @@ class Journal:
             rows = self._rows(copy.id, copy.last[0], token)
             head, new = rows[0], rows[1:]
             if (head.position, head.at) == copy.last and (new or head.position == head.last_step):
-                with naming_damage(copy.id):
+                with naming_damage(f"session {copy.id}"):
                     return _follow(copy, head, events_of(new, copy.stored) if new else [])
         return self.read(copy.id, token)
 
@@ -132,7 +137,7 @@ class Journal:
     def _rows(self, session_id: str, first: int, token: str | None) -> Sequence[sql.Row[Any]]:
         query, values = _READ if token is None else _READ_WITH_TOKEN, _proof(token)
         if is_id(session_id):
-            with naming_damage(session_id):
+            with naming_damage(f"session {session_id}"):
                 rows = self._database.rows(query, id=session_id, first=first, **values)
             if rows:
                 return rows
@@ -150,18 +155,6 @@ def events_of(rows: Sequence[sql.Row[Any]], first: int = 0) -> list[Event]:
         if first + len(events) == position + len(json.loads(text)):
             return events
     raise ValueError("a part of its log is missing")
-
-
-@contextmanager
-def naming_damage(session_id: str) -> Iterator[None]:
-    """Around code that makes sense of a session's rows."""
-    try:
-        yield
-    except Unavailable:
-        raise
-    except (ValueError, TypeError, LookupError) as error:
-        cause = str(error).partition("\n")[0][:200]
-        raise Damaged(f"session {session_id} cannot be read: {cause}") from None
 
 
 def unknown_session(session_id: str) -> NotFound:

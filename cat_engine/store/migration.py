@@ -60,6 +60,12 @@ _FROM_VERSION_1 = (
     """ WHERE session = serial AND events LIKE '%"deadline":"%')""",
 )
 
+_PERSONAL = (
+    *(("cat_sessions", column) for column in ("candidate", "start")),
+    *(("cat_invitations", column) for column in ("candidate", "terms")),
+)
+"""PostgreSQL's planner must keep no samples of these, since they would outlive an erasure."""
+
 
 def upgrade(connection: Connection, version: int) -> None:
     """`version` is what the database has now: 0 if it is empty."""
@@ -79,6 +85,11 @@ def upgrade(connection: Connection, version: int) -> None:
     connection.execute(schema.state.insert(), {"changes": changes or 0})
     for statement in _TRIGGERS[connection.dialect.name]:
         connection.exec_driver_sql(statement)
+    if postgresql:
+        for table, column in _PERSONAL:  # Setting the type drops the samples taken so far.
+            connection.exec_driver_sql(
+                f"ALTER TABLE {table} ALTER {column} SET STATISTICS 0, ALTER {column} TYPE text"
+            )
     if version and postgresql:
         connection.exec_driver_sql("ANALYZE cat_sessions")
     connection.execute(schema.about.delete())

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sql
 
-from cat_engine.adaptive.events import Outcome
+from cat_engine.adaptive.events import NotReached, Outcome
+from cat_engine.adaptive.plan import Plan
+from cat_engine.adaptive.session import Session
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError
 from cat_engine.store.database import Database
@@ -73,13 +75,12 @@ class Notices:
             copy.session.withdraw(ids)
 
     def drop_from(self, copy: WorkingCopy) -> None:
-        """Rescore a test that has just ended, if it has answers to items that are dropped."""
+        """Rescore a test that has just ended, if items that are dropped count in its score."""
         session, dropped = copy.session, self._of(copy)[1]
-        if dropped and any(event.kind == "finished" for event in copy.unsaved[-1:]):
-            given = [event.item for event in session.events if isinstance(event, Outcome)]
-            if drop := [item_id for item_id in given if item_id in dropped]:
-                with suppress(InputError):  # A section would have no answers left.
-                    session.rescore(session.plan.bank, drop=drop, now=session.events[-1].at)
+        ended = dropped and any(event.kind == "finished" for event in copy.unsaved[-1:])
+        if ended and (drop := counted(session, dropped)):
+            with suppress(InputError):  # It would have no scored answer left.
+                session.rescore(session.plan.bank, drop=drop, now=session.events[-1].at)
 
     def ids_in(self, bank: Bank, name: str, among: Iterable[Withdrawal] | None = None) -> list[str]:
         """The ids that withdrawn questions have in a bank, which goes by `name`."""
@@ -99,3 +100,17 @@ class Notices:
             ids = self.ids_in(bank, bank.name), set(self.ids_in(bank, bank.name, dropped))
             self._by_plan[copy.plan] = ids
         return self._by_plan[copy.plan]
+
+
+def counted(session: Session, ids: set[str]) -> set[str]:
+    """Those of these items that count in a session's score: by their answers or, in a fixed form
+    that was cut short, as items that were not reached."""
+    found = {event.item for event in session.events if isinstance(event, Outcome)}
+    plan = session.plan
+    if is_fixed(plan) and any(isinstance(event, NotReached) for event in session.events):
+        found |= set(plan.design.items or plan.bank.ids) - session.withdrawn
+    return found & ids
+
+
+def is_fixed(plan: Plan) -> bool:
+    return plan.scale.fixed or not plan.scored

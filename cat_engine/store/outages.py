@@ -18,7 +18,7 @@ import sqlalchemy as sql
 
 from cat_engine.adaptive.session import MAX_RESTORED_SECONDS, Session
 from cat_engine.errors import InputError
-from cat_engine.store.database import Database, Unavailable
+from cat_engine.store.database import Database, StoreError, Unavailable
 from cat_engine.store.schema import outages, probe, state
 
 BEAT_SECONDS = 1.0
@@ -133,7 +133,7 @@ class Pulse:
         pause = 0 if self.serving else BEAT_SECONDS
         while not self._closed.wait(pause):
             pause = BEAT_SECONDS
-            with suppress(Unavailable):
+            with suppress(StoreError):
                 if self.failures:
                     self.check()
                 if self.serving:

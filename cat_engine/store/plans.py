@@ -13,7 +13,7 @@ from cat_engine.adaptive.transitions import saved_plan
 from cat_engine.bank import Bank
 from cat_engine.errors import printable
 from cat_engine.store.cache import Recent
-from cat_engine.store.database import Database, NotFound
+from cat_engine.store.database import Database, NotFound, naming_damage
 from cat_engine.store.schema import banks, plans
 
 _KEPT = 64
@@ -63,7 +63,8 @@ class Plans:
             return bank
         query = sql.select(banks.c.body).where(banks.c.fingerprint == fingerprint)
         for (body,) in self._database.rows(query):
-            self._banks.put(fingerprint, bank := Bank.from_json(body))
+            with naming_damage(f"bank {fingerprint}"):
+                self._banks.put(fingerprint, bank := Bank.from_json(body))
             return bank
         raise NotFound(f"there is no bank {fingerprint!r} in {self._database.name}")
 
@@ -71,7 +72,8 @@ class Plans:
         for row in self._database.rows(sql.select(plans).where(plans.c.id == key)):
             bank = self.bank(row.fingerprint)
             bank = bank if bank.name == row.bank else Bank(bank, row.bank)
-            return saved_plan(bank, json.loads(row.settings))
+            with naming_damage(f"the design {row.design!r}"):
+                return saved_plan(bank, json.loads(row.settings))
         raise NotFound(f"there is no plan {key!r} in {self._database.name}")
 
 

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-from cat_engine.adaptive.events import Event, Outcome, answers, ending
+from cat_engine.adaptive.events import Event, Outcome, answers, ending, shown
 from cat_engine.adaptive.result import Result
 from cat_engine.bank import Bank
 from cat_engine.store.catalogue import BankChoice
-from cat_engine.store.database import Damaged, NotFound
+from cat_engine.store.database import Damaged, NotFound, naming_damage
 from cat_engine.store.schema import sessions
 from cat_engine.store.store import Store
 from cat_engine.store.summaries import Summary, logs_of, matching, pages
@@ -57,6 +57,8 @@ def records(
         try:
             if isinstance(events, Damaged):
                 raise events
+            with naming_damage(f"session {summary.id}"):
+                store.plans.bank(summary.fingerprint).positions(shown(events))
             if summary.due and summary.due <= datetime.now(UTC):
                 events = store.check_out(summary.id, settled=True).session.events
         except Damaged as damage:

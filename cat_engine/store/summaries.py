@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
-from cat_engine.adaptive.events import Event
-from cat_engine.store.database import Damaged, Database
-from cat_engine.store.journal import STEP_COLUMNS, events_of, naming_damage
+from cat_engine.adaptive.events import Candidate, Event
+from cat_engine.store.database import Damaged, Database, naming_damage
+from cat_engine.store.journal import STEP_COLUMNS, events_of
 from cat_engine.store.schema import plans, sessions, steps
 
 _FIRST_PAGE, _PAGE = 50, 500
@@ -104,11 +104,12 @@ def logs_of(
         found = None
     for serial, summary in page.items():
         try:
-            with naming_damage(summary.id):
+            with naming_damage(f"session {summary.id}"):
                 own = (_steps_of(database, [serial]) if found is None else found).get(serial)
                 if own is None:  # It has just been erased.
                     continue
                 events = events_of(own)
+                Candidate.model_validate_json(own[-1].start)
         except Damaged as damage:
             yield summary, damage
         else:
@@ -118,14 +119,16 @@ def logs_of(
 def summary_of(row: Sequence[Any]) -> Summary:
     *names, started, updated, answered, over, start, due = row[:-2]
     times, group = (datetime.fromtimestamp(at, UTC) for at in (started, updated)), None
-    with suppress(ValueError, AttributeError):  # The damage is reported if it is replayed.
+    with suppress(ValueError, AttributeError):  # `logs_of` reports the damage.
         group = json.loads(start).get("group")
     due = due and datetime.fromtimestamp(due, UTC)
     return Summary._make((*names, *times, answered, bool(over), group, due))
 
 
 def _steps_of(database: Database, serials: list[int]) -> dict[int, list[sql.Row[Any]]]:
-    query = sql.select(sessions.c.serial, *STEP_COLUMNS).select_from(sessions.outerjoin(steps))
+    start = sql.case((steps.c.position < sessions.c.last_step, None), else_=sessions.c.start)
+    query = sql.select(sessions.c.serial, start.label("start"), *STEP_COLUMNS)
+    query = query.select_from(sessions.outerjoin(steps))
     query = query.where(sessions.c.serial.in_(serials)).order_by(
         sessions.c.serial, steps.c.position
     )

@@ -37,8 +37,11 @@ def erase(database: Database, candidate: str | None, before: float | None, save:
         own.append(sessions.c.candidate == candidate)
         invited.append(invitations.c.candidate == candidate)
     if before is not None:
-        own.append(sessions.c.updated < before)
-        kept = attempts.c.session == sessions.c.id, sessions.c.updated >= before
+        # A rescore changes a session, but does not make it any younger.
+        ended_by_then = steps.c.session == sessions.c.serial, steps.c.ended, steps.c.at < before
+        finished = (sessions.c.started < before) & sql.exists().where(*ended_by_then)
+        own.append(old := (sessions.c.updated < before) | finished)
+        kept = attempts.c.session == sessions.c.id, ~old
         in_use = sql.exists().where(attempts.c.invitation == invitations.c.id, *kept)
         invited += invitations.c.created < before, ~in_use
     with database.transaction() as connection:
@@ -79,7 +82,7 @@ def names_like(database: Database, name: str) -> list[str]:
 def _rewrite(database: Database) -> None:
     """Deleted rows stay in free pages, indexes and logs until these are written afresh."""
     if not database.is_sqlite:
-        for table in _PERSONAL:  # The planner's statistics hold samples of the names too.
+        for table in _PERSONAL:  # With new statistics, since those hold samples.
             database.write(sql.text(f"VACUUM (FULL, ANALYZE) {table.name}"))
         return
     database.write(sql.text("VACUUM"))

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import sqlalchemy as sql
 
-from cat_engine.adaptive.events import Outcome, rescored_by
+from cat_engine.adaptive.events import rescored_by
 from cat_engine.adaptive.session import Session
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError, listing, unknown
 from cat_engine.store.database import Unavailable
-from cat_engine.store.notices import Withdrawal
+from cat_engine.store.notices import Withdrawal, counted, is_fixed
 from cat_engine.store.outages import announce
 from cat_engine.store.plans import storable
 from cat_engine.store.questions import counterparts
@@ -126,8 +126,10 @@ def _rescore(store: Store, changed: list[Withdrawal], drop: bool) -> int:
     """Drop some items from the sessions that are over, or put them back."""
     notices, count = store.notices(), 0
     for plan in store.database.rows(plans.select()) if changed else ():
-        ids = notices.ids_in(store.plans.bank(plan.fingerprint), plan.bank, changed)
-        query = matching(None, [plan.id], None).where(sessions.c.ended, _mentions(ids))
+        if not (ids := notices.ids_in(store.plans.bank(plan.fingerprint), plan.bank, changed)):
+            continue
+        words = [*ids, "not_reached"] if is_fixed(store.plans[plan.id]) else ids
+        query = matching(None, [plan.id], None).where(sessions.c.ended, _mentions(words))
         for summary in (s for page in pages(store.database, query) for s in page.values()):
             try:
                 count += store.apply(summary.id, partial(_amend, store, set(ids), drop))
@@ -138,17 +140,16 @@ def _rescore(store: Store, changed: list[Withdrawal], drop: bool) -> int:
     return count
 
 
-def _mentions(ids: Iterable[str]) -> sql.ColumnElement[bool]:
+def _mentions(words: Iterable[str]) -> sql.ColumnElement[bool]:
     """Searching the logs as text spares most sessions a replay."""
-    quoted = (json.dumps(item_id, ensure_ascii=False) for item_id in ids)
-    has = sql.or_(sql.false(), *(steps.c.events.contains(q, autoescape=True) for q in quoted))
+    quoted = (json.dumps(word, ensure_ascii=False) for word in words)
+    has = sql.or_(*(steps.c.events.contains(q, autoescape=True) for q in quoted))
     return sql.exists().where(steps.c.session == sessions.c.serial, has)
 
 
 def _amend(store: Store, ids: set[str], drop: bool, session: Session) -> bool:
-    given = {event.item for event in session.events if isinstance(event, Outcome)}
     before = set(session.dropped)
-    if (after := before | (ids & given) if drop else before - ids) == before:
+    if (after := before | counted(session, ids) if drop else before - ids) == before:
         return False
     latest = rescored_by(session.events)
     session.rescore(store.plans.bank(latest) if latest else session.plan.bank, drop=sorted(after))

@@ -15,7 +15,7 @@ import cat_engine as cat
 from cat_engine.store import Damaged, NotFound, Unavailable, database, schema
 from cat_engine.store.service import Grant
 from simulations.services import wait_for
-from tests.databases import ago, sit, small_test
+from tests.databases import ago, sit, small_bank, small_test
 
 NAME = "Zoë Quillfeather"
 
@@ -88,6 +88,9 @@ DAMAGE = {
     "unknown kind": "UPDATE cat_steps SET events = replace(events, 'shown', 'x') WHERE session = 2",
     "not UTF-8": "UPDATE cat_steps SET events = CAST(x'5bff5d' AS TEXT) WHERE session = 2",
     "a blob": "UPDATE cat_steps SET events = x'00ff00' WHERE session = 2",
+    "its start": "UPDATE cat_sessions SET start = '{' WHERE serial = 2",
+    "its bank": "UPDATE cat_banks SET body = '{' WHERE body LIKE '%\"key\": \"B\"%'",
+    "unknown item": "UPDATE cat_steps SET events = replace(events, 'math-', '') WHERE session = 2",
     "a row lost": "DELETE FROM cat_steps WHERE session = 2 AND position = 0",
     "the last row lost": "DELETE FROM cat_steps WHERE session = 2 AND position > 0",
 }
@@ -96,14 +99,18 @@ DAMAGE = {
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_session_is_named_and_the_rest_exported(tmp_path, damage):
     with cat.open_store(tmp_path / "a.db") as store:
-        ids = [sit(store, small_test(), 2) for _ in range(3)]
+        ids = [sit(store, small_test(bank=small_bank(key)), 2) for key in "ABA"]
         for session_id in ids:
             store.apply(session_id, lambda session: [step(session) for _ in range(5)])
         store.database.write(sql.text(DAMAGE[damage]))
+    with cat.open_store(tmp_path / "a.db") as store:
         for table in (cat.export_scores, cat.export_responses, cat.list_sessions):
             with pytest.warns(UserWarning, match=f"session {ids[1]} cannot be read"):
                 assert set(table(store)["id"]) == {ids[0], ids[2]}
-        assert [s.status for s in fetch(store)[0]] == ["finished", "damaged", "finished"]
+        own = (
+            "finished" if damage in ("its bank", "unknown item") else "damaged"
+        )  # It has a result.
+        assert [s.status for s in fetch(store)[0]] == ["finished", own, "finished"]
         with pytest.raises(Damaged, match=ids[1]):
             store.load(ids[1])
 
@@ -120,7 +127,9 @@ def invite(store, name, created, session_id=None):
 def files_of(store):
     if store.database.is_sqlite:
         return list(Path(store.database.name).parent.iterdir())
-    store.database.write(sql.text("CHECKPOINT"))
+    for statement in ("ANALYZE cat_sessions, cat_invitations", "CHECKPOINT"):
+        store.database.write(sql.text(statement))
+    assert not store.database.rows(sql.text("SELECT 1 FROM pg_stats s WHERE s::text ~ 'Quill'"))
     paths = (
         "SELECT current_setting('data_directory') || '/' || pg_relation_filepath(oid) FROM pg_class"
         " WHERE relnamespace = current_schema()::regnamespace AND relkind IN ('r', 'i')"
@@ -157,6 +166,9 @@ def test_erasing_by_date_keeps_whatever_has_changed_since(store):
     year, test = 365 * 86_400, small_test()
     old, resumed = (sit(store, test, 1, now=ago(year)) for _ in range(2))
     store.apply(resumed, step)
+    store.apply(old, lambda session: session.finish(ago(year)))
+    store.apply(old, lambda session: session.rescore(small_bank("B")))
+    store.database.write(schema.sessions.update(), started=ago(year).timestamp())
     for name, session_id in (("old", old), ("resumed", resumed), ("never came", None)):
         invite(store, name, ago(year).timestamp(), session_id)
     invite(store, "just invited", ago(0).timestamp())

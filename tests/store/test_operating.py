@@ -102,6 +102,18 @@ def test_a_dropped_item_leaves_past_scores_and_those_to_come_until_it_is_reinsta
     assert store.load(waiting).result().composite.theta == pytest.approx(issued.composite.theta)
 
 
+def test_an_item_dropped_from_a_quiz_counts_for_nobody_even_if_not_reached(store):
+    items = (replace(item, b=None, source="tryout") for item in list(small_bank())[:4])
+    quiz = cat.AdaptiveTest(cat.Bank(items, "quiz"), "whole-bank")
+    order = finish(quiz.start(1))
+    _, quitter, waiting = (sit(store, quiz, answers) for answers in (4, 2, 2))
+    store.apply(quitter, cat.Session.finish)
+    assert cat.withdraw_items(store, order[-1:], drop=True).rescored == 2
+    store.apply(waiting, cat.Session.finish)
+    percents = cat.export_scores(store)["percent_right"].to_list()
+    assert percents == pytest.approx([100, 200 / 3, 200 / 3])
+
+
 def test_publishing_changes_new_sessions_only_and_outlasts_a_restart(store):
     first, second = small_test(), small_test(bank=small_bank("B"))
     own = [("small", "short")]
