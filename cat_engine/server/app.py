@@ -26,7 +26,7 @@ from cat_engine.store import Conflict, Damaged, NotFound, Refused, Store, StoreE
 from cat_engine.version import __version__
 
 _STATUSES = {NotFound: 404, Conflict: 409, SessionError: 409, InputError: 422}
-ROUTERS = (
+_ROUTERS = (
     *(routes.candidate, routes.platform, assessments.router),
     *(publishing.router, publishing.form_router, operating.router),
     *(ims.router, access.router),
@@ -53,7 +53,7 @@ def app_for(service: Service, origins: tuple[str, ...] = ()) -> FastAPI:
         lifespan=_lifespan,
     )
     app.state.service = service
-    for router in ROUTERS:
+    for router in _ROUTERS:
         app.include_router(router)
     app.get("/health", tags=["Monitoring"])(get_health)
     app.get("/metrics", tags=["Monitoring"], response_class=PlainTextResponse)(get_metrics)

@@ -3,12 +3,13 @@
 import re
 
 import pytest
+from fastapi.routing import iter_route_contexts
 from fastapi.testclient import TestClient
 
 import cat_engine as cat
 from cat_engine.server import access, create_app
 from cat_engine.server.access import SCOPE_PREFIX
-from cat_engine.server.app import ROUTERS, app_for
+from cat_engine.server.app import app_for
 from cat_engine.server.bodies import LargeRoute, SmallRoute
 from cat_engine.server.origins import read_origins
 from cat_engine.server.service import new_token
@@ -66,10 +67,17 @@ def test_a_candidate_reaches_a_few_operations_of_one_session(client):
 
 
 @on_sqlite
-def test_no_route_escapes_the_walk_over_the_description(client):
-    """But for the pages, which have tests of their own."""
-    described = {name for name, _, _ in operations(client, "")} | {"get_oauth_token"}
-    assert {route.name for router in ROUTERS for route in router.routes} <= described
+def test_a_candidate_s_token_opens_no_route_that_the_description_leaves_out(client):
+    """On each of those it gets what a stranger gets."""
+    (_, headers), stranger = start(client), TestClient(client.app, follow_redirects=False)
+    described = {name for name, _, _ in operations(client, "")}
+    others = [r for r in iter_route_contexts(client.app.routes) if r.name not in described]
+    assert "download_gradebook" in [route.name for route in others]
+    for route in others:
+        url = re.sub("{.*}", "csv", route.path)
+        for method in route.methods or ["GET"]:
+            mine, anyone = (stranger.request(method, url, headers=h) for h in (headers, {}))
+            assert (mine.status_code, mine.text) == (anyone.status_code, anyone.text), url
 
 
 def test_a_new_token_ends_the_old_on_every_worker(client, db):

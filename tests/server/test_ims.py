@@ -326,7 +326,6 @@ def test_usage_data_need_come_only_with_the_first_section(client):
 
 
 @on_sqlite
-@pytest.mark.xfail(reason="the reader is to come")
 def test_a_package_imported_here_runs_under_the_names_and_marks_that_tao_knows(client, tmp_path):
     item = """<assessmentItem identifier="own{n}"><responseDeclaration identifier="R"
         cardinality="single"><correctResponse><value>a</value></correctResponse>

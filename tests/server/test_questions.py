@@ -56,16 +56,17 @@ def test_a_questionnaire_is_scored_on_what_was_answered_in_both_apis(client):
         for _ in range(2):
             assert post(client, url, "answers", headers, number=number, **body).is_success
     assert client.get(f"{url}/result").json()["composite"]["theta"] == expected
-    url, item = begin(client, create(client))
-    for score in (3, None, 1):
-        item = next_of(reply := submit(client, url, scored(item, score)).json())
-    assert outcomes(reply)["THETA"] == expected
+    for scores, more in (((3, None, 1), {}), ((4, 0, 2), {"MAXSCORE": 4})):
+        url, item = begin(client, create(client))
+        for score in scores:
+            item = next_of(reply := submit(client, url, scored(item, score, **more)).json())
+        assert outcomes(reply)["THETA"] == expected
 
 
 @pytest.mark.parametrize(
     ("item", "more", "taken", "refused"),
     [
-        (cat.Item("i", b=0, attributes={"Points": "2"}), {}, {"2.0": 1, "0": 0}, ["1", "3"]),
+        (cat.Item("i", b=0, attributes={"Points": "2"}), {}, {"2.0": 1, "-.5": 0}, ["1", "-9"]),
         (graded(0), {}, {"0": 0, "2": 2, "3": 3}, ["4", "1.5"]),
         (graded(0), {"MAXSCORE": "1"}, {"0.33": 1, "0.667": 2, "1": 3}, ["0.5", "2", "inf"]),
         (graded(0, attributes={"points": "6"}), {}, {"2": 1, "6": 3}, ["3", None]),

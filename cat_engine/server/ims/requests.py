@@ -114,6 +114,12 @@ class ItemResult(_Sent):
         stated = outcomes["MAXSCORE"].number() if "MAXSCORE" in outcomes else None
         full, most = stated or given.normal_maximum or _full_marks(item), item.max_score
         allowed = [full * score / most for score in range(most + 1)]
+        if item.is_rating and full == most + 1 > 2:  # Its options count from 1, and a blank is 0.
+            if points == 0:
+                return None
+            allowed = list(range(1, most + 2))
+        elif not item.is_rating and -full < points < 0:  # A penalty for a wrong answer.
+            return 0
         for score, value in enumerate(allowed):
             if full > 0 and abs(points - value) <= _ROUNDING * full < math.inf:
                 return score
