@@ -46,7 +46,11 @@ def fill(store, test):
     Those, which the jobs read, are whole tests. The rest are copies of tests given up after one
     answer, or they would take minutes to make.
     """
-    luck = np.random.default_rng(0)
+    luck, sqlite = np.random.default_rng(0), store.database.is_sqlite
+    # Only reading is timed, so filling need not wait for the disk.
+    store.database.write(
+        sql.text("PRAGMA synchronous = 0" if sqlite else "SET synchronous_commit = 0")
+    )
     for seed in range(ORIGINALS):
         with store.change(store.add(test.start(seed), f"Candidate {seed}")) as session:
             session.answer(session.next_item().id, correct=True)
@@ -54,14 +58,14 @@ def fill(store, test):
                 session.finish()
     for copy in range(1, STORED // ORIGINALS - 1):
         copy_sessions(store, ORIGINALS, copy)
-    if not store.database.is_sqlite:  # The copies took their numbers without asking.
+    if not sqlite:  # The copies took their numbers without asking.
         store.database.rows(sql.text(f"SELECT setval('cat_sessions_serial_seq', {STORED})"))
     cursor = cat.page_of_sessions(store, candidate="nobody").cursor
     for seed in range(ORIGINALS):
         session_id = store.add(test.start(seed))
         while store.apply(session_id, partial(step, right=luck.random() < 0.65)):
             pass
-    if not store.database.is_sqlite:
+    if not sqlite:
         store.database.write(sql.text("ANALYZE"))  # As the server would, within a minute.
     return cursor
 
