@@ -63,7 +63,10 @@ def body(page: Page, width: int) -> RenderableType:
         blocks.append(_item_text(page, page.stem, "bold"))
     if page.points:
         blocks.append(_columns(*([literal(k, "bold"), literal(v)] for k, v in page.points)))
-    blocks += (literal(text, "dim") for text in (page.hint, page.footnote) if text)
+    if page.hint:
+        blocks.append(literal(page.hint, "italic"))
+    if page.footnote:
+        blocks.append(literal(page.footnote, "dim"))
     return Group(*[part for block in blocks for part in (Text(), block)][1:])
 
 

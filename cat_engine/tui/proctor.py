@@ -131,7 +131,7 @@ class Proctor:
 
     def write(self, reply: str) -> None:
         """Change what is chosen. It is stored as a draft only where one may come to count."""
-        if (reply := reply[:MAX_TYPED]) != self.chosen:
+        if reply != self.chosen and (self.page.options or len(reply) <= MAX_TYPED):
             self.chosen, self.page = reply, replace(self.page, problem="")
             if self.page.kind == "question" and (self._deadlines or self.page.slots):
                 self.take(DRAFT)
