@@ -110,7 +110,7 @@ def read_number(text: str) -> Fraction:
         whole, decimal = (sign + digits.replace(",", mark) for mark in ("", "."))
         raise InputError(f"{typed} can be read in two ways: type {whole} or {decimal}")
     if (size := _size(digits)) is None:
-        raise InputError("type a number alone, with no unit, such as 12, -2.5, 3/4 or 1 1/2")
+        raise InputError("type a number alone, with no unit, such as 12, -2.5 or 3/4")
     return -size if sign == "-" else size
 
 

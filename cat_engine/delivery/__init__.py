@@ -8,7 +8,6 @@
 A front end draws a `Page` and sends back a step. It never sees a key or an item's id.
 """
 
-from cat_engine.api.questions import require_questions
 from cat_engine.delivery.content import BEGIN, DRAFT, LEAVE, Action, Note, Page, Place, Slot
 from cat_engine.delivery.flow import Flow
 from cat_engine.delivery.questions import Unreadable
@@ -24,5 +23,4 @@ __all__ = [
     "Place",
     "Slot",
     "Unreadable",
-    "require_questions",
 ]

@@ -271,7 +271,8 @@ def _what_it_is(session: Session) -> str:
             "wrong one an easier question. So expect to miss some."
         )
     if any(item.kind == "number" for item in _items(plan)):
-        return "This test has questions that you answer by typing a number."
+        typed = "each question" if _only_numbers(session) else "some questions"
+        return f"In this test you answer {typed} by typing a number."
     return "This is a multiple-choice test."
 
 
