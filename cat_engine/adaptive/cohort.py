@@ -5,6 +5,7 @@ Nothing that happens to an examinee depends on who else is in the cohort.
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from cat_engine.irt import Prior
 from cat_engine.scoring.scale import Scale
 from cat_engine.types import Bools, Ints, Keys
 
+T = TypeVar("T")
 _NONE = np.array(NONE)  # NumPy is quicker with this than with Python's integer.
 
 Respond = Callable[[Step, Ints], Ints]
@@ -75,6 +77,15 @@ class Cohort(CohortState):
         """By section, how many answers were dropped from the score, which shortens the test."""
         for section in plan.scored:
             plan.content[section].begin(Step(self, section, self.everyone))
+
+    def twin(self, keys: Keys) -> "Cohort":
+        """For a cohort that has not begun: the same for other examinees, far sooner than anew."""
+        twin = _with_own_arrays(self)
+        twin.keys, twin.states = keys, [_with_own_arrays(state) for state in self.states]
+        twin.scored = [twin.states[section] for section in self.plan.scored]
+        for state in twin.states:
+            state.memory = {name: values.copy() for name, values in state.memory.items()}
+        return twin
 
     @cached_property
     def tryouts(self) -> Seeding:
@@ -224,6 +235,13 @@ class Cohort(CohortState):
         if (unmet := content.unmet(step)) is not None:
             ready &= ~unmet
         return np.asarray(ready | (step.state.reason[step.view] != OPEN))
+
+
+def _with_own_arrays(original: T) -> T:
+    twin = object.__new__(type(original))
+    parts = vars(original).items()
+    twin.__dict__ = {name: x.copy() if type(x) is np.ndarray else x for name, x in parts}
+    return twin
 
 
 def block_size(plan: Plan) -> int:

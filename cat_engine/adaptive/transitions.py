@@ -6,7 +6,7 @@ selecting or stopping anew. `SessionState._apply` lists what each kind of event 
 
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -399,10 +399,18 @@ def _cohort_of(plan: Plan, candidate: Candidate) -> Cohort:
     prior = plan.design.starting_prior(scale, candidate.group)
     prior = Prior(*candidate.prior) if candidate.prior else prior
     keys = draws.keys(candidate.seed, candidate.examinee)
-    cohort = Cohort(plan.for_prior(prior), keys, prior, scale=scale)
+    if prior or scale is not plan.scale:
+        cohort = Cohort(plan.for_prior(prior), keys, prior, scale=scale)
+    else:
+        cohort = _usual_cohort(plan).twin(keys)
     if candidate.exclude:
         cohort.avoid(plan.bank.positions(i for i in candidate.exclude if i in plan.bank))
     return cohort
+
+
+@lru_cache(maxsize=16)
+def _usual_cohort(plan: Plan) -> Cohort:
+    return Cohort(plan, draws.keys(0, 0))
 
 
 @cache
