@@ -24,6 +24,11 @@ from cat_engine.types import Bools, Floats, Ints, Keys, Progress
 
 _SEED = 1985
 _TOLERANCE = 0.03
+# Where each choice is a solve, Sympson-Hetter's rounds are far smaller. Their rates are then rough,
+# so each makes only part of its correction (Robbins and Monro, 1951), and the last few are pooled.
+_SMALL_ROUNDS = (*[40] * 12, *[96] * 6, *[256] * 4)
+_GAINS = (*[1.2] * 12, 1, 0.7, 0.5, 0.4, 0.35, 0.3, 0.4, 0.3, 0.25, 0.2)
+_POOLED = 4
 
 
 def fit_key(bank: Bank, design: Design) -> str | None:
@@ -52,6 +57,8 @@ def fitted(plan: Plan, design: Design, progress: Progress | None = None) -> Desi
     if fit is None or fit.fitted_to != key:
         fit = refit(plan, rule.but(fit=None), range(len(rule.rounds)), key, progress)
     sampling = 2.5 / np.sqrt(rule.rounds[-1])  # The most that chance adds to the greatest rate.
+    if _small_rounds(plan, rule):
+        sampling = 4 * _rate_error(rule.max_rate, sum(_SMALL_ROUNDS[-_POOLED:]))
     if fit.greatest_rate > rule.max_rate + max(_TOLERANCE, sampling):
         problem = (
             f"the bank {bank.name!r} is too small for exposure.max_rate = {rule.max_rate:.2f} at "
@@ -86,34 +93,53 @@ def refit(
         np.array([start.get(item, (1.0,) * ranges) for item in pool.ids]).reshape(-1, ranges).T
         for pool in plan.pools
     ]
+    sizes, aim, tallies = rule.rounds, rule.max_rate, list[_Tally]()
+    if small := _small_rounds(plan, rule):
+        sizes, aim = _SMALL_ROUNDS, aim - _rate_error(aim, sum(_SMALL_ROUNDS))
     for round_ in rounds:
-        done, size = sum(rule.rounds[:round_]), rule.rounds[round_]
+        done, size = sum(sizes[:round_]), sizes[round_]
         examinees = range(done * ranges, (done + size) * ranges)
         tallied = partial(_Tally, plan, edges, population, available)
-        caps = [(tally := tallied(examinees), rule.max_rate)]
+        tallies = [*tallies[1 - _POOLED :], tallied(examinees)] if small else [tallied(examinees)]
+        caps = [(tallies[-1], aim)]
         for shift in (-1, 1) if rule.shifted_rate else ():
             caps.append((tallied(examinees[::3], shift), rule.shifted_rate or 1))
         controlled: dict[str, Floats] = {}
         for section in plan.scored:
             own, ids = admission[section], plan.pools[section].ids
             ratio = np.min([each.ratio(section, cap) for each, cap in caps], axis=0)
-            own[:] = np.clip(own * rule.correction(ratio, round_), 0.001, 1)
+            correction = rule.correction(ratio, round_)
+            if (
+                small
+            ):  # Near 1 this is the ratio to the gain's power, but a rate of 0 cannot blow up.
+                gain = _GAINS[round_] / plan.content[section].tied(section)
+                correction = (3 / (1 + 2 / correction)) ** (1.5 * gain)
+            own[:] = np.clip(own * correction, 0.001, 1)
             controlled |= {ids[j]: own[:, j].copy() for j in np.flatnonzero((own < 1).any(axis=0))}
         so_far = {item: tuple(values.tolist()) for item, values in controlled.items()}
         plan = plan.with_exposure(
             rule.but(fit=Fit(fitted_to="", admission=so_far, greatest_rate=1))
         )
         if progress:
-            progress(done + size, sum(rule.rounds))
+            progress(done + size, sum(sizes))
     greatest = 0.0
     for section, pool in enumerate(plan.pools):
-        rates = tally.counts[section].sum(axis=(0, 1)) / (size * ranges)
+        rates = np.sum([tally.counts[section] for tally in tallies], axis=(0, 1, 2))
+        rates /= sum(tally.people[section].sum() for tally in tallies)
         for j in (*pool.first, *plan.content[section].required(section)):  # These go to everyone.
             rates[j] = 0
             controlled.pop(pool.ids[j], None)
         greatest = max(greatest, rates.max(initial=0))
     final = {item: tuple(values.round(4).tolist()) for item, values in controlled.items()}
     return Fit(fitted_to=key, admission=final, greatest_rate=round(greatest, 3))
+
+
+def _small_rounds(plan: Plan, rule: Capped) -> bool:
+    return isinstance(rule, SympsonHetter) and any(content.solves for content in plan.content)
+
+
+def _rate_error(rate: float, examinees: int) -> float:
+    return float(np.sqrt(rate * (1 - rate) / examinees))
 
 
 def _groups(plan: Plan) -> list[tuple[Scale, Prior | None]]:

@@ -101,6 +101,19 @@ def time_row():
     return Row("Shadow test, 20 of 300 items, a tight time budget", seconds, "mirt", peer, notes)
 
 
+def fitting_row(examinees=1000):
+    bank = cat.Bank(replace(i, passage=f"p{n // 5}") for n, i in enumerate(random_bank(500)))
+    design = cat.Design(content={"sets": {}}, stopping={"max_items": 20})
+    capped = design.but(exposure={"rule": "sympson_hetter", "max_rate": 0.2})
+    seconds, test = timed(lambda: cat.AdaptiveTest(bank, capped), 1)
+    baseline, (given, _) = timed(lambda: run(test.plan, examinees), 1)
+    notes = (
+        f"greatest exposure {np.bincount(given.ravel()).max() / examinees:.3f}, for a cap of 0.2"
+    )
+    job = "Fit Sympson-Hetter under passage sets, 20 of 500 items"
+    return Row(job, seconds, f"simulating {examinees:,} such tests", baseline, notes)
+
+
 def operational_row(size, examinees=20_000):
     bank = with_strands(random_bank(size), 4, enemies=True)
     shares = {"s0": 0.4, "s1": 0.3, "s2": 0.2, "s3": 0.1}
@@ -123,3 +136,4 @@ def rows():
         yield from map(operational_row, (300, 3000))
         yield from shadow_rows()
         yield time_row()
+        yield fitting_row()

@@ -159,6 +159,19 @@ def rules(items=500, people=10_000):
         yield Row(job, ours, "mirt, maximum information", peer * people / len(theta), note)
 
 
+def unfinished(items=5000):
+    """The first result on a plan, so with its tables, beside the same under the plainest rule."""
+    bank, seconds = random_bank(items), []
+    for selection in ("min_variance", "max_information"):
+        design = cat.Design(selection=selection, stopping={"max_items": 30})
+        session = cat.AdaptiveTest(bank, design).start(0)
+        for place in range(5):
+            session.answer(session.next_item().id, score=1 - place % 2)
+        seconds.append(timed(session.result, 1)[0])
+    job = f"Result of a test left after 5 of 30, {items:,} items, min_variance"
+    return Row(job, seconds[0], "maximum information", seconds[1])
+
+
 def rows():
     yield from simulation(300, 100_000, 5000)
     yield from simulation(300, 1_000_000, 5000)
@@ -169,3 +182,4 @@ def rows():
     for model in MIRT_MODELS:
         yield from five_categories(model)
     yield from rules()
+    yield unfinished()

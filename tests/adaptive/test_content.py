@@ -214,6 +214,15 @@ def test_sympson_hetter_holds_its_rate_under_a_blueprint():
     assert counts.max() < 0.35 * 2000
 
 
+def test_sympson_hetter_holds_its_rate_on_whole_sets():
+    items = content_bank(90, sections="v", enemies=0)
+    bank = Bank(replace(item, passage=f"p{n // 5}") for n, item in enumerate(items))
+    design = {"content": {"sets": {}}, "stopping": {"max_items": 5}}
+    test = make_test(bank, exposure={"rule": "sympson_hetter", "max_rate": 0.2}, **design)
+    firsts = [items[0].id for items in given(test.plan, 1000)]
+    assert 0.17 < np.unique(firsts, return_counts=True)[1].max() / 1000 < 0.24
+
+
 def test_a_required_item_does_not_count_against_the_exposure_target():
     exposure = {"rule": "sympson_hetter", "max_rate": 0.4}
     test = make_test(content_bank(120), content={"required": ["i70"]}, exposure=exposure)

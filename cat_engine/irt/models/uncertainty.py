@@ -223,8 +223,9 @@ def rescaled(
 def _packed(own: ArrayLike, scale: ArrayLike) -> list[float]:
     """The variances and then the covariances of each matrix, to 6 digits."""
     values: list[float] = []
-    for matrix in np.asarray(own, float), np.asarray(scale, float):
-        values += *matrix.diagonal(), *matrix[np.triu_indices(len(matrix), 1)]
+    for matrix in np.asarray(own, float).tolist(), np.asarray(scale, float).tolist():
+        values += (row[k] for k, row in enumerate(matrix))
+        values += (value for k, row in enumerate(matrix) for value in row[k + 1 :])
     return [float(f"{value:.6g}") + 0.0 for value in values]
 
 

@@ -6,7 +6,7 @@ from cat_engine.adaptive.rules.base import Picker
 from cat_engine.adaptive.state import BARRED
 from cat_engine.adaptive.step import Step
 from cat_engine.blueprint import Model
-from cat_engine.types import Bools, Ints
+from cat_engine.types import Bools, Floats, Ints
 
 
 class Content:
@@ -22,6 +22,10 @@ class Content:
     def required(self, section: int) -> list[int]:
         """The items that every test must hold, whose exposure nothing can control."""
         return []
+
+    def tied(self, section: int) -> Floats:
+        """For each item, about how many must all be admitted for it to be given: its whole set."""
+        return np.ones(1)
 
     def begin(self, step: Step) -> None:
         """Bar what is never to be given. Called once, for the whole cohort."""

@@ -47,6 +47,15 @@ class Shadow(Barring):
         self._ranged = bool((self._least < self._most).any())
         self._fewest_sets = {model.sections[c.items[0]]: c.low for c in model.of("set count")}
 
+    def tied(self, section: int) -> Floats:
+        tied = np.ones(len(self.model.positions))
+        for group in self.model.of("set", "together"):
+            # Where only some of a set are given, another member can often stand in.
+            tied[group.items] = np.maximum(
+                tied[group.items], group.low**2 / (len(group.items) or 1)
+            )
+        return np.asarray(tied[self.model.sections == section])
+
     def begin(self, step: Step) -> None:
         if step.section == self.sections[0]:
             limited = step.cohort.barred.any(axis=1, where=self.inside)
