@@ -65,6 +65,8 @@ class Likelihood:
     """(items,): those for which one slope is estimated."""
     spreads: Floats | None = None
     """Roots of the items' posterior covariances, to average log-likelihoods over."""
+    exact: bool = False
+    """E-steps are in double precision, however large the sample."""
 
     @cached_property
     def movable(self) -> Bools:
@@ -124,7 +126,7 @@ class Likelihood:
     def at(self, rows: Floats, nodes: Floats) -> Point:
         """The E-step."""
         tables = self.tables(rows, nodes)
-        counts, log_likelihood = self.sample.expected_counts(tables[0])
+        counts, log_likelihood = self.sample.expected_counts(tables[0], self.exact)
         log_prior, gradient, fisher = self._terms(rows, counts, *tables)
         value = log_likelihood + log_prior.sum()
         steps = self._row_covariances(fisher), self._scale_moves(rows, fisher)
@@ -197,7 +199,7 @@ class Likelihood:
         mean, sd = self.populations(rows)
         low, high = (mean - _REACH * sd).min(), (mean + _REACH * sd).max()
         table = self.types.information(items, np.linspace(low, high, 31)[4:-4])
-        most = np.sort(table, axis=0)[-self.sample.lengths.max() :].sum(axis=0).max()
+        most = self.sample.most_information(table)
         person_priors = self.sample.person_priors
         narrowest = sd.min() * np.sqrt(person_priors.variance.min() if person_priors else 1)
         # Close or disordered steps act together as one curve, which is steeper than their slope.

@@ -23,7 +23,7 @@ from cat_engine.types import Bools, Floats, Ints
 MAX_GROUPS = 200
 _SPARSE_BELOW = 0.1  # the share of cells answered at which sparse products overtake dense ones
 _DENSE_CELLS = 60_000  # of a block that stays in a core's cache
-_SPARSE_ROWS = 2048
+_SPARSE_ROWS = 6000
 _BLOCK_ANSWERS = 50_000
 _SINGLE_FROM = 50_000  # answers, from which an E-step is in single precision
 
@@ -69,6 +69,7 @@ class Sample:
             bool(share < _SPARSE_BELOW),
         )
         self.precision = np.float32 if self.lengths.sum() >= _SINGLE_FROM else np.float64
+        self._people, self._answers = float(self.mass.sum()), float(self.mass @ self.lengths)
         self._constant = np.zeros(len(self.mass))
         if person_priors:
             self._constant -= (
@@ -83,22 +84,33 @@ class Sample:
         the events' log-probabilities, (events, nodes). `weighted` multiplies by each one's mass."""
         return self._posteriors(self._by_column(logs), weighted)
 
-    def expected_counts(self, logs: Floats) -> tuple[Floats, float]:
-        """How often each event happened at each node, (events, nodes), and the log-likelihood,
-        which is right to within `rounding`."""
-        exact = self._by_column(logs)
-        rounded: Any = exact.astype(self.precision, copy=False)
-        counts, total = np.zeros(exact.shape), 0.0
-        for (rows, events), posterior, log_likelihood in self._posteriors(rounded, True):
+    def expected_counts(self, logs: Floats, exact: bool = False) -> tuple[Floats, float]:
+        """How often each event happened at each node, (events, nodes), and the log-likelihood.
+        Unless `exact`, they are worked out in the sample's `precision`."""
+        table = self._by_column(logs).astype(np.float64 if exact else self.precision, copy=False)
+        counts, total = np.zeros(table.shape), 0.0
+        for (rows, events), posterior, log_likelihood in self._posteriors(table, True):
             counts += events.T @ posterior
             total += float(self.mass[rows] @ log_likelihood)
-        # The table's rounding is the same for everyone, so it would add up. This takes it back.
-        return self.every_event(counts), total + float(np.vdot(counts, exact - rounded))
+        return self.every_event(counts), total
 
-    def rounding(self, log_likelihood: float) -> float:
-        """Well above the error of an E-step's log-likelihood, in which the people's average out."""
-        per_person = 30 * np.finfo(self.precision).eps * abs(log_likelihood) / self.mass.sum()
-        return float(per_person * np.linalg.norm(self.mass) + 1e-14 * abs(log_likelihood))
+    def rounding(self, log_likelihood: float) -> tuple[float, float]:
+        """Well above what rounding does to an E-step's log-likelihood, and to the squared distance
+        to the maximum that its gradient implies. People share a table, so their errors add up."""
+        error = 5 * float(np.finfo(self.precision).eps) * abs(log_likelihood)
+        return max(error, 1e-14 * abs(log_likelihood)), self._answers * (error / self._people) ** 2
+
+    def most_information(self, table: Floats) -> float:
+        """The most that a person's answers hold, given each item's, (items, places)."""
+        if self.sparse:
+            return float((self._some_shown @ table).max())
+        return float(np.sort(table, axis=0)[-self.lengths.max() :].sum(axis=0).max())
+
+    @cached_property
+    def _some_shown(self) -> Any:
+        """Which items an even part of the people saw, with whoever saw most."""
+        rows = np.arange(0, len(self.lengths), len(self.lengths) // _SPARSE_ROWS + 1)
+        return self.responses.answers[np.append(rows, self.lengths.argmax())] != 0
 
     def log_likelihood(self, logs: Floats) -> float:
         """In double precision."""
@@ -140,7 +152,7 @@ class Sample:
         """For E-steps alone: the part of a sparse sample that answered any of these items."""
         from scipy.sparse import vstack
 
-        asked = np.zeros(self._blocks[0].events.shape[1])
+        asked = np.zeros(self._blocks[0].events.shape[1], self.precision)
         asked[: self.answer_events] = np.isin(self.item_of, items)
         saw = np.concatenate([events @ asked > 0 for _, events in self._blocks])
         events = vstack([events[saw[rows]] for rows, events in self._blocks], "csr")
@@ -200,11 +212,12 @@ class Sample:
         for rows in slices(len(self.mass), _SPARSE_ROWS):
             cells: Any = csr_array(self.responses.answers[rows], copy=True)
             cells.eliminate_zeros()
-            events = (self.first[cells.indices] + cells.data.clip(0)).astype(cells.indptr.dtype)
+            events = self.first[cells.indices] + cells.data.clip(0)
+            layout = events.astype(np.int32), cells.indptr.astype(np.int32)
             shape = cells.shape[0], self.answer_events
-            answers = csr_array((np.ones(len(events), bool), events, cells.indptr), shape)
-            member = csr_array(self._group_events(rows))
-            yield Block(rows, hstack([answers, member], "csr", self.precision))
+            answers = csr_array((np.ones(len(events), self.precision), *layout), shape)
+            member = csr_array(self._group_events(rows).astype(self.precision))
+            yield Block(rows, hstack([answers, member], "csr"))
 
     def _group_events(self, rows: slice) -> Any:
         member = self.group[rows, None] == np.arange(len(self.groups))

@@ -1,8 +1,8 @@
 """The search for the maximum: a few steps of EM, which is reliable far from it, and then
 limited-memory BFGS, which is quick near it.
 
-No step is taken that lowers the objective. The search has converged only when the gradient says
-that the maximum is within a small fraction of a standard error, on a grid that fits the result.
+No step lowers the objective by more than rounding. The search has converged only when the gradient
+says that the maximum is within a small fraction of a standard error, on a grid that fits it.
 """
 
 from collections import deque
@@ -20,11 +20,13 @@ MAX_ITERATIONS = 500
 TOLERANCE = 1e-5
 """Of gradient × step: about the squared distance to the maximum, in standard errors."""
 
+_MANY_VALUES = 200  # with more, the distance is spread thinly, and up to ten times it is allowed
 _EM_STEPS = 2
 _MEMORY = 20
 _LONGEST_STEP = 4.0
 _PATIENCE = 4  # steps of the whole search between searches of the slow items alone
 _SLOW_ITEM_STEPS = 30
+_NOISY_STEPS = 3  # within the reach of rounding, after which the search takes double precision
 
 
 class Optimum(NamedTuple):
@@ -44,14 +46,19 @@ def maximise(
     start that is `near` the maximum, no steps of EM are needed."""
     point = likelihood.at(start, likelihood.nodes_for(start))
     history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
-    iteration = last_slow_fit = 0
+    iteration = last_slow_fit = noisy = 0
+    tolerance = tolerance or TOLERANCE * np.clip(likelihood.free.sum() / _MANY_VALUES, 1, 10)
     for iteration in range(1, MAX_ITERATIONS + 1):
         step = _direction(point, history)
         remaining = float(np.vdot(point.gradient, step))
-        if max(remaining, _remaining_by_em(point).sum()) < (tolerance or TOLERANCE):
+        if max(remaining, _remaining_by_em(point).sum()) < tolerance:
             return Optimum(point, iteration, True)
         if interrupt(point, remaining):
             break
+        # Single precision cannot always take a very large sample all the way.
+        noisy += remaining < likelihood.sample.rounding(point.log_likelihood)[1]
+        if noisy == _NOISY_STEPS:
+            likelihood = replace(likelihood, exact=True)
         if iteration > last_slow_fit + _PATIENCE and (ahead := _fit_slow_items(likelihood, point)):
             point, last_slow_fit = ahead, iteration
             history.clear()
@@ -91,7 +98,8 @@ def _fit_slow_items(likelihood: Likelihood, point: Point) -> Point | None:
     alone, steps = replace(likelihood, sample=sample.who_saw(slow), free=free), count(1)
     rows = maximise(alone, point.rows, lambda *_: next(steps) > _SLOW_ITEM_STEPS).point.rows
     ahead = likelihood.at(rows, likelihood.nodes_for(rows, point.nodes))
-    return ahead if ahead.value > point.value else None
+    lost = point.value - ahead.value > sample.rounding(point.log_likelihood)[0]
+    return None if lost else ahead
 
 
 def _remaining_by_em(point: Point) -> Floats:
@@ -121,7 +129,7 @@ def _line_search(likelihood: Likelihood, point: Point, step: Floats) -> Point | 
         if promised > 0:
             trial = likelihood.at(point.rows + taken, point.nodes)
             gain = trial.value - point.value
-            if abs(gain) < likelihood.sample.rounding(point.log_likelihood):
+            if abs(gain) < likelihood.sample.rounding(point.log_likelihood)[0]:
                 # The gradients at both ends tell what rounding hides (Hager and Zhang, 2005).
                 gain = (promised + np.vdot(trial.gradient, taken)) / 2
             if gain >= 1e-4 * promised:
