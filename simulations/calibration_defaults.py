@@ -11,6 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 import cat_engine as cat
+from cat_engine.irt import Graded, PartialCredit
+from cat_engine.irt.models.mixed import Arrays
 from simulations.benchmarks.harness import random_answers, random_bank
 
 
@@ -48,6 +50,40 @@ def guessing(seed):
     return _recovery(random_bank(30, seed), seed, "3pl")
 
 
+def five_categories(model, people, seed):
+    """30 items, and people's scores on them. With seed 1 this is the benchmarks' workload."""
+    rng = np.random.default_rng(seed)
+    a, b = rng.lognormal(0.2, 0.3, 30), rng.normal(0, 0.7, (30, 1))
+    items = model.of(a, b + np.arange(-1.5, 2) + rng.uniform(-0.3, 0.3, (30, 4)))
+    theta, uniform = rng.normal(size=(people, 1)), rng.random((people, 30))
+    return items, (items.probabilities(theta).cumsum(axis=0)[:4] < uniform).sum(axis=0)
+
+
+def _step_recovery(model, seed):
+    items, scores = five_categories(model, 300, seed)
+    result = cat.calibrate(scores, max_score=4)
+    found, truth = result.frame(), Arrays.of(items)
+    errors = found["a"].to_numpy() - truth.a, found.select("^b[1-4]$").to_numpy() - truth.steps
+    stated = found["se_a"].to_numpy(), found.select("^se_b[1-4]$").to_numpy()
+    covered = [np.mean(abs(e) < 1.96 * se) for e, se in zip(errors, stated, strict=True)]
+    return {
+        f"share given the {model.name.upper()}": result.sections["main"].fit.model == model.name,
+        "bias of a": errors[0].mean(),
+        "95% intervals of a cover": covered[0],
+        "95% intervals of steps cover": covered[1],
+    }
+
+
+def graded(seed):
+    """300 people answer 30 graded items of five categories."""
+    return _step_recovery(Graded, seed)
+
+
+def partial_credit(seed):
+    """300 people answer 30 partial-credit items of five categories."""
+    return _step_recovery(PartialCredit, seed)
+
+
 def leaked_anchors(seed):
     """2 of 10 anchors have become easier by 1.5, and 2,000 people answer them and 20 new items."""
     truth = without_guessing(30, seed)
@@ -67,7 +103,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--banks", type=int, default=20)
     seeds = range(parser.parse_args().banks)
-    for study in few_people, no_guessing, guessing, leaked_anchors:
+    for study in few_people, no_guessing, guessing, graded, partial_credit, leaked_anchors:
         print(study.__doc__)
         runs = [study(seed) for seed in seeds]
         for name in runs[0]:

@@ -33,6 +33,8 @@ class Point(NamedTuple):
     log_likelihood: float
     value: float
     """With the log-prior."""
+    row_values: Floats
+    """(rows,): what an M-step raises, the expected log-likelihood with the log-prior."""
     gradient: Floats
     """(rows, width), of `value`."""
     information: Floats
@@ -125,37 +127,36 @@ class Likelihood:
 
     def at(self, rows: Floats, nodes: Floats) -> Point:
         """The E-step."""
-        tables = self.tables(rows, nodes)
-        counts, log_likelihood = self.sample.expected_counts(tables[0], self.exact)
-        log_prior, gradient, fisher = self._terms(rows, counts, *tables)
-        value = log_likelihood + log_prior.sum()
+        logs, slopes = self.tables(rows, nodes)
+        counts, log_likelihood = self.sample.expected_counts(logs, self.exact)
+        log_prior, pull = self.log_prior(rows)
+        values = log_likelihood + log_prior.sum(), log_prior + self.by_row(np.vecdot(counts, logs))
+        gradient = (self.gradient(counts, slopes) + pull) * self.movable
+        fisher = self._information(rows, counts, logs, slopes)
         steps = self._row_covariances(fisher), self._scale_moves(rows, fisher)
-        return Point(rows, nodes, counts, log_likelihood, value, gradient, fisher, *steps)
+        return Point(rows, nodes, counts, log_likelihood, *values, gradient, fisher, *steps)
 
-    def em_step(self, point: Point, rounds: int = 4) -> Floats:
+    def em_step(self, point: Point, rounds: int = 2) -> Floats:
         """The M-step's change to the rows, plus a step of the whole scale.
 
         It takes a few rounds of Fisher scoring, and shortens the step of any row that loses.
         """
-        rows, best = point.rows, np.full(len(point.rows), -np.inf)
-        step = np.zeros_like(rows)
-        for _ in range(rounds + 1):
-            logs, slopes = self.tables(rows + step, point.nodes)
-            log_prior, gradient, fisher = self._terms(rows + step, point.counts, logs, slopes)
-            value = log_prior + self.by_row((point.counts * logs).sum(axis=1, keepdims=True))[:, 0]
+        rows, best, counts = point.rows, point.row_values, point.counts
+        step = shortened(np.matvec(point.row_covariances, point.gradient), 1.0)
+        for left in reversed(range(rounds)):
+            tried = rows + step
+            (logs, slopes), (log_prior, pull) = (
+                self.tables(tried, point.nodes),
+                self.log_prior(tried),
+            )
+            value = log_prior + self.by_row(np.vecdot(counts, logs))
             gained = (value >= best)[:, None]
-            rows, best = rows + step * gained, np.maximum(best, value)
-            scoring = np.matvec(self._row_covariances(fisher), gradient)
-            step = np.where(gained, shortened(scoring, 1.0), step / 3)
+            rows, best = np.where(gained, tried, rows), np.maximum(best, value)
+            if left:
+                covariances = self._row_covariances(self._information(tried, counts, logs, slopes))
+                scoring = np.matvec(covariances, self.gradient(counts, slopes) + pull)
+                step = np.where(gained, shortened(scoring, 1.0), step / 3)
         return rows - point.rows + point.scale_step(point.gradient)
-
-    def _terms(
-        self, rows: Floats, counts: Floats, logs: Floats, slopes: Floats
-    ) -> tuple[Floats, Floats, Floats]:
-        """Each row's log-prior, gradient and information, given an E-step's counts."""
-        log_prior, pull = self.log_prior(rows)
-        gradient = (self.gradient(counts, slopes) + pull) * self.movable
-        return log_prior, gradient, self._information(rows, counts, logs, slopes)
 
     def log_prior(self, rows: Floats) -> tuple[Floats, Floats]:
         """Of each row, (rows,), and its gradient, (rows, width)."""

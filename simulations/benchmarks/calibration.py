@@ -12,7 +12,10 @@ import polars as pl
 from scipy.sparse import csr_array
 
 import cat_engine as cat
+from cat_engine.irt import Graded, PartialCredit
+from cat_engine.irt.models.mixed import Arrays
 from simulations.benchmarks.harness import Row, random_answers, random_bank, rmse, timed
+from simulations.calibration_defaults import five_categories
 
 
 def recovery(found, bank):
@@ -20,23 +23,53 @@ def recovery(found, bank):
     return ", ".join(f"{rmse(getattr(found, k), getattr(truth, k)):.3f}" for k in "abc")
 
 
-def log_likelihood(items, right):
+def log_likelihood(items, scores):
     """Of any program's estimates, on one fine grid."""
-    nodes = np.linspace(-6, 6, 121)
-    no, yes = items[:, None].log_likelihoods(nodes)
+    nodes = np.linspace(-7, 7, 141)
+    logs = sum((scores == k) @ own for k, own in enumerate(items[:, None].log_likelihoods(nodes)))
     weights = np.exp(-(nodes**2) / 2)
-    likelihoods = np.exp(right @ (yes - no) + no.sum(axis=0))
-    return float(np.log(likelihoods @ weights / weights.sum()).sum())
+    return float(np.log(np.exp(logs) @ weights / weights.sum()).sum())
+
+
+def with_steps(model, people=10_000):
+    import mirt
+
+    truth, scores = five_categories(model, people, 1)
+    ours, result = timed(lambda: cat.calibrate(scores, model=model.name, standard_errors=False), 7)
+    options = {"n_categories": 5, "n_quadpts": 61, "compute_standard_errors": False}
+    theirs, peer = timed(
+        lambda: mirt.fit_mirt(scores, model=model.name.upper(), accelerate="squarem", **options)
+    )
+    found = peer.model.parameters
+    items = model.of(found["discrimination"], found["thresholds" if model is Graded else "steps"])
+    plain = cat.calibrate(scores, model=model.name, priors=False, standard_errors=False).bank
+    errors = [
+        ", ".join(f"{rmse(Arrays.of(own)[k], Arrays.of(truth)[k]):.3f}" for k in (1, 2))
+        for own in (result.bank.parameters, items)
+    ]
+    gains = [
+        log_likelihood(bank.parameters, scores) - log_likelihood(items, scores)
+        for bank in (result.bank, plain)
+    ]
+    note = (
+        f"RMSE of a, b: {errors[0]}; mirt {errors[1]}. Log-likelihood {gains[0]:+.2f} against "
+        f"mirt's, or {gains[1]:+z.2f} without priors"
+    )
+    job = f"{model.name.upper()} calibration, {people:,} × 30 of five categories"
+    return Row(job, ours, "mirt, SQUAREM, 61 nodes", theirs, note)
+
+
+def mirt_3pl(right):
+    import mirt
+
+    options = {"n_quadpts": 61, "compute_standard_errors": False}
+    return timed(lambda: mirt.fit_mirt(right, model="3PL", **options))
 
 
 def against_mirt(bank, people):
-    import mirt
-
     right = random_answers(bank, people)[1]
     ours, result = timed(lambda: cat.calibrate(right, standard_errors=False), 5)
-    theirs, peer = timed(
-        lambda: mirt.fit_mirt(right, model="3PL", n_quadpts=61, compute_standard_errors=False)
-    )
+    theirs, peer = mirt_3pl(right)
     found = peer.model.parameters
     items = cat.Parameters.of(found["discrimination"], found["difficulty"], found["guessing"])
     note = (
@@ -81,9 +114,10 @@ def sparse_answers(bank, people, length):
 def sparse(people=200_000, length=30):
     bank, form = random_bank(2010), random_bank(length)
     responses, right = sparse_answers(bank, people, length), random_answers(form, people)[1]
-    tracemalloc.start()
     ours, result = timed(lambda: cat.calibrate(responses), 1)
     checks, _ = timed(result.to_dict, 1)
+    tracemalloc.start()  # It slows what it watches, so this run is not timed.
+    cat.calibrate(responses).to_dict()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     dense, _ = timed(lambda: cat.calibrate(right), 1)
@@ -95,19 +129,20 @@ def sparse(people=200_000, length=30):
     return Row(job, ours, "ours, as many answers on one form", dense, note)
 
 
-def command(bank, people):
+def command(bank, people, peer=False):
+    job, right = f"`calibrate`, {people:,} × {len(bank)}", random_answers(bank, people)[1]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "answers.csv"
-        pl.DataFrame(random_answers(bank, people)[1], list(bank.ids)).rename(
-            lambda name: f"q{name}"
-        ).write_csv(path)
+        pl.DataFrame(right, list(bank.ids)).rename(lambda name: f"q{name}").write_csv(path)
 
         def run(*arguments):
             return subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
-        ours, _ = timed(lambda: run("-m", "cat_engine", "calibrate", path), 1)
+        ours, _ = timed(lambda: run("-m", "cat_engine", "calibrate", path))
+        if peer:
+            return Row(job, ours, "mirt, the fit alone", mirt_3pl(right)[0])
         floor, _ = timed(lambda: run("-c", f"import numpy, polars; polars.read_csv({str(path)!r})"))
-    return Row(f"`calibrate`, {people:,} × {len(bank)}", ours, "Python reads the file", floor)
+    return Row(job, ours, "Python reads the file", floor)
 
 
 def rows():
@@ -117,6 +152,7 @@ def rows():
         for people in (11_000, 100_000):
             yield from against_mirt(bank, people)
         yield against_theta(bank, 11_000)
+        yield from map(with_steps, (Graded, PartialCredit))
+        yield command(bank, 60_000, peer=True)
     yield sparse()
     yield command(bank, 500)
-    yield command(bank, 100_000)

@@ -21,6 +21,28 @@ def file(tmp_path):
     return tmp_path / "answers.csv"
 
 
+def test_a_questionnaire_from_its_answers_to_a_simulation(cli, tmp_path):
+    rng, file, bank = np.random.default_rng(0), tmp_path / "ratings.csv", tmp_path / "bank.csv"
+    items = cat.Graded.of(2, rng.normal(0, 0.3, (5, 1)) + np.array([-1, 0, 1]))
+    ratings = 1 + items.draw(rng.standard_normal((300, 1)), rng.random((300, 5)))
+    ratings[:, 1] = 5 - ratings[:, 1]
+    pl.DataFrame(ratings, list("vwxyz")).with_columns(
+        site=np.repeat(["n", "s"], [200, 100])
+    ).write_csv(file)
+    reading = file, "--coded-from", "1", "--groups", "site"
+    assert "on w: left unscored" in (out := cli("calibrate", *reading).out) and "--reverse" in out
+    options = "--model", "GPCM", "--max-score", "z=4", "--reference-group", "s", "--json"
+    ran = cli("calibrate", *reading, "--reverse", "w", *options, "--out", bank)
+    section = json.loads(ran.out)["sections"]["main"]
+    assert section["model"] == "gpcm" and section["populations"]["s"]["mean"] == 0
+    assert 0.1 < section["populations"]["n"]["se_mean"] < 0.2
+    assert [item.max_score for item in cat.load_bank(bank)] == [3, 3, 3, 3, 4]
+    assert "--reverse" in cli("score", *reading, "--bank", bank).err
+    assert cli("score", *reading, "--bank", bank, "--reverse", "w").code == 0
+    assert cli("simulate", "--bank", bank, "--examinees", "50").code == 0
+    assert "takes a number" in cli("calibrate", *reading, "--max-score", "four").err
+
+
 def test_the_bank_that_it_writes_scores_people(cli, file, tmp_path):
     ran = cli("calibrate", file, "--out", tmp_path / "bank.csv")
     assert ran.code == 0 and NAMES[4] in ran.out and "Converged" in ran.out
