@@ -68,8 +68,11 @@ class Counting(Shadow):
         self._close(step)
 
     def catch_up(self, step: Step, items: Ints) -> None:
-        for item in items[:, None]:
-            super().observe(step, item)
+        if self._pacing or self._ranged:
+            for item in items[:, None]:
+                super().observe(step, item)
+        else:  # Only enemies are barred, and their order does not matter.
+            self._bar_enemies(step, step.rows.repeat(len(items)), items + step.pool.offset)
         np.add.at(self._tallies(step)[0][:, 0], self._strand[step.section][items], 1)
         self._close(step)  # Once is enough, as a strand never opens again.
 
