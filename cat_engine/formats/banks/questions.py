@@ -180,6 +180,10 @@ class Questions:
 
     def _keys(self, options: Sequence[Options], stated: Sequence[str]) -> None:
         typed, stems = self.fields["key"], self._cells("stem")
+        rows = zip(typed, options, strict=True)
+        lettered = all(len(key) < 2 and key in LETTERS[: len(texts) or None] for key, texts in rows)
+        if lettered and not (any(stated) or "tolerance" in self.columns):
+            return  # As in most banks, which then load a third faster.
         kinds, tolerances = [""] * len(typed), [0.0] * len(typed)
         # In a table without options, keys of 1 to 9 may be the places of options it leaves out.
         places = not any(options) and all(re.fullmatch("[1-9]?", key) for key in typed)
@@ -230,10 +234,11 @@ class Questions:
         count, fields = len(self.table), self.fields
         scores |= self._typed_scores()
         keyed, steps = fields.get("key", [""] * count), fields.get("steps", [()] * count)
-        models, backwards = fields.get("model", [""] * count), self._yes("reversed")
+        models = fields.get("model", [""] * count)
         questionnaire = "reversed" in self.columns
         if not (scores or questionnaire or any(models) or "rating" in stated):
             return
+        backwards = self._yes("reversed")
         falling = {s[0] > s[-1] for n, s in scores.items() if not backwards[n] and not keyed[n]}
         found: list[tuple[float, ...]] = [()] * count
         quiz, shifted = any(keyed) and not self.saved, False

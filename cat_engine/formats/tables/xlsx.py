@@ -29,6 +29,11 @@ from cat_engine.formats.tables.xlsx_pictures import drawings, relation
 _WORKBOOK = "xl/workbook.xml"
 _ESCAPE = re.compile(r"_x(00[0-7][0-9A-F])_")
 """How a control character is stored."""
+_UNUSUAL = etree.XPath(
+    "*/*[@s and contains($styles, concat(' ', @s, ' ')) or not(@t = 's' or @t = 'inlineStr')"
+    " or @t = 'inlineStr' and (*/*/* or contains(., '_x') or contains(., '\r'))]"
+)
+"""The cells that are not plain text in a plain style. Python would take far longer to find them."""
 
 
 class Xlsx:
@@ -101,7 +106,10 @@ class Xlsx:
         styled = {str(n) for n, style in styles.items() if changes_text(*style)}
         shared: list[Runs] = []
         for data in self._scan(sheet).pieces():
-            for cell in data.iter("{*}c"):
+            every = "0" in styled or self._marked_up
+            for cell in (
+                data.iter("{*}c") if every else _UNUSUAL(data, styles=f" {' '.join(styled)} ")
+            ):
                 if column_number(cell.get("r", "").rstrip(digits)) not in columns or not len(cell):
                     continue
                 if cell.get("s", "0") not in styled and self._shows_as_stored(cell):
@@ -127,6 +135,8 @@ class Xlsx:
         kind, stored = cell.get("t", "n"), cell[-1].text or ""
         if kind == "s":
             return not self._marked_up or int(stored or -1) not in self._marked_up
+        if kind == "inlineStr" and len(cell[-1]) == 1 and not len(text := cell[-1][0]):
+            return not re.search("_x|\r", text.text or "")
         return kind == "n" and stored.isdigit() and len(stored) < 15
 
     def _shared_texts(self) -> Iterator[Element]:
