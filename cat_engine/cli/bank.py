@@ -89,7 +89,8 @@ def new(
     new_bank(file)
     name = quote(str(file))
     say(
-        f"Wrote {file}. Type over its examples, a row for each question. Then:\n"
+        f"Wrote {file}. Type over its examples, a row for each question. A key may be a letter, "
+        "several such as A,C, or a number to type. Then:\n"
         f"  cat-engine bank check {name}\n"
         f"  cat-engine take --bank {name}\n"
         "Once enough people have answered, `cat-engine calibrate` makes it an adaptive bank."

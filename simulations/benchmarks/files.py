@@ -92,6 +92,15 @@ def long_table(folder, people=100_000, length=30, items=2_000):
     yield Row(job, ours, "Polars' `read_csv`, as text", reading, note)
 
 
+def ratings(folder, people=200_000, items=55):
+    file, rng = folder / "ratings.csv", np.random.default_rng(3)
+    pl.DataFrame(rng.integers(1, 6, (people, items), np.int8)).write_csv(file)
+    reading = timed(lambda: pl.read_csv(file).height)[0]
+    ours = timed(lambda: cat.load_responses(file, coded_from=1, reverse="column_0:column_9"))[0]
+    job = f"`cat.load_responses`, CSV of {people:,} × {items} ratings, ten reversed"
+    yield Row(job, ours, "Polars' `read_csv`", reading)
+
+
 def banks(folder):
     for items, kinds in ((500, ("csv", "xlsx")), (100_000, ("csv", "parquet", "xlsx"))):
         repeats = 5 if items < 1000 else 1
@@ -109,5 +118,5 @@ def banks(folder):
 def rows():
     yield from scoring_arrays()
     with tempfile.TemporaryDirectory() as folder:
-        for part in (scoring_files, long_table, banks):
+        for part in (scoring_files, long_table, ratings, banks):
             yield from part(Path(folder))

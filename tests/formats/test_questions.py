@@ -118,6 +118,21 @@ def test_a_banks_own_columns_keep_their_meaning(load, tmp_path):
     assert cat.load_bank(tmp_path / "old.json").items == stored.items
 
 
+@pytest.mark.filterwarnings("ignore:.*none of its pictures")
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"type": "Multiple response", "shuffle": "3", "scores": "12,30", "reversed": "yes"},
+        {"picture": "gone.png", "alt": "A dot", "explanation": "Old", "shuffle": "no"},
+        {"model": "3PL", "b1": "0.5", "d1": "2", "tolerance": "high", "image": "a.png"},
+    ],
+)
+def test_a_table_saved_before_these_names_had_a_meaning_is_the_same_bank(tmp_path, own):
+    item = cat.Item("x", b=0, c=0.2, stem="Q?", options=("y", "z"), key="A", attributes=own)
+    cat.save_bank(bank := cat.Bank([item]), tmp_path / "old.csv")
+    assert cat.load_bank(tmp_path / "old.csv") == bank
+
+
 def pictured(name, alt="A dot"):
     return "Question¦Answer¦Image¦Alt text", f"How many?¦12¦{name}¦{alt}"
 
@@ -157,3 +172,21 @@ def test_what_is_no_picture_is_refused_with_the_cure(load, tmp_path):
     }.items():
         with pytest.raises(cat.InputError, match=message):
             load(*pictured(name))
+
+
+def test_moodles_text_formats(tmp_path):
+    path = tmp_path / "quiz.txt"
+    text = "One, or two?\nA. One\nB. Two\nANSWER: B\n\nRead.\nWhy?\nA) So\nB) No\nANSWER: A\n"
+    path.write_text(text)
+    assert [(i.stem, i.options, i.key) for i in cat.load_bank(path)] == [
+        ("One, or two?", ("One", "Two"), "B"),
+        ("Read.\nWhy?", ("So", "No"), "A"),
+    ]
+    for other, message in [
+        (text.replace("B) No", "C) No"), "line 9: the next option"),
+        (text.removesuffix("ANSWER: A\n"), "line 6: the question has no line"),
+        ("::Q1:: Which is a colour? {=red ~dog}\n", "GIFT"),
+    ]:
+        path.write_text(other)
+        with pytest.raises(cat.InputError, match=message):
+            cat.load_bank(path)

@@ -144,6 +144,22 @@ def test_two_options_by_number_are_not_taken_for_scores_from_one(load):
     assert load("1;2|2;1", bank, answers_are="options") == [[1, 0], [0, 1]]
 
 
+@pytest.mark.parametrize("bank", [None, GRADED])
+def test_an_array_is_read_as_the_same_table_is(bank):
+    def outcome(source):
+        try:
+            return scores(cat.load_responses(source, bank))
+        except cat.InputError:
+            return "refused"
+
+    rng = np.random.default_rng(1)
+    arrays = [rng.choice(values, (8, 3)) for values in ([1], [0, 1], [0, 1, 2], [0, 1, 9], [1, 2])]
+    arrays += [rng.integers(low, high, (30, 3)) for low, high in ((0, 4), (-1, 2), (0, 10))]
+    outcomes = list(map(outcome, arrays))
+    assert outcomes == [outcome(array.tolist()) for array in arrays]
+    assert 2 < outcomes.count("refused") < len(arrays) - 1
+
+
 def test_real_questionnaires(data):
     path, keys = data / "bfi/responses.csv", pd.read_csv(data / "bfi/keys.csv")
     reverse = keys["item"][keys["reversed"] == 1].tolist()

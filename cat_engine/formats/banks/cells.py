@@ -64,7 +64,7 @@ class Cells:
     def __init__(
         self,
         table: Table,
-        columns: Mapping[str, str],
+        columns: dict[str, str],
         scaling: float | None,
         units: tuple[float, float] | None,
         model: str,

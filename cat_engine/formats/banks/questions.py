@@ -5,7 +5,8 @@ column gets its role only where its cells fit it, and is an attribute otherwise.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
@@ -69,6 +70,8 @@ def _fits(role: str, cells: pl.Series, roles: Roles, saved: bool) -> bool:
     has_options = bool({"option_a", "options"} & set(found))
     unkeyed = "key" not in found or not table.filled(found["key"]).all()
     graded = bool(form_of(found))
+    if not words and role in ("tolerance", "shuffle"):  # As `bank new` leaves them.
+        return True
     match role:
         case "options":
             listed = filled.str.contains("[|;\n]").any()
@@ -87,7 +90,11 @@ def _fits(role: str, cells: pl.Series, roles: Roles, saved: bool) -> bool:
             return known and not clash and ("stem" in found or "key" in found)
         case "tolerance":
             optionless = "option_a" not in found or not table.filled(found["option_a"]).all()
-            return "key" in found and optionless and bool({"stem", "kind"} & set(found))
+            return (
+                "key" in found
+                and optionless
+                and ("kind" in found or ("stem" in found and not saved))
+            )
         case "picture":
             if filled.str.starts_with("data:").any():
                 return True
@@ -97,7 +104,9 @@ def _fits(role: str, cells: pl.Series, roles: Roles, saved: bool) -> bool:
         case "markup":
             return bool(words & _MARKUPS)
         case "shuffle":
-            return has_options and ((saved and words <= {"true"}) or bool(words & (_YES | _NO)))
+            known = cells.str.to_lowercase().is_in(_YES | _NO)
+            sure = known.all() if saved else 2 * known.sum() > len(cells)
+            return (has_options or saved) and sure and bool(words & _YES)
     return "stem" in found or saved
 
 
@@ -109,7 +118,7 @@ class Questions:
     """Adds to `fields`, which has a value for each row under each name of a field of `Item`."""
 
     def __init__(
-        self, table: Table, columns: Mapping[str, str], fields: dict[str, Any], saved: bool
+        self, table: Table, columns: dict[str, str], fields: dict[str, Any], saved: bool
     ) -> None:
         self.table, self.columns, self.fields, self.saved = table, columns, fields, saved
         self.problems: list[Problem] = []
@@ -119,9 +128,10 @@ class Questions:
     def read(self, folder: pictures.Folder) -> None:
         fields = self.fields
         # A column `type` stays an attribute, for content rules, yet may say what a row leaves open.
-        column = self.columns.get("kind") or self.table.find("kind", "type", "question type")
+        others = () if self.saved else ("kind", "type", "question type")
+        column = self.columns.get("kind") or self.table.find(*others)
         stated = [""] * len(self.table)
-        if column and self.table.version not in (1, 2) and ("key" in fields or "stem" in fields):
+        if column and ("key" in fields or "stem" in fields):
             words = self.table.text(column)
             stated = words.replace({word: _kind(word) for word in words.unique()}).to_list()
         options, listed = self._options()
@@ -180,8 +190,10 @@ class Questions:
 
     def _keys(self, options: Sequence[Options], stated: Sequence[str]) -> None:
         typed, stems = self.fields["key"], self._cells("stem")
-        rows = zip(typed, options, strict=True)
-        lettered = all(len(key) < 2 and key in LETTERS[: len(texts) or None] for key, texts in rows)
+        pairs = zip(typed, options, strict=True)
+        lettered = all(
+            len(key) < 2 and key in LETTERS[: len(texts) or None] for key, texts in pairs
+        )
         if lettered and not (any(stated) or "tolerance" in self.columns):
             return  # As in most banks, which then load a third faster.
         kinds, tolerances = [""] * len(typed), [0.0] * len(typed)
@@ -316,6 +328,14 @@ class Questions:
             if found[n] and not alt and (on_sheet or not name.startswith("data:")):
                 self._note(n, "alt", NO_ALT)
             pictures.check_total(self.table.name, size := size + len(found[n]))
+        if self.saved and not any(found) and any(self._cells("picture")):
+            # It was saved when such a column was an attribute, and must open wherever it is now.
+            self.problems = [problem for problem in self.problems if problem.column != "picture"]
+            warnings.warn(
+                f"{self.table.name}: none of its pictures is beside it, so none is shown",
+                stacklevel=2,
+            )
+            del self.columns["picture"]
         self.fields["picture"] = found
 
 

@@ -18,6 +18,7 @@ from cat_engine.bank.problems import find_problems
 from cat_engine.bank.review import Finding, item_warnings, thin_coverage, unaskable
 from cat_engine.errors import InputError, listing
 from cat_engine.formats.banks import other_programs
+from cat_engine.formats.banks.aiken import AIKEN, GIFT, read_aiken
 from cat_engine.formats.banks.cells import (
     SCALINGS,
     UNITS,
@@ -125,10 +126,17 @@ def _item_table(source: object, reading: BankReading) -> Imported:
                 f"{source} is named like a parameter file of BILOG or PARSCALE, which cat-engine "
                 "does not read; save its items as a table of id, a, b and c"
             )
-        if path.suffix.lower() in (".txt", ".prm", ".out", ".if"):
+        if path.suffix.lower() in (".txt", ".prm", ".out", ".if", ".gift", ".aiken"):
             text = read_text(path, reading.encoding)
             if other_programs.FLEXMIRT.match(text[:1000]) or path.name.endswith("-prm.txt"):
                 return other_programs.read_flexmirt(text, str(source))
+            if AIKEN.search(text[:5000]):
+                return Imported(read_aiken(text, str(source)), {}, "Aiken")
+            if GIFT.search(text[:5000]) and not text.lstrip().startswith(("{", "[")):
+                raise InputError(
+                    f"{source} looks like Moodle's GIFT format, which cat-engine does not read; "
+                    "export it in the Aiken format, or type it into the sheet from `bank new`"
+                )
             if other_programs.WINSTEPS.search(text[:2000]):
                 table = other_programs.read_winsteps(text, str(source))
                 return other_programs.recognised(table, reading.columns)

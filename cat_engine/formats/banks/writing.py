@@ -25,6 +25,8 @@ _EXAMPLES = {
     "option_c": ["2/8", "plentiful", "The ferry did not sail."],
     "option_d": ["1/16", None, "The ferry left at nine."],
     "key": ["B", "C", "A"],
+    "explanation": ["Two quarters make a half.", None, None],
+    **{name: [None] * 3 for name in ("tolerance", "picture", "alt", "shuffle")},
     "source": [TRYOUT] * 3,
 }
 
@@ -38,7 +40,7 @@ def write_bank(bank: Bank, path: PathLike, inputs: Iterable[object] = ()) -> Non
 
 
 def write_examples(path: PathLike) -> None:
-    write_table(pl.DataFrame(_EXAMPLES), path)
+    write_table(pl.DataFrame(_EXAMPLES, dict.fromkeys(_EXAMPLES, pl.String)), path)
 
 
 def bank_frame(bank: Bank) -> pl.DataFrame:

@@ -24,7 +24,7 @@ Codes = NDArray[np.int8]
 NOT_PRESENTED, OMITTED, BLANK, UNEXPLAINED = 0, -1, -2, -3
 ZERO, RIGHT = 101, 102
 HIGHEST = 26
-"""The highest score that a cell can hold."""
+"""The most that a cell can hold: an item's highest possible score, counted from 1."""
 
 _WORDS = {
     **dict.fromkeys(("FALSE", "WRONG", "INCORRECT", "FALSCH", "FAUX", "FALSO"), ZERO),
@@ -216,7 +216,7 @@ class Marker:
         top = item and known_max_score(item)
         if top == 1:
             return f"{self.lowest} or {self.lowest + 1}"
-        return f"a whole score from {self.lowest} to {self.lowest + (top or HIGHEST)}"
+        return f"a whole score from {self.lowest} to {self.lowest + (top or HIGHEST - 1)}"
 
     def right(self, items: Sequence[str]) -> Codes:
         """The code of each item's right answer, or `RIGHT` where it has no one right option."""

@@ -17,7 +17,7 @@ from cat_engine.formats.responses.long_tables import LongTable, is_long
 from cat_engine.formats.responses.marking import known_max_score
 from cat_engine.formats.responses.rules import Reading as Reading
 from cat_engine.formats.responses.rules import Rules
-from cat_engine.formats.responses.scores import REVERSED
+from cat_engine.formats.responses.scores import REVERSED, plainly_scores
 from cat_engine.formats.responses.sheet import Sheet, with_people
 from cat_engine.formats.responses.wide_tables import WideTable
 from cat_engine.formats.tables import Columns, Table, is_path, pick, read_batches
@@ -113,25 +113,31 @@ def _check_range(responses: Responses, bank: Bank) -> None:
 
 
 def _already_scored(array: NDArray[Any], rules: Rules) -> Responses | None:
-    """A plain array of 0 and 1 needs no table."""
+    """A plain array of scores needs no table, if they leave nothing to ask."""
     if type(array) is not np.ndarray or array.ndim != 2 or array.dtype.kind not in "biuf":
         return None
-    said = ("columns", "items", "ignore", "answers_are", "coded_from", "reverse")
+    said = ("columns", "items", "ignore", "answers_are", "coded_from", "coded_to", "reverse")
     if rules.key or rules.named or any(rules.reading.get(name) for name in said):
         return None
     if any(rules.reading.get(name) is not None for name in ("omitted", "missing")):
         return None
-    if any(i.max_score > 1 or i.scores or REVERSED in i.attributes for i in rules.bank or ()):
+    if any(item.scores or REVERSED in item.attributes for item in rules.bank or ()):
         return None
     items = rules.by_place(array.shape[1])
     if len(items) != array.shape[1] or not array.size:
         return None
+    limits = [known_max_score(rules.bank[item]) if rules.bank else None for item in items]
     right = array == 1
-    if np.count_nonzero(right) + np.count_nonzero(array == 0) < array.size:
+    binary = np.count_nonzero(right) + np.count_nonzero(array == 0) == array.size
+    if binary and not (right.all() and any(limit != 1 for limit in limits if limit)):
+        answers = right.view(np.int8)
+        answers += answers
+        answers -= 1
+        return Responses(tuple(items), answers)
+    if not plainly_scores(array, limits):
         return None
-    answers = right.view(np.int8)
-    answers += answers
-    answers -= 1
+    answers = array.astype(np.int8, order="C")
+    answers -= answers == 0
     return Responses(tuple(items), answers)
 
 

@@ -105,8 +105,8 @@ class Rules:
         ends = low, high = self.reading.get("coded_from"), self.reading.get("coded_to")
         if not all(end is None or isinstance(end, int | np.integer) for end in ends):
             raise InputError("`coded_from=` and `coded_to=` take whole numbers")
-        if high is not None and not 0 < high - (low or 0) <= HIGHEST:
-            raise InputError(f"`coded_to=` must be 1 to {HIGHEST} above the lowest score")
+        if high is not None and not 0 < high - (low or 0) < HIGHEST:
+            raise InputError(f"`coded_to=` must be 1 to {HIGHEST - 1} above the lowest score")
         said = self.reading.get("answers_are")
         if said == "scores" and self.key:
             raise InputError('`key=` marks options, so it cannot go with `answers_are="scores"`')

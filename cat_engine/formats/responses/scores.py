@@ -6,8 +6,10 @@ cells. What they leave open is put to the user.
 
 from collections.abc import Iterable, Sequence
 from itertools import compress
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cat_engine.bank import Item
 from cat_engine.errors import InputError, listing
@@ -37,6 +39,16 @@ _ENOUGH = 100
 def place_of(table: Table, position: int, column: str) -> tuple[int, str]:
     place = f"{table.place(position, column)}: {table.cell(position, column)}"
     return int(table.rows[position]), place
+
+
+def plainly_scores(array: NDArray[Any], limits: Sequence[int | None]) -> bool:
+    """Whether (people, items) are whole scores about which `_Check` would have no doubt: every item
+    has a 0 and keeps to any limit, and each score up to at most 7 is held by several people."""
+    if array.dtype.kind not in "iu" or array.min(axis=0).any():
+        return False
+    if (array.max(axis=0) > [limit or 7 for limit in limits]).any():
+        return False
+    return all(limits) or bool((np.bincount(array.ravel().astype(np.intp, copy=False)) > 1).all())
 
 
 class Scoring:
