@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 import cat_engine as cat
 from cat_engine.api.banks import convert_bank
+from tests.blueprint.checker import faults
+from tests.blueprint.science import science_content
 
 
 @pytest.fixture
@@ -210,5 +212,4 @@ def test_the_science_pool_with_its_attributes_and_constraints(data, tmp_path):
         session.answer(item.id, score=len(given) % 2 * item.max_score)
         given.append(item)
     assert "".join(item.attributes["LEVEL"] for item in given) == "3" * 10 + "4" * 10 + "5" * 10
-    assert {"SC00003", "SC00004"} <= {item.id for item in given}
-    assert min(float(item.attributes["PTBIS"]) for item in given) >= 0.15
+    assert not list(faults(bank, science_content(data), given))

@@ -104,8 +104,8 @@ def _fits(role: str, cells: pl.Series, roles: Roles, saved: bool) -> bool:
         case "markup":
             return bool(words & _MARKUPS)
         case "shuffle":
-            known = cells.str.to_lowercase().is_in(_YES | _NO)
-            sure = known.all() if saved else 2 * known.sum() > len(cells)
+            clear = cells.str.to_lowercase().is_in(_YES | _NO)
+            sure = clear.all() if saved else 2 * clear.sum() > len(cells)
             return (has_options or saved) and sure and bool(words & _YES)
     return "stem" in found or saved
 
