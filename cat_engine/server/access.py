@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from types import SimpleNamespace
 from typing import Annotated, Any, NamedTuple, TypeVar
 from urllib.parse import parse_qsl, unquote_plus, urlencode
@@ -34,6 +35,8 @@ class Caller(NamedTuple):
     service: Service
     token: str | None
     """A candidate's. It counts for nothing until `apply` has had the store check it."""
+    now: datetime
+    """When the request came, which is what a deadline goes by."""
 
     @property
     def is_candidate(self) -> bool:
@@ -49,7 +52,8 @@ def requiring(*scopes: str) -> Callable[..., Awaitable[Caller]]:
 
     class Guard(HTTPBearer):
         async def __call__(self, request: Request) -> Caller:  # type: ignore[override]
-            service, bearer = service_of(request), await super().__call__(request)
+            service, now = service_of(request), datetime.now(UTC)
+            bearer = await super().__call__(request)
             token, session = (
                 bearer.credentials if bearer else "",
                 request.path_params.get("session"),
@@ -59,12 +63,12 @@ def requiring(*scopes: str) -> Callable[..., Awaitable[Caller]]:
                 and token.startswith("cat_")
                 and token.endswith(f".{session}")
             ):
-                return Caller(service, token)
+                return Caller(service, token, now)
             if not token or (grant := await grant_of(service, token)) is None:
                 raise unauthorised()
             if grant.session not in (None, session) or allowed.isdisjoint(grant.scope.split()):
                 raise HTTPException(403, "this token does not allow that")
-            return Caller(service, token if grant.session else None)
+            return Caller(service, token if grant.session else None, now)
 
     return Guard(scheme_name="bearer", auto_error=False)
 

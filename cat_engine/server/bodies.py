@@ -52,7 +52,7 @@ def parse_json(data: bytes) -> Any:
 class Bounded(Request):
     """In place of the framework's own limit, which replies in plain text."""
 
-    limit = 0
+    limit = 64 * 1024
 
     async def stream(self) -> AsyncGenerator[bytes, None]:
         size = 0
@@ -66,7 +66,7 @@ class Bounded(Request):
 
 
 class SmallRoute(APIRoute):
-    limit = 64 * 1024
+    limit = Bounded.limit
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()

@@ -122,7 +122,7 @@ def restore_time(caller: Operator, session: str, body: LostTime) -> State:
 
     def reply(current: Session) -> State:
         restore_once(current, body.seconds, body.reason)
-        return state_of(session, current, False, datetime.now(UTC))
+        return state_of(session, current, False, caller.now)
 
     state = caller.apply(session, reply)
     logger.info("time restored", extra={"fields": {"session": session, **dict(body)}})

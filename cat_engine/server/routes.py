@@ -1,12 +1,11 @@
 """The JSON API's sessions. A route returns once its change is committed, and is safe to retry."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Header, HTTPException
-from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field
 
 from cat_engine.adaptive.events import EventRecord, record, rescored_by, shown
@@ -16,6 +15,7 @@ from cat_engine.errors import SessionError
 from cat_engine.server import answers
 from cat_engine.server.access import Caller, Operator, requiring
 from cat_engine.server.bodies import json_router
+from cat_engine.server.direct import DirectRoute
 from cat_engine.server.messages import (
     Module,
     Report,
@@ -31,7 +31,7 @@ from cat_engine.server.service import CandidateSettings, TestChoice
 Anyone = Annotated[Caller, Depends(requiring("candidate"))]
 View = TypeVar("View", bound=State)
 
-candidate = json_router("For the platform or the candidate")
+candidate = json_router("For the platform or the candidate", DirectRoute)
 platform = json_router("For the platform")
 
 
@@ -45,16 +45,14 @@ class Admission(BaseModel):
 
 
 @candidate.post("/sessions/{session}/answers")
-async def answer_item(caller: Anyone, session: str, body: answers.Answer) -> State:
+def answer_item(caller: Anyone, session: str, body: answers.Answer) -> State:
     """Answer the pending item, and get the next. In a module, the last answer submits it."""
-    now = datetime.now(UTC)
 
     def reply(current: Session) -> State:
-        answered, at = answers.take_answer(body, caller.is_candidate, current, now)
+        answered, at = answers.take_answer(body, caller.is_candidate, current, caller.now)
         return state_of(session, answered, caller.is_candidate, at)
 
-    # A plain `def` would cost the busiest route a second trip to a thread, to check the reply.
-    return await run_in_threadpool(caller.apply, session, reply)
+    return caller.apply(session, reply)
 
 
 @candidate.get("/sessions/{session}")
@@ -194,10 +192,8 @@ def _after(
     action: Callable[[Session, datetime], object],
     view: Callable[[str, Session, bool, datetime], View],
 ) -> View:
-    now = datetime.now(UTC)
-
     def reply(session: Session) -> View:
-        action(session, now)
-        return view(session_id, session, caller.is_candidate, now)
+        action(session, caller.now)
+        return view(session_id, session, caller.is_candidate, caller.now)
 
     return caller.apply(session_id, reply)

@@ -4,9 +4,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from cat_engine.adaptive import clock
-from cat_engine.server import routes
+from cat_engine.server import access
 from cat_engine.server.app import app_for
-from cat_engine.server.ims import routes as ims_routes
 from cat_engine.server.service import Service, offered
 from tests.databases import db, postgres, small_test, store  # noqa: F401
 from tests.server.support import SECRET, bearer
@@ -46,6 +45,5 @@ def wait(monkeypatch):
     Stopped.at = datetime.now(UTC)
     read = clock.Clock.read
     monkeypatch.setattr(clock.Clock, "read", lambda self, now: read(self, now or Stopped.at))
-    for module in (routes, ims_routes):
-        monkeypatch.setattr(module, "datetime", Stopped)
+    monkeypatch.setattr(access, "datetime", Stopped)
     return move

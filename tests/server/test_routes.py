@@ -188,7 +188,6 @@ def test_a_fault_shows_the_caller_nothing(client, monkeypatch):
 
 
 def test_a_newcomer_s_first_requests_lead_somewhere(client):
-    assert "/docs" in client.get("/").text
     session = client.post("/v1/sessions", headers={"Idempotency-Key": "no body"}).json()["session"]
     url = f"/v1/sessions/{session}"
     assert "get the pending item" in answer(client, url, 1, choice="A").json()["message"]

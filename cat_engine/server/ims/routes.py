@@ -1,7 +1,7 @@
 """The standard's six operations."""
 
 import json
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header
@@ -100,11 +100,10 @@ def end_session(caller: Deliverer, section: str, session: str) -> None:
 
 @router.post("/{section}/sessions/{session}/results", status_code=201)
 def submit_results(caller: Deliverer, section: str, session: str, body: ResultsRequest) -> Json:
-    store, now = caller.service.store, datetime.now(UTC)
-    store.sections.require(section, session)
+    caller.service.store.sections.require(section, session)
 
     def reply(current: Session) -> Json:
-        _take_results(current, body.assessment_result.item_result, now)
+        _take_results(current, body.assessment_result.item_result, caller.now)
         return {**stage(current), "assessmentResult": assessment_result(section, current)}
 
     return caller.service.apply(session, reply)
