@@ -111,9 +111,10 @@ class Service:
 
     def prepare(self) -> None:
         """Start the heartbeat, and build the tables that the first candidates would wait for."""
+        anyone = Person.model_validate({}).as_candidate()
         for version in self.store.tests.on_offer(self.offers):
             with suppress(InputError):  # Such as norms that need a birth date.
-                session = begin(self.store.plans[version.plan], Candidate(seed=0, examinee=0))
+                session = begin(self.store.plans[version.plan], anyone)
                 if item := session.next_item():
                     session.answer(item.id, score=0)
                 session.result_if_scored()
