@@ -78,6 +78,8 @@ def _flexmirt_item(model: str, steps: int, cells: list[str]) -> dict[str, float 
     if model not in ("1", "2", "3"):
         raise Unsupported(f"flexMIRT's model {model[:9]}")
     values = list(map(float, cells))
+    if model == "3" and len(values) > 2 * steps + 3:
+        raise Unsupported("the nominal model, with contrasts of its own")
     if len(values) != {"1": 3, "2": steps + 1, "3": 2 * steps + 3}[model] or not 0 < steps < 99:
         raise ValueError
     if model == "1":
@@ -89,7 +91,7 @@ def _flexmirt_item(model: str, steps: int, cells: list[str]) -> dict[str, float 
         trend = np.column_stack([scores, np.sin(np.pi * np.outer(scores, scores[:-1]) / steps)])
         alpha, gamma = values[1 : steps + 1], values[steps + 3 :]
         scoring = [*alpha[1:], steps * alpha[0]] if values[0] else trend @ alpha
-        if {values[0], values[steps + 2]} - {0, 1} or not np.allclose(scoring, scores):
+        if not np.allclose(scoring, scores):
             raise Unsupported("the nominal model")
         intercepts = gamma if values[steps + 2] else (trend @ gamma).tolist()
     if steps == 1:
