@@ -63,7 +63,7 @@ def fit(
     `priors=None` learns the priors from the items. What `model` leaves open, the answers choose:
     the GPCM or the GRM for scores above 1, and with learned priors the 2PL or the 3PL.
     """
-    models = (model if isinstance(model, Models) else Models.named(model)).completed()
+    models = model if isinstance(model, Models) else Models.named(model).completed()
     known = known or Known.nothing(len(responses.items))
     has = known.parameters.has_parameters
     known = known._replace(max_score=np.where(has, known.parameters.max_score, known.max_score))

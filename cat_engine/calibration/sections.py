@@ -45,6 +45,13 @@ class Settings:
     reference_group: str | None = None
 
     @property
+    def models(self) -> Models:
+        """Those that were asked for."""
+        return (
+            Models.named(self.model).otherwise(Models("3pl" if self.multiple_choice else "")).tied()
+        )
+
+    @property
     def fewest_answers(self) -> int:
         if self.anchors == "all":
             return np.iinfo(np.int64).max
@@ -182,12 +189,8 @@ def _fit_section(
 def _models(items: list[Item], scale: list[Item], settings: Settings) -> Models:
     """Those that were asked for, or else those that the items follow: first the items that hold
     the section's `scale`."""
-    asked, held = Models.named(settings.model), parameters_of(scale)
-    if settings.multiple_choice:
-        asked = asked.otherwise(Models("3pl"))
-    if asked.ordinal == "pcm" or asked.logistic in ("rasch", "1pl"):
-        asked = asked.completed()
-    logits = asked.unit_slopes(ItemTypes.of(held)) & bool(asked.logistic)
+    asked, held = settings.models, parameters_of(scale)
+    logits = asked.unit_slopes(ItemTypes.of(held))
     if (held.discrimination[logits] != 1).any():
         raise InputError(
             f"the slopes of section {items[0].section!r} are not all 1, so its scale is not in "
@@ -196,13 +199,14 @@ def _models(items: list[Item], scale: list[Item], settings: Settings) -> Models:
     guessed = not scale and any(item.c > 0 for item in items)  # rated, with options to guess
     named = Counter(item.model for item in items if item.model).most_common(1)
     hinted = Models("3pl" if guessed else "", named[0][0] if named else "")
-    return asked.otherwise(simplest_models(held)).otherwise(hinted)
+    models = asked.otherwise(simplest_models(held).tied()).otherwise(hinted)
+    return models.completed() if asked.ordinal else models
 
 
 def _in_model(items: list[Item], settings: Settings) -> list[Item]:
     """The items, without steps that are of another model than the one asked for and only guessed.
     Measured steps of another model can only be held fixed."""
-    if not (asked := Models.named(settings.model)).ordinal:
+    if not (asked := settings.models).ordinal:
         return items
     other = [i for i in items if i.steps and i.model != asked.in_bank]
     other = [item for item in other if not is_anchor(item, settings.anchors)]
@@ -249,7 +253,7 @@ def _by_section(responses: Responses, bank: Bank) -> dict[str, Responses]:
 
 def _check_settings(bank: Bank, settings: Settings) -> None:
     if named := [bank[item] for item in settings.multiple_choice or ()]:
-        if Models.named(settings.model).logistic not in ("", "3pl"):
+        if settings.models.logistic != "3pl":
             raise InputError(
                 "`multiple_choice=` names the items of the 3PL, so it needs that model"
             )

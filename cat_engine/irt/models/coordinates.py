@@ -69,10 +69,14 @@ class Models(NamedTuple):
     def otherwise(self, others: "Models") -> "Models":
         return Models(self.logistic or others.logistic, self.ordinal or others.ordinal)
 
+    def tied(self) -> "Models":
+        """With one slope for both kinds, if the only model named has one slope."""
+        ordinal = "pcm" if self.logistic in ("rasch", "1pl") else ""
+        return self.otherwise(Models("rasch" if self.ordinal == "pcm" else "", ordinal))
+
     def completed(self) -> "Models":
-        """With what one model implies of the other: a right-or-wrong item is one with one step."""
-        logistic = {"pcm": "rasch", "gpcm": "2pl", "grm": "2pl"}.get(self.ordinal, "")
-        return self.otherwise(Models(logistic, "pcm" * (self.logistic in ("rasch", "1pl"))))
+        """With all that one model implies: a right-or-wrong item is one with a single step."""
+        return self.tied().otherwise(Models("2pl" if self.ordinal else ""))
 
     @property
     def in_bank(self) -> str:
@@ -101,18 +105,18 @@ def simplest_models(items: ItemModel) -> Models:
     """What these items follow, with "" for a kind of which there are none."""
     models, a = items.models, items.columns()["a"]
 
-    def tied(slopes: Floats) -> bool:
+    def alike(slopes: Floats) -> bool:
         return len(slopes) > 1 and bool((slopes == slopes[0]).all())
 
     own, stepped, logistic, ordinal = a[models == ""], a[models != ""], "", ""
     if len(own):
-        logistic = "2pl" if not tied(own) else "rasch" if own[0] == 1 else "1pl"
+        logistic = "2pl" if not alike(own) else "rasch" if own[0] == 1 else "1pl"
         logistic = "3pl" if (items.columns()["c"] > 0).any() else logistic
     if len(stepped):
         ordinal = "grm" if 2 * (models == "grm").sum() > len(stepped) else "gpcm"
-    if ordinal == "gpcm" and tied(a) and logistic != "3pl":
+    if ordinal == "gpcm" and alike(a) and logistic != "3pl":
         return Models("rasch" if a[0] == 1 else "1pl", "pcm")
-    if ordinal == "gpcm" and tied(stepped) and stepped[0] == 1 and logistic != "1pl":
+    if ordinal == "gpcm" and alike(stepped) and stepped[0] == 1 and logistic != "1pl":
         ordinal = "pcm"
     return Models(logistic, ordinal)
 
