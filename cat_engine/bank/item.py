@@ -31,9 +31,8 @@ PROVISIONAL = "provisional"
 UNCERTAINTY_COLUMNS = Uncertainty._fields
 OPTION_COLUMNS = tuple(f"option_{letter.lower()}" for letter in LETTERS)
 _TEXT = ("content", "stem", "passage", "key", "enemy_group", "source", "reference_group")
-COLUMNS = frozenset(
-    {"id", "section", *"abcd", "seconds", *_TEXT, *OPTION_COLUMNS, *UNCERTAINTY_COLUMNS}
-)
+_SIMPLE = frozenset({"id", "section", *"abcd", "seconds", *_TEXT})
+COLUMNS = _SIMPLE | {*OPTION_COLUMNS, *UNCERTAINTY_COLUMNS}
 """The names that no attribute may have. Those below came later, and a bank's own column of such a
 name stays an attribute wherever its value cannot be the field's: see `is_field`."""
 SCORE_COLUMNS = tuple(f"score_{letter.lower()}" for letter in LETTERS)
@@ -45,7 +44,7 @@ _WORDS = {"model": tuple(ORDINAL_MODELS), "kind": KINDS, "markup": MARKUPS}
 _NUMBERED = frozenset(
     {*STEP_COLUMNS, *SCORE_COLUMNS, *UNCERTAINTY_COLUMNS, *StepUncertainty.names(len(STEP_COLUMNS))}
 )
-_later_values = attrgetter("steps", "scores", *_LATER)
+_text_values, _later_values = attrgetter(*_TEXT), attrgetter("steps", "scores", *_LATER)
 
 
 class Attributes(dict[str, str]):
@@ -216,7 +215,7 @@ class Item:
         row |= self.parameter_values | {"stem": self.stem, "passage": self.passage}
         row |= zip(OPTION_COLUMNS, self.options, strict=False)
         row |= {"key": self.key, "seconds": self.seconds and float(self.seconds)}
-        row |= {name: getattr(self, name) for name in _TEXT}
+        row |= zip(_TEXT, _text_values(self), strict=True)
         if self.extended:
             row |= zip(SCORE_COLUMNS, self.scores, strict=False)
             row |= {name: value for name in _LATER if (value := getattr(self, name))}
@@ -239,8 +238,11 @@ class Item:
         """
         fields, attributes = dict[str, Any](), dict[str, Any]()
         for name, value in record.items():
-            (fields if is_field(name, value, extended) else attributes)[name] = value
+            own = name in _SIMPLE or is_field(name, value, extended)
+            (fields if own else attributes)[name] = value
         options = _series(fields, OPTION_COLUMNS, "")
+        if _NUMBERED.isdisjoint(fields):
+            return cls(**fields, options=options, attributes=attributes)
         if extended:
             fields["steps"] = _series(fields, STEP_COLUMNS, np.nan)
             fields["scores"] = _series(fields, SCORE_COLUMNS, np.nan)

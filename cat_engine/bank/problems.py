@@ -1,6 +1,6 @@
 """What makes a list of items unusable as a bank. Every problem is found in one pass."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from cat_engine.irt.models.logistic import impossible_values
 from cat_engine.irt.models.ordinal import MAX_STEPS, ORDINAL_MODELS, impossible_steps
 
 _SHOWN = 20
+_Check = Callable[[Item], Iterator[tuple[str, str]]]
 
 
 class Problem(NamedTuple):
@@ -47,26 +48,31 @@ class BankError(InputError):
 
 def find_problems(items: Sequence[Item]) -> Iterator[Problem]:
     seen: set[str] = set()
-    extended = any(item.extended for item in items)
-    checks = (partial(_names, extended=extended), _parameters, _options)
+    extended = [item.extended for item in items]
+    own_columns = partial(_attributes, extended=any(extended))
     for position, item in enumerate(items):
         if item.id in seen:
             yield Problem(position, "id", f"the id {item.id!r} is used twice")
         seen.add(item.id)
-        for check in (*checks, _scores, _question, question_problems) if item.extended else checks:
+        checks: list[_Check] = [_names, own_columns] if item.attributes else [_names]
+        checks += (_parameters, _options)
+        if extended[position]:
+            checks += (_scores, _question, question_problems)
+        for check in checks:
             for column, message in check(item):
                 yield Problem(position, column, message)
 
 
-def _names(item: Item, extended: bool) -> Iterator[tuple[str, str]]:
+def _names(item: Item) -> Iterator[tuple[str, str]]:
     for column, name in (("id", item.id), ("section", item.section)):
         if not isinstance(name, str) or not name.strip():
             yield column, f"the {column} must be text and not blank"
     if item.section == "composite":
         yield "section", "the name 'composite' is kept for the score across sections"
-    if not item.attributes:
-        return
-    # Once stored, an attribute must not hide one of the item's fields, or be read back as one.
+
+
+def _attributes(item: Item, extended: bool) -> Iterator[tuple[str, str]]:
+    """Once stored, an attribute must not hide one of the item's fields, or be read back as one."""
     taken = replace(item, attributes={}).record() if item.extended else {}
     stated = item.uncertainty.columns() if item.uncertainty else {}
     for name, value in item.attributes.items():
