@@ -59,14 +59,13 @@ class _Told(SessionState):
         self, scores: Mapping[Item, int], withdrawn: Iterable[str]
     ) -> tuple[Result | None, Item | None]:
         plan, cohort, now = self.plan, self._cohort, self._clock.read(None)
-        self._withdraw(item_id for item_id in withdrawn if item_id in plan.bank)
+        self._withdraw(i for i in withdrawn if i in plan.bank and plan.bank[i] not in scores)
         if plan.multistage:
             following = self._follow_route({item.id: score for item, score in scores.items()})
             return result_of(cohort, interim=True), following
         for item, score in scores.items():
-            if item.scored and cohort.states[self._index[item.section]].reason[0] != OPEN:
-                for state in cohort.states:  # The host went on where the design would have stopped.
-                    state.reason[state.count < state.pool.length] = OPEN
+            if item.scored:
+                self._reopen(self._index[item.section])
             self._show(item, now)
             self._observe(item, score)
             if item.scored:
@@ -78,6 +77,14 @@ class _Told(SessionState):
         result = self._result({item.id: score for item, score in scores.items()})
         following = self._following()
         return result and replace(result, finished=following is None), following
+
+    def _reopen(self, section: int) -> None:
+        """If the host goes on where the design would have stopped, the design decides afresh."""
+        states, reason = self._cohort.states, self._cohort.states[section].reason.item()
+        rules = self.plan.stop_rules[section]
+        together = any(r.ends_test and r.name == self.plan.reasons[reason] for r in rules)
+        for state in states if together else [states[section]]:
+            state.reason[(state.reason == reason) & (state.count < state.pool.length)] = OPEN
 
     def _following(self) -> Item | None:
         while self._next_section() is not None:
@@ -99,7 +106,7 @@ class _Told(SessionState):
                 self._cohort.check_stopping(self._step(self._index[module[0].section]))
         else:
             blank = []
-        if off_route := listing(scores.keys() - self.withdrawn):
+        if off_route := listing(scores):
             raise InputError(
                 f"with this seed and the other answers, the panels do not lead to {off_route}"
             )

@@ -245,8 +245,9 @@ class Design(Spec):
     @model_validator(mode="before")
     @classmethod
     def _panels_give_the_lengths(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("panels"):
-            return {"stopping": {"max_items": "all"}} | given
+        own = given.get("stopping", {}) if isinstance(given, dict) and given.get("panels") else None
+        if isinstance(own, dict) and "total_items" not in own:
+            return given | {"stopping": {"max_items": "all"} | own}
         return given
 
     def _check_panels(self) -> None:

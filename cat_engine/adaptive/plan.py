@@ -127,6 +127,9 @@ def _check_routes(design: Design, routes: dict[str, list[Route]]) -> None:
     for section in design.sections or routes:
         if section not in routes:
             raise InputError(f"panels: section {section!r} has none")
+        shortest = min(len(r.earlier + r.items) for r in routes[section] if r.is_whole)
+        if (for_section(design.stopping.min_items, section) or 1) > shortest:
+            raise InputError(f"stopping.min_items is above a route's length in section {section!r}")
         stages = max(len(route.modules) for route in routes[section])
         minutes = for_section(design.timing.module_minutes, section)
         if isinstance(minutes, tuple) and len(minutes) != stages:

@@ -71,9 +71,10 @@ class Routing(Content):
         return done
 
     def _drawn_panels(self, step: Step) -> Ints:
-        """A panel at random: for a retake, among those whose first modules are least familiar."""
+        """A panel at random: for a retake, among those with fewest items seen before."""
         seen = step.cohort.seen[step.pool.columns]
-        familiar = np.array([seen[self._members[first]].sum() for first in self._firsts])
+        panels = np.split(self._padded, self._firsts[1:])
+        familiar = np.array([seen[np.unique(items)].sum() for items in panels])
         firsts = self._firsts[familiar == familiar.min()]
         luck = draws.uniform(step.keys, draws.Purpose.EXPOSURE, step.section)
         return np.asarray(firsts[(luck * len(firsts)).astype(np.intp)])

@@ -296,13 +296,13 @@ class Session(SessionState):
 
     def finish(self, now: datetime | None = None) -> None:
         """End the test. What is left of it is scored as the design's `scoring.unfinished` says.
-        A module that has any drafts is submitted first.
+        A module that is on show is submitted first.
 
         Args:
             now: The time of the call.
         """
         now = self._access(now)
-        if self.plan.multistage and self.stage.drafts:
+        if self.plan.multistage and self._stage_counts():
             self._submit(self.stage.drafts, now)
         if not self.over:
             self._cut_short(self.plan.sections, "quit", now)
@@ -359,7 +359,10 @@ class Session(SessionState):
         Returns:
             The result, or None where `result` would raise.
         """
-        self._access(now)
+        now = self._access(now)
+        if self.plan.multistage and self._stage_counts():
+            (ended := Session(self.plan, self.candidate).follow(self.events)).finish(now)
+            return ended.result_if_scored(now)
         if not self.answers():  # Whatever an earlier release issued.
             return None
         # A quiz that an earlier release finished was issued no result.

@@ -316,12 +316,18 @@ class SessionState:
             scope, end = self._clock.next_deadline()
             if now < end:
                 break
-            if self.stage.items and (scope in ("item", "module") or self.stage.drafts):
+            if self.stage.items and (scope in ("item", "module") or self._stage_counts()):
                 self._submit(self.stage.drafts, end, late=True)
             else:
                 ended = self.plan.sections if scope == "test" else [self._clock.section or ""]
                 self._cut_short(ended, "time", end)
         return now
+
+    def _stage_counts(self) -> bool:
+        """Whether what is on show is submitted if the test is cut short. A module that has been
+        seen always is, so that nobody gains by leaving it, unless they have answered nothing."""
+        begun = self.plan.multistage and any(state.count[0] for state in self._cohort.states)
+        return bool(self.stage.drafts or (self.stage.items and begun))
 
     def _cut_short(self, sections: Iterable[str], reason: str, at: datetime) -> None:
         for section in sections:

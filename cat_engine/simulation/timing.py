@@ -143,8 +143,8 @@ class TimedCohort(Cohort):
         return in_time
 
     def _left_for_module(self, rows: Ints, section: int, deadline: Floats) -> tuple[Floats, Bools]:
-        """The seconds that each row has for the rest of their module, and whether they have an
-        answer in it already, which any deadline then submits."""
+        """The seconds that each row has for the rest of their module, and whether a deadline
+        would submit it: see `SessionState._stage_counts`."""
         timing, name = self.plan.design.timing, self.plan.sections[section]
         stages = (len(route.modules) for route in self.plan.routing[section].routes)
         limits = 60 * np.array([timing.for_module(name, stage) or np.inf for stage in stages])
@@ -153,6 +153,7 @@ class TimedCohort(Cohort):
         self._modules[section, rows] = modules
         ends = np.where(begun, self._module_ends[rows], now + limits[modules])
         self._module_ends[rows] = ends
+        begun |= (now < deadline) & np.any([state.count[rows] for state in self.states], axis=0)
         return np.where(begun, np.minimum(ends, deadline), ends) - now, begun
 
     def _cut_short(self, section: int, rows: Ints) -> None:

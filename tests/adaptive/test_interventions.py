@@ -173,3 +173,13 @@ def test_a_section_without_answers_has_no_score_and_bad_answers_are_refused():
     ]:
         with pytest.raises(InputError, match=message):
             test.assess(answers)
+
+
+def test_a_host_that_goes_on_in_one_section_reopens_no_other():
+    test = make_test(make_bank(80, ("a", "b")), stopping={"max_items": 20, "max_se": 0.6})
+    sit(session := test.start(1))
+    answers = {item: outcome.score for item, outcome in session.answers().items()}
+    extra = next(i.id for i in test.bank if i.section == "b" and i.id not in answers)
+    told = test.assess(answers | {extra: 1}, 1)
+    assert told.result.sections["a"] == session.result().sections["a"]
+    assert told.next_item is None or told.next_item.section == "b"

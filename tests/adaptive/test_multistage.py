@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import cat_engine as cat
+from cat_engine.adaptive.assessment import assess
 from cat_engine.adaptive.events import Omitted, TimedOut
 from cat_engine.errors import InputError, SessionError
-from tests.adaptive.kit import make_bank
+from tests.adaptive.kit import make_bank, sit
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 NEXT = {"1": ["2E", "2M", "2H"], "2E": ["3E", "3M"], "2M": ["3E", "3M", "3H"], "2H": ["3M", "3H"]}
@@ -158,6 +159,25 @@ def test_nobody_gains_by_answering_only_what_they_know_and_leaving(ending):
     assert (score.items, score.correct, score.stop_reason) == (4, 2, ending)
 
 
+@pytest.mark.parametrize("ending", ["quit", "time"])
+def test_a_module_that_was_seen_counts_and_each_right_draft_raises_the_score(ending):
+    test = small(
+        timing={"test_minutes": 1}, scoring={"unfinished": "answered"}, stopping={"min_items": 2}
+    )
+    thetas = []
+    for drafts in range(3):
+        session = test.start(1)
+        for item in session.next_stage(START).items:
+            session.answer(item.id, choice="A", now=START)
+        for item in session.next_stage(START).items[:drafts]:
+            session.mark(item.id, "A", START)
+        expected = session.result(START)
+        session.finish(START) if ending == "quit" else session.status(later(61))
+        assert session.result() == expected and expected.sections["main"].items == 7
+        thetas.append(expected.composite.theta)
+    assert thetas == sorted(set(thetas))
+
+
 def test_opening_a_module_and_leaving_gives_no_score():
     session = small().start(1)
     session.next_stage()
@@ -200,21 +220,24 @@ def test_a_withdrawn_item_leaves_its_module_and_the_total_is_prorated():
 
 def test_parallel_panels_share_people_and_a_retake_gets_the_other():
     panels = [
-        {"name": name, "modules": [{"name": "1", "stage": 1, "items": items}]}
+        {"name": name, "modules": [shared, {"name": "2", "stage": 2, "items": items}]}
+        for shared in [{"name": "1", "stage": 1, "items": ["q7"]}]
         for name, items in (("A", ["q0", "q1"]), ("B", ["q2", "q3"]))
     ]
     bank, design = make_bank(8), cat.Design(panels=panels)
     exposure = cat.simulate(bank, design, examinees=2000).performance.exposure
-    assert exposure == pytest.approx(dict.fromkeys(ids_of(4), 0.5), abs=0.04)
+    assert exposure == pytest.approx(dict.fromkeys(ids_of(4), 0.5) | {"q7": 1}, abs=0.04)
     test = cat.AdaptiveTest(bank, design)
     for seed in range(8):
-        assert ids(test.start(seed, exclude=["q1"]).next_stage()) == ["q2", "q3"]
+        assert sit(test.start(seed, exclude=["q7", "q1"])) == ["q7", "q2", "q3"]
 
 
 def test_a_host_is_told_the_next_item_of_the_route():
     test = small()
     assert test.assess({"q1": 1}).next_item.id == "q0"
     assert test.assess(dict.fromkeys(ids_of(4), 0)).next_item.id == "q4"
+    told = dict.fromkeys(ids_of(4), 1)
+    assert assess(test.plan, test.start(0).candidate, told, ["q1"]) == test.assess(told, 0)
     with pytest.raises(InputError, match="do not lead to q7"):
         test.assess(dict.fromkeys([*ids_of(4), "q7"], 0))
 
@@ -232,6 +255,7 @@ ENEMIES = cat.Bank(replace(i, enemy_group="e" * (i.id in ("q0", "q9"))) for i in
         ({"bank": make_bank(20, tryouts=1), "hard": ["t0"]}, "needs scored items"),
         ({"exposure": "randomesque"}, "remove exposure"),
         ({"stopping": {"max_items": 5}}, "remove stopping"),
+        ({"stopping": {"min_items": 8}}, "above a route's length"),
         ({"timing": {"item_seconds": 5}}, "remove timing.item_seconds"),
         ({"timing": {"module_minutes": [1, 2, 3]}}, "3 limits for the 2 stages"),
     ],

@@ -116,3 +116,19 @@ def test_the_command_saves_a_design_that_compare_takes_beside_its_own_panels(cli
     assert saved.routes == again.routes and saved.metrics["rmse"] == again.metrics["rmse"]
     assert saved.routes["main"]["1 > 2E"] == pytest.approx(0.3, abs=0.03)
     assert "Who takes each route" in study.report()
+
+
+def test_what_the_base_design_asks_for_is_kept_or_named():
+    base = cat.Design(
+        stopping={"max_items": 8, "min_items": 4},
+        scoring={"unfinished": "answered"},
+        timing={"item_seconds": 30, "test_minutes": 9},
+        exposure={"rule": "sympson_hetter", "max_rate": 0.25},
+    )
+    with pytest.warns(UserWarning, match="item_seconds.*takes 4 parallel panels"):
+        design = cat.assemble_panels(make_bank(30), "1-2", design=base).design
+    assert (design.stopping.min_items, design.scoring, design.timing.test_minutes) == (
+        4,
+        base.scoring,
+        9,
+    )

@@ -4,9 +4,12 @@ recipe   what is asked for, and the empty panel     items   which go in each mod
 cuts     who goes where, found by simulation
 """
 
+import warnings
+
 from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.plan import Plan
 from cat_engine.bank import Bank
+from cat_engine.errors import listing
 from cat_engine.irt import Prior
 from cat_engine.simulation.panels.cuts import with_cuts
 from cat_engine.simulation.panels.items import Filling
@@ -31,6 +34,8 @@ def assembled(
     are found in turn.
     """
     plan = Plan(bank, recipe.sized(base))
+    if unmet := listing(recipe.left_out(base)):
+        warnings.warn(f"the panels leave out what {base.name!r} asks for in {unmet}", stacklevel=3)
     population = start or base.scoring.population
     filling = Filling(recipe, plan, population)
     for round_ in range(_ROUNDS + 1):

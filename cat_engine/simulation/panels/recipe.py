@@ -1,5 +1,6 @@
 """What panels to assemble: their shape, their lengths and how people are shared among modules."""
 
+import math
 import re
 from collections.abc import Sequence
 from string import ascii_uppercase
@@ -104,7 +105,21 @@ class PanelRecipe(Spec):
             stopping = {"max_items": self.counts or None, "total_items": self.length}
         content = base.content.but(required=(*base.content.required, *base.start.items))
         sections = tuple(self.counts) or base.sections
-        return _plain(base).but(stopping=stopping, sections=sections, content=content)
+        plain = _plain(base)
+        scoring = plain.scoring.but(unfinished="guessed")  # It has no part in the choice of items.
+        return plain.but(stopping=stopping, sections=sections, content=content, scoring=scoring)
+
+    def left_out(self, base: Design) -> list[str]:
+        """In words, what the base design asks for that these panels cannot give."""
+        cap = getattr(base.exposure, "max_rate", 1)
+        wants = {
+            "timing.item_seconds (set timing.module_minutes)": base.timing.item_seconds,
+            "tryout items": base.tryout and base.tryout.count != 1,
+            f"exposure.max_rate = {cap:.2g} (it takes {math.ceil(0.99 / cap)} parallel panels)": (
+                0.99 / self.panels > cap and not getattr(base.exposure, "best_effort", True)
+            ),
+        }
+        return [words for words, wanted in wants.items() if wanted]
 
     def design(self, base: Design, panels: Sequence[Panel]) -> Design:
         """The multistage design that scores and reports as the base does."""
