@@ -218,7 +218,9 @@ def _invited_to(store: Store, plan: Plan) -> list[Invitation]:
     named = [one for one in Invitations(store.database).all() if (one.bank, one.design) == names]
     last = records(store, ids=[key for one in named for key in one.sessions[-1:]])
     other = {r.summary.id for r in last if not asks_the_same(r.summary.fingerprint)}
-    return [one for one in named if other.isdisjoint(one.sessions)]
+    current = (one for one in named if other.isdisjoint(one.sessions))
+    # If last week's is served again, someone may have two. The one that they used counts.
+    return list({o.candidate: o for o in sorted(current, key=lambda o: len(o.sessions))}.values())
 
 
 def _matched(

@@ -119,9 +119,10 @@ def _open_to_browsers(
     with open_store(db) as store:
         Invitations(store.database).set_site(Site(address=address, tests=names))
         if guest:
-            bank, design = names[0]
+            # The mark keeps a pupil of the same name from getting these attempts.
+            (bank, design), roster = names[0], {"name": [f"{guest} (trial)"]}
             trial = invite(
-                store, {"name": [guest]}, bank=bank, design=design, attempts=MAX_ATTEMPTS
+                store, roster, bank=bank, design=design, attempts=MAX_ATTEMPTS
             )
             print(f"Take the test: {trial.frame()['link'][0]}", flush=True)
     same = " --db ..." if db else ""

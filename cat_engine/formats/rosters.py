@@ -11,6 +11,7 @@ from cat_engine.formats.responses.columns import BIRTH_DATES
 from cat_engine.formats.tables import Columns, DateOrder, Roles, Table, option, plain, read_table
 from cat_engine.formats.tables.spellings import BLANKS
 from cat_engine.formats.tables.table import brief
+from cat_engine.formats.tables.workbooks import as_shown
 
 MAX_PEOPLE = 20_000
 _LONGEST = 95
@@ -69,14 +70,16 @@ def read_roster(
     naming = naming or [found[role] for role in ("email", "id") if role in found][:1]
     if not naming:
         roles.doubt(
-            f"its first row, which begins {brief(table.columns[0])}, has no heading `name`; add "
-            f"a row of headings, or say which column has the names with {option('name', 'COLUMN')}"
+            f"its first row, which begins {brief(table.columns[0])}, has no heading `name`; make "
+            f"that row the headings, or give the column of names as {option('name', 'COLUMN')}"
         )
     for column in roles.unused if roles.is_open("extra_time") else ():
         if _LIKE_EXTRA_TIME.search(plain(column)):
             choices = f"{option('extra_time', column)} or {option('extra_time', 'none')}"
             roles.doubt(f"{brief(column)} may be extra time; give {choices}")
     roles.settle()
+    # A workbook stores 25% as 0.25, and 007 as 7.
+    table, _ = as_shown(table, [found[role] for role in ("extra_time", "id") if role in found])
 
     names = [_whole_name(*parts) for parts in zip(*(_cells(table, c) for c in naming), strict=True)]
     ids, emails, groups = (

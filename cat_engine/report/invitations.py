@@ -8,7 +8,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from cat_engine.report.results import count
-from cat_engine.report.text import Text, TextTable
+from cat_engine.report.text import Text
 
 
 class Listed(NamedTuple):
@@ -32,7 +32,7 @@ def conditions(attempts: int, opens: datetime | None, closes: datetime | None) -
 
 
 def extra_time(multiple: float) -> str:
-    return f"+{multiple - 1:.0%}" if multiple > 1 else ""
+    return f"+{multiple - 1:.0%} time" if multiple > 1 else ""
 
 
 def is_local(address: str) -> bool:
@@ -46,12 +46,10 @@ def is_local(address: str) -> bool:
 
 def links_text(test: str, invited: Sequence[Listed], earlier: int) -> Text:
     """`earlier` of the people had been invited before."""
-    table = {
-        "Name": [one.name for one in invited],
-        "Extra time": [extra_time(one.extended_time) for one in invited],
-        "Link": [one.link for one in invited],
-    }
-    table = {header: cells for header, cells in table.items() if any(cells)}
+    names = [", ".join(filter(None, (one.name, extra_time(one.extended_time)))) for one in invited]
+    width = max(map(len, names))
+    # Not a table, which would break a link in two in a narrow terminal.
+    links = (f"{name:{width}}  {one.link}" for name, one in zip(names, invited, strict=True))
     kinds = Counter(one.conditions for one in invited)
     lines = [f"{_people(number)} invited to {test}: {k}." for k, number in kinds.items()]
     if earlier:
@@ -65,7 +63,7 @@ def links_text(test: str, invited: Sequence[Listed], earlier: int) -> Text:
             "These links open only on this computer. For other computers on your network, start "
             "`cat-engine serve` again with --host 0.0.0.0, and then invite again."
         )
-    return [TextTable(list(table), list(zip(*table.values(), strict=True))), "\n".join(lines)]
+    return ["\n".join(links), "\n".join(lines)]
 
 
 def _people(number: int) -> str:

@@ -7,6 +7,7 @@ from datetime import date, datetime
 from types import SimpleNamespace
 
 import pytest
+import xlsxwriter
 
 import cat_engine as cat
 from cat_engine.formats.rosters import read_roster
@@ -65,13 +66,18 @@ def test_extra_time_as_people_write_it(roster):
     rows = "".join(f"P{n};{cell}\n" for n, cell in enumerate(cells))
     people = read_roster(roster("name;Extra time\n" + rows))
     assert [person.extended_time for person in people] == list(cells.values())
+    with xlsxwriter.Workbook("class.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["Name", "Ann Lee"])
+        sheet.write_column("B1", ["Extra time", 0.25], book.add_format({"num_format": "0%"}))
+    assert read_roster("class.xlsx")[0].extended_time == 1.25
     assert read_roster(roster("name,Extra time (%)\nAnn,25"))[0].extended_time == 1.25
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("Ann Lee\nBo Li", "no heading `name`; add a row of headings"),
+        ("Ann Lee\nBo Li", "no heading `name`; make that row the headings"),
         ("name\n", "has no rows"),
         ("name,email\nAnn,a@b.c\n,d@e.f", "row 3, column name: the name is missing"),
         ("name\nAnn Lee\nBo\nann lee", "'Ann Lee' is also in row 4"),
