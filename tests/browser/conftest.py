@@ -24,8 +24,13 @@ SCREENS = {
     "phone": {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "color_scheme": "dark"},
     # What a window of 640 by 512 has room for at 200%, or one of 1280 at 400%.
     "zoomed": {"viewport": {"width": 320, "height": 256}},
+    "for a false clock": {"viewport": {"width": 800, "height": 600}},
 }
-_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+_QUIET = [
+    *("--disable-background-networking", "--disable-component-update", "--disable-quic"),
+    # These only save time.
+    *("--disable-gpu", "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,RenderDocument"),
+]
 
 
 class Server:
@@ -88,33 +93,59 @@ def browser():
         yield playwright.chromium.launch(executable_path=program, args=_QUIET)
 
 
-@pytest.fixture
-def open_tab(browser, server):
-    """Opens addresses in one browser profile, and fails a test whose pages misbehave."""
-    contexts, faults = {}, []
+class Profile:
+    """A browser profile that notes what its pages must not do. Its tabs are used again, since
+    opening one costs more than most tests."""
 
-    def note_request(request):
-        if not request.url.startswith(server.address) or request.headers.get("referer"):
-            faults.append(f"{request.url} from {request.headers.get('referer')}")
+    def __init__(self, browser, address, screen):
+        self.faults, self._address, self._free, self._used = [], address, [], []
+        self._context = browser.new_context(**SCREENS[screen])
+        self._context.set_default_timeout(60_000)
+        self._context.on("request", self._note_request)
+        self._context.on("console", self._note_message)
+        self._context.on("weberror", lambda error: self.faults.append(error.error.message))
 
-    def note_message(message):
-        if "Content Security Policy" in message.text and "picture=" not in message.page.url:
-            faults.append(message.text)
-
-    def opened(url, screen="desktop", **settings):
-        if screen not in contexts:
-            context = contexts[screen] = browser.new_context(**SCREENS[screen], **settings)
-            context.set_default_timeout(60_000)
-            context.on("request", note_request)
-            context.on("console", note_message)
-            context.on("weberror", lambda error: faults.append(error.error.message))
-        page = contexts[screen].new_page()
+    def open(self, url):
+        self._used.append(page := self._free.pop() if self._free else self._context.new_page())
         page.goto(url)
         return kit.Tab(page)
 
+    def reset(self):
+        if self._used:
+            self._context.set_offline(False)
+            self._context.clear_cookies()
+        while self._used:
+            self._free.append(self._used.pop())
+
+    def _note_request(self, request):
+        if not request.url.startswith(self._address) or request.headers.get("referer"):
+            self.faults.append(f"{request.url} from {request.headers.get('referer')}")
+
+    def _note_message(self, message):
+        # A picture that is opened by itself is meant to have its script refused.
+        if "Content Security Policy" in message.text and "picture=" not in message.page.url:
+            self.faults.append(message.text)
+
+
+@pytest.fixture(scope="package")
+def profiles():
+    return {}
+
+
+@pytest.fixture
+def open_tab(browser, server, profiles):
+    """Opens addresses, and fails a test whose pages misbehave."""
+
+    def opened(url, screen="desktop"):
+        if screen not in profiles:
+            profiles[screen] = Profile(browser, server.address, screen)
+        return profiles[screen].open(url)
+
     yield opened
-    for context in contexts.values():
-        context.close()
+    faults = []
+    for profile in profiles.values():
+        profile.reset()
+        faults, profile.faults = faults + profile.faults, []
     assert not faults
 
 

@@ -67,7 +67,6 @@ def test_no_interruption_costs_an_answer(server, open_tab, screen):
     tab.choose("yes").press("Confirm", "Question 3 of")
     other.choose("no").shows("already answered").shows("Question 3 of")
     assert other.chosen() == []
-    other.page.close()
 
     # The answer is sent when the connection is back.
     context.set_offline(True)
@@ -114,7 +113,7 @@ def test_an_answer_outlives_a_service_that_is_killed(server, open_tab):
 
 def test_the_service_keeps_the_time_and_a_marked_choice_counts(server, open_tab):
     name, link = server.invite(kit.plain("timed", timing={"test_minutes": 10}))
-    tab = open_tab(link)
+    tab = open_tab(link, "for a false clock")
     tab.page.clock.install()
     tab.page.reload()
     tab.begin()

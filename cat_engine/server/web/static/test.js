@@ -48,7 +48,7 @@ async function work() {
     const body = waiting;
     waiting = null;
     const html = await request(body);
-    say("#connection", html === null ? trouble(body) : "");
+    say($("#connection"), html === null ? trouble(body) : "");
     if (html === null) {
       waiting ??= body;
       await pause(RETRY_MS);
@@ -77,8 +77,8 @@ function trouble(body) {
   return `The test cannot be reached. ${what} as soon as the connection is back.`;
 }
 
-function say(selector, text) {
-  if ($(selector).textContent !== text) $(selector).textContent = text;
+function say(element, text) {
+  if (element.textContent !== text) element.textContent = text;
 }
 
 function show(next, sent) {
@@ -93,7 +93,7 @@ function show(next, sent) {
     $("main").replaceWith($("main", next));
     document.title = next.title;
     [confirmed, shownAt] = [false, performance.now()];
-    say("#warning", "");
+    say($("#warning"), "");
     if (!stays) scrollTo(0, 0);
     ($(".problem") ?? document.getElementById(focused) ?? $("[data-start]") ?? $("h1")).focus();
   }
@@ -124,11 +124,11 @@ function tick() {
     const left = Math.max(Math.ceil((clock.end - performance.now()) / 1000), 0);
     const [hours, minutes] = [Math.floor(left / 3600), Math.floor(left / 60) % 60];
     const two = (number) => String(number).padStart(2, "0");
-    $("b", clock.element).textContent = `${hours ? `${hours}:${two(minutes)}` : minutes}:${two(left % 60)}`;
+    say($("b", clock.element), `${hours ? `${hours}:${two(minutes)}` : minutes}:${two(left % 60)}`);
     clock.element.classList.toggle("low", left <= Number(clock.element.dataset.low));
     for (const [seconds, words] of WARNINGS) {
       if (left <= seconds && seconds < clock.left - 0.5) {
-        say("#warning", `${words} left for the ${clock.element.dataset.name}.`);
+        say($("#warning"), `${words} left for the ${clock.element.dataset.name}.`);
       }
     }
     clock.left = left;
