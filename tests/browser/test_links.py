@@ -8,6 +8,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
 from hatchling.builders.wheel import WheelBuilder
 
 import cat_engine as cat
@@ -236,6 +238,17 @@ def test_the_organiser_ends_a_test_allows_another_and_downloads_text_as_text(ser
     book = zipfile.ZipFile(io.BytesIO(client.http.get("/organiser/gradebook.xlsx").content))
     sheet = book.read("xl/worksheets/sheet1.xml").decode()
     assert "<t>=1+1</t>" in sheet and "<f>" not in sheet
+
+
+def test_the_pages_work_under_any_path(serve, web_app):
+    client, host = serve(), FastAPI()
+    host.mount("/school/tests", web_app)
+    client.http = TestClient(host, base_url="https://testserver/school/tests")
+    page = client.finish(client.invite(url="https://testserver/school/tests"))
+    [style] = kit.html.fromstring(page.text).xpath("//link[@rel='stylesheet']/@href")
+    assert "finished" in words(page) and client.http.get(page.url.join(style)).is_success
+    page = client.sign_in()
+    assert "1 finished" in words(page) and "Secure" in page.history[0].headers["set-cookie"]
 
 
 def test_the_first_page_is_light(serve):

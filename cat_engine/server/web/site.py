@@ -84,7 +84,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: obje
 def message(
     request: Request, status: int, title: str, *paragraphs: str, **more: object
 ) -> Response:
-    values = {"title": title, "paragraphs": paragraphs, "resend": None, "link": None} | more
+    values = {"title": title, "paragraphs": paragraphs, "resend": None, "links": {}} | more
     return render(request, "message.html", status, **values)
 
 
@@ -132,8 +132,8 @@ router = APIRouter(route_class=PageRoute)
 @router.get("/")
 async def front_page(request: Request) -> Response:
     advice = "To take a test, open the whole link that you were given. It is for you alone."
-    link = "For the organiser: candidates and results", "organiser/"
-    return message(request, 200, "Tests are by invitation", advice, link=link)
+    links = {"organiser/": "For the organiser: results", "docs": "For developers: the API"}
+    return message(request, 200, "Tests are by invitation", advice, links=links)
 
 
 @router.get("/static/{name}")

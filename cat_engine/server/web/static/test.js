@@ -73,7 +73,7 @@ async function request(body) {
 }
 
 function trouble(body) {
-  const what = body ? "Keep this page open: it will be sent" : "The test will carry on";
+  const what = body ? "Keep this page open, and your work will be sent" : "It will carry on";
   return `The test cannot be reached. ${what} as soon as the connection is back.`;
 }
 
