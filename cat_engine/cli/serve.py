@@ -121,9 +121,7 @@ def _open_to_browsers(
         if guest:
             # The mark keeps a pupil of the same name from getting these attempts.
             (bank, design), roster = names[0], {"name": [f"{guest} (trial)"]}
-            trial = invite(
-                store, roster, bank=bank, design=design, attempts=MAX_ATTEMPTS
-            )
+            trial = invite(store, roster, bank=bank, design=design, attempts=MAX_ATTEMPTS)
             print(f"Take the test: {trial.frame()['link'][0]}", flush=True)
     same = " --db ..." if db else ""
     say("To invite people, leave this running and, in another terminal, run:")

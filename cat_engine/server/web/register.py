@@ -100,7 +100,11 @@ def _row(store: Store, one: Invitation, number: int, record: Record | None, now:
         "end": bool(record) and not over,
     }
     changes = [name for name, can in possible.items() if can and number == len(one.sessions)]
-    about = (terms.group, extra_time(terms.extended_time), f"attempt {number}" * (len(one.sessions) > 1))
+    about = (
+        terms.group,
+        extra_time(terms.extended_time),
+        f"attempt {number}" * (len(one.sessions) > 1),
+    )
     allowed = conditions(terms.attempts, terms.opens, terms.closes)
     said = ", ".join(filter(None, about)), allowed, status, progress
     return Row(one.id, number, one.candidate, *said, scores, changes)
