@@ -4,6 +4,7 @@ A result is stored as it was issued. Fields with defaults are those that an earl
 """
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from cat_engine.adaptive.cohort import Cohort
 from cat_engine.adaptive.scores import UNFINISHED, completed_scores, final_scores
+from cat_engine.bank import Item
 from cat_engine.scoring.composite import COMPOSITE
 from cat_engine.scoring.cuts import reaches
 from cat_engine.scoring.scale import NO_LEVEL, Z_90, Scale
@@ -206,6 +208,14 @@ def result_of(one: Cohort, interim: bool = False) -> Result | None:
         provisional=plan.provisional,
         decisions_only=scale.decisions_only,
     )
+
+
+def quiz_points(scale: Scale, asked: Sequence[Item], scores: Mapping[str, int]) -> tuple[int, int]:
+    """A quiz's points, and what they are out of. Ratings count only in a test that has nothing
+    else, and then only those answered."""
+    marked = [i for i in asked if not (i.is_rating or scale.is_questionnaire(i.section))]
+    counted = marked or [item for item in asked if item.id in scores]
+    return sum(scores.get(i.id, 0) for i in counted), sum(i.max_score for i in counted) or 1
 
 
 def quiz_result(scale: Scale, right: int, out_of: int, finished: bool) -> Result:

@@ -348,22 +348,24 @@ def _footnote(scale: Scale, result: Result) -> str:
 def _quiz_cards(session: Session, result: Result, figures: Figures) -> tuple[Card, ...]:
     """A test without parameters has its number right, out of all its questions, or its points."""
     answers, sections, scale = session.answers().values(), session.plan.sections, session.plan.scale
+    exams = tuple(section for section in sections if not _rated(scale, section))
 
     def card(title: str, parts: tuple[str, ...], *sentences: str) -> Card:
         given = [answer for answer in answers if answer.section in parts]
-        points = sum(answer.score for answer in given)
         total, rated = sum(session.lengths[s] for s in parts), all(_rated(scale, s) for s in parts)
+        counted = [answer for answer in given if rated or not scale.bank[answer.item].is_rating]
+        points = sum(answer.score for answer in counted)
         if left := total - len(given):
             sentences += (f"Not {'answered' if rated else 'reached'}: {count(left, 'question')}.",)
         if not scale.in_points(*parts):
             headline = f"{points} of {total} right ({figures.percent(100 * points / total)}%)"
-        elif parts == sections and not rated and (most := result.composite.out_of):
+        elif parts == exams and not rated and (most := result.composite.out_of):
             headline = f"{points} of {most} points ({figures.percent(100 * points / most)}%)"
         else:
-            most = sum(scale.bank[answer.item].max_score for answer in given)
+            most = sum(scale.bank[answer.item].max_score for answer in counted)
             headline = f"{points} of {most} points" + " on the questions answered" * bool(left)
         return Card(title, headline, sentences)
 
     level = _level_sentences(session.plan, result, figures)
-    total = card(result.composite.level or "Total", sections, *level)
+    total = card(result.composite.level or "Total", exams or sections, *level)
     return total, *(card(heading(s) or s, (s,)) for s in sections if len(sections) > 1)

@@ -233,9 +233,13 @@ class Scale:
         questionnaire's is always of the items answered.
         """
         mean, out_of = composite.mean, items if out_of is None else out_of
-        asked = [self.is_questionnaire(name) for name in self.sections]
-        most = out_of if whole_test is None else np.where(asked, out_of, whole_test)
-        percent = 100 * right.sum(axis=1) / np.maximum(most.sum(axis=1), 1)
+        rated = all(map(self.is_questionnaire, self.sections))
+        most = out_of if whole_test is None or rated else whole_test
+        counted = [name in self._in_percent for name in self.sections]
+        # A form's table by total has one column for all its sections.
+        kept = slice(None) if all(counted) or right.shape[1] == 1 else np.array(counted)
+        points, possible = right[:, kept].sum(axis=1), most[:, kept].sum(axis=1)
+        percent = 100 * points / np.maximum(possible, 1)
         passed = mean[:, None] >= self.cut_scores
         for k, cut in enumerate(self.cuts):
             if cut.unit == "percent" and self.fixed:
@@ -320,7 +324,7 @@ class Scale:
         if cut.unit == "scaled":
             return theta_at_scaled(cut, self.line(COMPOSITE), self.settings)
         if cut.unit == "percent":
-            positions = np.concatenate([*map(self.positions, self.sections)])
+            positions = np.concatenate([*map(self.positions, self._in_percent)])
             return theta_at_percent(cut, self.bank.parameters[positions], self.fixed)
         if self.norms and self._cohort == OUTSIDE:
             return np.nan
@@ -336,9 +340,16 @@ class Scale:
         return self.population(COMPOSITE).inv_cdf(cut.value / 100)
 
     @cached_property
+    def _in_percent(self) -> Sequence[str]:
+        """The sections that a percent right is over: a questionnaire beside an exam is not."""
+        return [name for name in self.sections if not self.is_questionnaire(name)] or self.sections
+
+    @cached_property
     def _partial_credit(self) -> set[str]:
-        """The sections with an item of several points that counts: all do in a quiz."""
-        several = (i for i in self.bank.items if (i.steps or i.scores) and i.max_score > 1)
+        """The sections in which a rating, or an item of several points, counts."""
+        several = (
+            i for i in self.bank.items if (i.steps or i.scores) and (i.max_score > 1 or i.is_rating)
+        )
         return {i.section for i in several if i.scored or i.section not in self.sections}
 
     @cached_property

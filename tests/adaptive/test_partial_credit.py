@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 import cat_engine as cat
 from cat_engine import draws
 from cat_engine.adaptive.cohort import Cohort
+from cat_engine.adaptive.result import quiz_points
 from cat_engine.adaptive.rules.ranking import Ranking
 from cat_engine.adaptive.scores import completed_scores, final_scores
 from cat_engine.adaptive.step import Step
@@ -269,6 +270,21 @@ def test_a_questionnaire_reports_the_parts_that_were_reached():
     assert list(session.result().sections) == ["worry"] and "Worry: T score" in words(session)
     sit(session := test.start(), lambda item: 1)
     assert session.result().composite.scaled is None
+
+
+def test_ratings_add_nothing_to_an_exams_percent():
+    exam = [cat.Item(f"q{n}", "sums", b=0) for n in range(4)]
+    levels = [{"name": "Fail"}, {"name": "Pass", "percent": 50}]
+    bank = cat.Bank([*exam, *questionnaire(("mood",))])
+    test = make_test(bank, stopping={"max_items": "all"}, scale={"levels": levels})
+    sit(session := test.start(), lambda item: 2 if item.steps else item.id == "q0")
+    assert (session.result().composite.percent_right, session.result().composite.level) == (
+        25,
+        "Fail",
+    )
+    scale, scores = test.plan.scale, {"q0": 1, "mood0": 2, "mood1": 1}
+    assert quiz_points(scale, bank.items, scores) == (1, 4)
+    assert quiz_points(scale, bank.items[4:], scores) == (3, 4)
 
 
 def test_questions_with_partial_credit_get_provisional_steps_and_ratings_none():
