@@ -151,8 +151,10 @@ def _missing_information(likelihood: Likelihood, point: Point, free: Bools) -> F
     top = np.append(sample.max_score, np.zeros(len(sample.groups), int))[row]
     tables = [slopes[first + np.minimum(score, top), column] for score in range(top.max() + 1)]
     tables = [table.astype(sample.precision) for table in tables]
-    # Wide posteriors need more, and so do the skewed ones at the ends of a rating scale.
-    degree = min(2 + int(25 // np.median(sample.lengths)) + int(likelihood.types.ordinal.any()), 8)
+    # Wide posteriors need more. So do the skewed ones at the ends of a rating scale, and a group's
+    # SD, whose information is mostly missing.
+    more = likelihood.types.ordinal.any() or free[sample.items :].any()
+    degree = min(2 + int(25 // np.median(sample.lengths)) + int(more), 8)
     lost = np.zeros((len(row), len(row)))
     for (rows, _), posterior, _ in sample.posteriors(logs):
         member = sample.group[rows] == np.arange(len(sample.groups))[:, None]

@@ -52,8 +52,8 @@ def misfitted(likelihood: Likelihood, point: Point) -> Bools:
         x, pull = answers.score.astype(float), own.log_likelihood_slopes(at)
         pull = pull[answers.score, np.arange(len(x))]
         rest = at - pull / np.maximum(precision - own.information(at), precision / 2)
-        for total, values in zip(sums, (1, x, x * x, rest, rest * rest, rest * x), strict=True):
-            total += np.bincount(answers.item, values * answers.of(sample.mass), len(tied))
+        terms = np.array([np.ones_like(x), x, x * x, rest, rest * rest, rest * x])
+        sums += [np.bincount(answers.item, t, len(tied)) for t in terms * answers.of(sample.mass)]
     z = np.where(tied & (sums[0] >= _LEAST_JUDGED), np.nan_to_num(_correlation_z(sums)), 0)
     return np.asarray(z <= min(-_CLEARLY, z.min() / 2))
 

@@ -68,7 +68,7 @@ class Sample:
             bool(share == 1 and not person_priors),
             bool(share < _SPARSE_BELOW),
         )
-        self.precision = np.float32 if self.lengths.sum() >= _SINGLE_FROM else np.float64
+        self.precision: Any = np.float32 if self.lengths.sum() >= _SINGLE_FROM else np.float64
         self._people, self._answers = float(self.mass.sum()), float(self.mass @ self.lengths)
         self._constant = np.zeros(len(self.mass))
         if person_priors:
