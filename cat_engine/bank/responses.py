@@ -1,7 +1,7 @@
 """People's scored answers, as every analysis takes them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Responses:
         groups: (people,), as text.
         choices: Laid out as `answers`: the option chosen, as 1 + its place in `options`, or 0.
         options: The labels of the options, if the answers were marked with a key.
+        reversed_from: For each item that `reverse=` turned round, the score that became 0.
     """
 
     items: tuple[str, ...]
@@ -35,6 +36,7 @@ class Responses:
     groups: NDArray[Any] | None = None
     choices: "Answers | None" = None
     options: tuple[str, ...] = ()
+    reversed_from: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def signs(self) -> Answers:
