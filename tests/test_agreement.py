@@ -251,6 +251,9 @@ def test_a_simulated_clock_agrees_with_a_live_one(seed, monkeypatch):
             if needed < left:
                 live.answer(item.id, score=scores.get(item.id, 0), now=now)
                 confirmed.add(item.id)
+            elif design.panels:  # They guess the rest of the module just in time.
+                for rest in live.stage.unanswered:
+                    live.mark(rest.id, score=scores[rest.id], now=now - timedelta(microseconds=9))
         assert set(live.answers()) == set(scores)
         assert (now - start).total_seconds() / 60 == pytest.approx(run.minutes[person])
         late = [event for event in live.events if isinstance(event, TimedOut)]

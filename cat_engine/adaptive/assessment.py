@@ -34,20 +34,26 @@ class Assessment(NamedTuple):
 def assess(
     plan: Plan,
     candidate: Candidate,
-    answers: Mapping[str, int | str],
+    answers: Mapping[str, int | str | None],
     withdrawn: Iterable[str] = (),
 ) -> Assessment:
-    """`answers` has a score or a choice for each item id, in the order given."""
-    bank, scores = plan.bank, dict[Item, int]()
+    """`answers` has a score, a choice or None for a skip, for each item id in the order given."""
+    bank, scores, withdrawn = plan.bank, dict[Item, int](), set(withdrawn)
     for position, answer in zip(bank.positions(answers), answers.values(), strict=True):
         item, typed = bank.items[position], isinstance(answer, str)
-        draft = draft_of(item, str(answer) if typed else None, answer)
+        if answer is None and plan.is_rating(item):
+            withdrawn.add(item.id)
+            continue
+        draft = draft_of(item, str(answer) if typed else None, answer or 0)
         scores[item] = marking.score_of(item, draft) if isinstance(draft, str) else draft
     if foreign := listing(item.id for item in scores if item.section not in plan.sections):
         raise InputError(f"the design has no section for {foreign}")
-    state = _Told(_with_room(plan, [item for item in scores if item.scored]), candidate)
-    result, item = state.after(scores, withdrawn)
-    if state.plan is not plan:  # The design has nothing to say of what comes next.
+    room = _with_room(plan, [item for item in scores if item.scored])
+    try:
+        result, item = _Told(room, candidate).after(scores, withdrawn)
+    except InputError:  # The host's choices may leave no way to meet the blueprint.
+        result, item = _Told(room.without_solver, candidate).after(scores, withdrawn)
+    if room is not plan:  # The design has nothing to say of what comes next.
         result, item = result and replace(result, finished=True), None
     return Assessment(result, item, candidate.seed)
 
@@ -107,9 +113,8 @@ class _Told(SessionState):
         else:
             blank = []
         if off_route := listing(scores):
-            raise InputError(
-                f"with this seed and the other answers, the panels do not lead to {off_route}"
-            )
+            why = f"while {blank[0].id!r} has no answer" if blank else "with this seed"
+            raise InputError(f"the panels do not lead to {off_route} {why}")
         return next(iter(blank), None)
 
 

@@ -210,13 +210,16 @@ class Design(Spec):
         """By section, the ways through its panels. Empty unless the test is multistage."""
         return routes_by_section(self.panels, bank) if self.panels else {}
 
+    def listed(self, bank: Bank) -> tuple[str, ...]:
+        """The ids of the items that it or its panels name. Empty if any may be given."""
+        routes = (route for own in self.routes(bank).values() for route in own)
+        return self.items or tuple({bank.ids[p]: None for route in routes for p in route.items})
+
     def scale_on(self, bank: Bank, sections: Sequence[str]) -> Scale:
         """How a test of these sections reports, whether it is live, simulated or in a file."""
-        stopping, listed = self.stopping, bank.positions(self.items) if self.items else None
-        items, routes = [bank.scored(name) for name in sections], self.routes(bank)
-        if routes:
-            listed = np.unique([p for own in routes.values() for route in own for p in route.items])
-        if listed is not None:
+        stopping, routes = self.stopping, self.routes(bank)
+        items = [bank.scored(name) for name in sections]
+        if len(listed := bank.positions(self.listed(bank))):
             items = [listed[np.isin(listed, scored)] for scored in items]
         sizes = dict(zip(sections, map(len, items), strict=True))
         whole = all(stopping.gives_all(name, sizes) for name in sections)
@@ -266,7 +269,7 @@ class Design(Spec):
         }
         if keys := listing(key for key, value in unused.items() if value):
             raise ValueError(
-                f"panels fix which items are given, and show a module at once: remove {keys}"
+                f"panels fix which items are given, and show a module at once: they take no {keys}"
             )
 
     @model_validator(mode="after")

@@ -31,11 +31,10 @@ class Plan:
         self.bank, self.design, self._personal = bank, design, prior is not None
         scoring, composite = design.scoring, design.composite
         self.prior = prior or Prior(scoring.prior_mean, scoring.prior_sd)
-        listed = bank.positions(design.items) if design.items else np.arange(len(bank))
         if routes := design.routes(bank):
             _check_routes(design, routes)
-            listed = np.array([p for own in routes.values() for route in own for p in route.items])
-        members = _by_section(bank, design, list(dict.fromkeys(listed.tolist())))
+        listed = bank.positions(ids) if (ids := design.listed(bank)) else np.arange(len(bank))
+        members = _by_section(bank, design, listed.tolist())
         self.sections = tuple(members)
         self.pools = _pools(bank, design, members, routes, self.prior)
         self.scored = [index for index, pool in enumerate(self.pools) if pool.length]

@@ -5,10 +5,12 @@ from contextlib import suppress
 from functools import lru_cache
 
 from cat_engine.adaptive.events import Closed, Event, NotReached, Outcome
+from cat_engine.adaptive.panels import Panel
 from cat_engine.adaptive.plan import Plan
 from cat_engine.bank import Bank, Item, marking
 from cat_engine.errors import InputError
 from cat_engine.scoring.settings import ScaleSettings
+from cat_engine.spec import explained
 
 
 def new_scores(given: Sequence[Outcome], old: Bank, new: Bank) -> dict[str, int]:
@@ -52,7 +54,7 @@ def scoring_plan(plan: Plan, bank: Bank) -> Plan | None:
     """
     old, before = plan.design, plan.bank
     _check_same_units(plan, bank)
-    ids = [i for pool in plan.pools for i in pool.ids] if plan.multistage else old.items
+    ids = old.listed(before)
     given = (before[i] for i in ids or before.ids if i in bank and bank[i].section in plan.sections)
     usable = [bank[item.id] for item in given if item.scored or not plan.scored]
     lengths = {}
@@ -62,6 +64,11 @@ def scoring_plan(plan: Plan, bank: Bank) -> Plan | None:
             lengths[pool.name] = min(pool.length or size, size)
     if not lengths or len(lengths) < len(plan.scored):
         return None
+    with suppress(InputError):
+        if plan.multistage:
+            return Plan(
+                bank, old.but(panels=_panels_within(plan, {i.id for i in usable if i.scored}))
+            )
     least = {pool.name: min(pool.min_items, lengths.get(pool.name, 0)) or 1 for pool in plan.pools}
     stopping = old.stopping.but(max_items=lengths, total_items=None, min_items=least)
     items = [item.id for item in usable if item.scored]
@@ -72,6 +79,19 @@ def scoring_plan(plan: Plan, bank: Bank) -> Plan | None:
             if _lengths(again) == lengths and len(again.positions) == len(items):
                 return again
     return Plan(bank, design.but(content={}, tryout=None, start=old.start.but(items=())))
+
+
+def _panels_within(plan: Plan, ids: set[str]) -> list[Panel]:
+    """The plan's panels with just these items, which they name by id."""
+    panels: dict[int, tuple[Panel, dict[str, list[str]]]] = {}
+    for route in (route for routing in plan.routing for route in routing.routes):
+        held = [item for item in map(plan.bank.ids.__getitem__, route.items) if item in ids]
+        panels.setdefault(id(route.panel), (route.panel, {}))[1][route.modules[-1].name] = held
+    with explained("panels"):
+        return [
+            panel.but(modules=[module.but(items=held[module.name]) for module in panel.modules])
+            for panel, held in panels.values()
+        ]
 
 
 def _check_same_units(plan: Plan, bank: Bank) -> None:

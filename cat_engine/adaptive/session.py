@@ -478,9 +478,13 @@ class Session(SessionState):
         again = Session(plan, self.candidate)
         declined = (event.item for event in self.events if isinstance(event, Declined))
         again._withdraw(i for i in (*self.withdrawn, *left_out, *declined) if i in bank)
-        for event in self.events:
-            if isinstance(event, Outcome) and event.item in left_out and event.theta is not None:
-                again._cohort.dropped[again._index[event.section]] += 1
+        lost = [self.plan.bank[e.item] for e in self.events if isinstance(e, Outcome)]
+        lost = [item for item in lost if item.scored and item.id in left_out]
+        for section, pool in enumerate(plan.pools):  # A shorter pool has made up for some.
+            gone = self.plan.pools[self._index[pool.name]].length - pool.length
+            again._cohort.dropped[section] = max(
+                sum(i.section == pool.name for i in lost) - gone, 0
+            )
         for section, module in self.routes().items() if plan.multistage else ():
             again._enter(section, module)
         for item_id, score in scores.items():

@@ -38,7 +38,7 @@ from cat_engine.adaptive.events import (
 )
 from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.pool import NONE
-from cat_engine.adaptive.result import Result, quiz_result, result_of
+from cat_engine.adaptive.result import Result, quiz_points, quiz_result, result_of
 from cat_engine.adaptive.state import DONE, OPEN, QUIT, TIME
 from cat_engine.adaptive.step import Step
 from cat_engine.bank import Bank, Item, marking
@@ -384,8 +384,8 @@ class SessionState:
             return None
         asked = [self.plan.bank.items[position] for position in self._quiz]
         asked = [item for item in asked if item.id not in dropped]
-        out_of = sum(item.max_score for item in asked)
-        return quiz_result(self.plan.scale, sum(scores.values()), out_of, len(scores) == len(asked))
+        points = quiz_points(self.plan.scale, asked, scores)
+        return quiz_result(self.plan.scale, *points, len(scores) == len(asked))
 
 
 def saved_plan(bank: Bank, design: dict[str, Any]) -> Plan:

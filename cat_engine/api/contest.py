@@ -118,7 +118,7 @@ class Contest:
             terms = replace(terms, pool=Bank((i for i in terms.pool if i.id in usable), bank.name))
             entries = tested._forms(terms)
         scored = [i for i in split.criterion if bank[i].section in sections]
-        parts = [scored, *(design.items or _in_panels(design, bank) for design in designs)]
+        parts = [scored, *(design.listed(bank) for design in designs)]
         kept, complete = judged_alike(bank, responses, parts, [entry.form for entry in entries])
         if not kept.any():
             raise InputError("nobody has answers in every section of every test, and to judge by")
@@ -249,7 +249,7 @@ class Contest:
             mask = named_items(named, Columns(self.bank, content.match_case))
             needed |= {self.bank.ids[position] for position in np.flatnonzero(mask)}
             if design.stopping.max_items == "all":
-                needed |= set(design.items or _in_panels(design, self.bank) or self.bank.ids)
+                needed |= set(design.listed(self.bank) or self.bank.ids)
         return needed
 
     def _lengths(self) -> dict[str, int]:
@@ -326,14 +326,9 @@ def _for(recipe: AnyRecipe, terms: Terms) -> Terms:
     return Terms(terms.scale, terms.scale.bank, terms.population)
 
 
-def _in_panels(design: Design, bank: Bank) -> list[str]:
-    routes = (route for own in design.routes(bank).values() for route in own)
-    return list({bank.ids[position]: None for route in routes for position in route.items})
-
-
 def _within(design: Design, bank: Bank, usable: set[str]) -> Design:
     if design.panels:
-        if lacking := listing(i for i in _in_panels(design, bank) if i not in usable):
+        if lacking := listing(i for i in design.listed(bank) if i not in usable):
             raise InputError(f"there are no responses to {lacking}, which {design.name!r} gives")
         return design
     if not (items := [item for item in design.items or bank.ids if item in usable]):

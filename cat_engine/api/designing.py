@@ -256,7 +256,10 @@ def _base(source: DesignSource | None) -> Design:
     elif isinstance(source, Design) or not (path := Path(source)).is_file():
         base = load_design(source)
     else:
-        base = design_from(read_toml(path) | _ANY_STOPPING, path)
+        settings = read_toml(path)
+        base = design_from(settings if "panels" in settings else settings | _ANY_STOPPING, path)
+    if base.panels:
+        raise InputError("the search is for an adaptive test, so its base cannot have panels")
     in_order = base.timing.section_minutes or "interleave" in base.model_fields_set
     return base.but(
         name="design",

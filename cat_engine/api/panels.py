@@ -11,7 +11,7 @@ from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.panels import RoutingRule
 from cat_engine.api.banks import BankSource, load_bank
 from cat_engine.api.conditions import scale_for_forms
-from cat_engine.api.designs import DesignSource, load_design, save_design, usual_design
+from cat_engine.api.designs import DesignSource, bank_for, load_design, save_design, usual_design
 from cat_engine.api.simulation import Simulation, simulate
 from cat_engine.bank import Bank
 from cat_engine.formats.files import PathLike
@@ -87,7 +87,7 @@ class PanelAssembly:
         Returns:
             The tables that `cat-engine assemble` prints.
         """
-        return panels_text(self.bank, self.design, self.trial.performance)
+        return panels_text(self.bank, self.design, self.trial.performance, self.trial.population)
 
     def report(self) -> str:
         """Draw the information of each module and route.
@@ -95,7 +95,7 @@ class PanelAssembly:
         Returns:
             A self-contained HTML page.
         """
-        return panels_page(self.bank, self.design, self.trial.performance)
+        return panels_page(self.bank, self.design, self.trial.performance, self.trial.population)
 
     def save(self, path: PathLike, inputs: Iterable[object] = ()) -> None:
         """Write the design to a `.toml` file, or else the table of items.
@@ -143,6 +143,7 @@ def assemble_panels(
     bank, placement = load_bank(bank), Placement(group, age)
     base = usual_design(bank) if design is None else load_design(design)
     placement.check([base])
+    bank = bank_for(bank, base)
     with explained("panels"):
         recipe = PanelRecipe.model_validate({"shape": shape, **settings})
     start = scale_for_forms(bank, recipe.sized(base), placement).start

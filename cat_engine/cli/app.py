@@ -66,7 +66,7 @@ class _Notes(logging.Handler):
 
 def main(arguments: list[str] | None = None) -> None:
     # Imports make many objects and no garbage, and the system frees them faster at the end.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):  # A Windows pipe could not otherwise carry θ.

@@ -187,7 +187,8 @@ def assemble(
         for_forms |= {"reference_group": reference_group, "conversion": conversion}
         given = {name for name, value in for_forms.items() if value is not None} | set(settings)
         if unused := sorted(given - set(PanelSettings.__annotations__)):
-            raise InputError(f"`{unused[0]}=` does not apply to panels")
+            repeated = unused[0] in ("sections", "strands", "thetas")  # Each option takes one.
+            raise InputError(f"`{unused[0][: -1 if repeated else None]}=` does not apply to panels")
         with progress("Assembling") as on_progress:
             built = assemble_panels(
                 bank_options.load(bank),

@@ -9,7 +9,7 @@ from cat_engine.adaptive.panels import Route
 from cat_engine.bank import Bank
 from cat_engine.report.performance import cell
 from cat_engine.report.text import Text, TextTable
-from cat_engine.simulation.performance import Performance
+from cat_engine.simulation.performance import COMPOSITE, Performance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,19 +22,19 @@ _ROUTED_BY = {
 }
 
 
-def panels_text(bank: Bank, design: Design, trial: Performance) -> Text:
-    return [_modules(bank, design, trial), _notes(design, trial)]
+def panels_text(bank: Bank, design: Design, trial: Performance, population: str) -> Text:
+    return [_modules(bank, design, trial), _notes(design, trial, population)]
 
 
-def panels_page(bank: Bank, design: Design, trial: Performance) -> str:
+def panels_page(bank: Bank, design: Design, trial: Performance, population: str) -> str:
     from cat_engine.report.page import Heading, Plot, Table, page
 
     table = _modules(bank, design, trial)
     caption = "A module should be most informative where its people are. Parallel panels overlap."
     blocks = (
-        Table(table.header, table.rows, _notes(design, trial)),
+        Table(table.header, table.rows, _notes(design, trial, population)),
         Heading("Information"),
-        Plot(_curves(bank, design), caption),
+        Plot(_curves(bank, design, trial), caption),
     )
     return page(table.title, blocks)
 
@@ -68,21 +68,21 @@ def _in_order(route: Route) -> tuple[str, int]:
     return route.panel.name or "", route.panel.modules.index(route.modules[-1])
 
 
-def _notes(design: Design, trial: Performance) -> str:
+def _notes(design: Design, trial: Performance, population: str) -> str:
     figures = trial.metrics
     return (
         f"{_ROUTED_BY[design.panels[0].routing]}\n"
-        f"With {trial.examinees:,} simulated people: {figures['items']:.0f} items, reliability "
+        f"It is built for these people: {population}.\n"
+        f"With {trial.examinees:,} of them simulated: {figures['items']:.0f} items, reliability "
         f"{figures['reliability']:.3f}, and the top item seen by {figures['max_exposure']:.0%}."
     )
 
 
-def _curves(bank: Bank, design: Design) -> "Figure":
+def _curves(bank: Bank, design: Design, trial: Performance) -> "Figure":
     """For each section, the information of each module and of each whole route."""
     from cat_engine.report import style
 
-    mean, sd = (values.item() for values in design.scoring.population.arrays())
-    theta = np.linspace(mean - 3 * sd, mean + 3 * sd, 121)
+    theta = np.linspace(*trial.curves[COMPOSITE]["theta"][[0, -1]], 121)
     sections = list(design.routes(bank).items())[:_MOST_SECTIONS]
     figure, axes = style.figure(2 * len(sections))
     handles = {}

@@ -27,7 +27,7 @@ from cat_engine.simulation.examinees import Block, People
 from cat_engine.simulation.placement import Placement
 from cat_engine.simulation.strands import section_places
 from cat_engine.simulation.timing import TimedCohort
-from cat_engine.types import Floats, Ints
+from cat_engine.types import Bools, Floats, Ints
 
 FormScoring = Literal["number right", "eap"]
 _SOLVER_BLOCK = 64  # Under a second of shadow tests, so that work spreads and Ctrl-C is prompt.
@@ -58,6 +58,8 @@ class Outcomes(NamedTuple):
     minutes: Floats
     timed_out: Ints | None = None
     """If time limits applied, how many items each lost to the limit for an item or a module."""
+    hurried: Bools | bool = False
+    """Who ran out of time though no section was cut short, since it was in a last module."""
     routes: Sequence[Ints] = ()
     """By section of a multistage test, each one's place in the arm's `routes`."""
 
@@ -143,7 +145,7 @@ class AdaptiveArm:
         signs.append(block.answers(tryouts.positions) * reached)
         scores = final_scores(cohort, self.scale)
         minutes, routes = block.minutes(given), cohort.routes_taken()
-        return Outcomes(scores, _reasons(cohort), given, signs, minutes, None, routes)
+        return Outcomes(scores, _reasons(cohort), given, signs, minutes, routes=routes)
 
     def _timed_outcomes(self, cohort: TimedCohort, block: Block) -> Outcomes:
         given, signs = _scored_answers(cohort)
@@ -154,7 +156,8 @@ class AdaptiveArm:
         silent = ~scores.items.any(axis=1, keepdims=True)  # A session gives them no result.
         scores = scores.without(np.broadcast_to(silent, scores.items.shape))
         minutes, routes = cohort.elapsed / 60, cohort.routes_taken()
-        return Outcomes(scores, _reasons(cohort), given, signs, minutes, cohort.timed_out, routes)
+        late = cohort.timed_out, cohort.hurried
+        return Outcomes(scores, _reasons(cohort), given, signs, minutes, *late, routes)
 
 
 def _check_not_rated(scale: Scale, name: str) -> None:

@@ -71,7 +71,7 @@ def tally_of(arm: Arm, block: Block, outcomes: Outcomes, records: Records, strid
     group = (keys % GROUPS).astype(np.intp) if batch is None else np.full(len(keys), batch % GROUPS)
     tally: Tally = {}
     if outcomes.timed_out is not None:  # Of everyone, since time may leave someone without a score.
-        cut_short = (outcomes.reasons == arm.reasons.index("time")).any(axis=1)
+        cut_short = (outcomes.reasons == arm.reasons.index("time")).any(axis=1) | outcomes.hurried
         tally["limits", 0] = _sums(group, GROUPS, cut_short, outcomes.timed_out)
     for section, (names, taken) in enumerate(zip(arm.routes, outcomes.routes, strict=True)):
         tally["routes", section] = _sums(taken[taken != NONE], len(names))

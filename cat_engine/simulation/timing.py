@@ -59,7 +59,7 @@ class TimedCohort(Cohort):
 
     An item that outlasts its own limit is wrong. One that outlasts its section's or the test's is
     not reached, and ends that. Tryout items take their time too, so they are given in their places.
-    People work through a module in order, and whatever any limit keeps them from there is wrong.
+    People work through a module in order and, as on a form, guess what they do not reach there.
     """
 
     def run_timed(self, respond: Respond, seconds: Seconds) -> None:
@@ -82,7 +82,17 @@ class TimedCohort(Cohort):
         self.tryouts_given = np.full(self.tryouts.positions.shape, NONE)
         self.tryouts_late = np.zeros(self.tryouts.positions.shape, bool)
         """These two have the columns of `tryouts.positions`."""
-        self.run(lambda step, items: respond(step, items) * ~self._late[step.view])
+        self.hurried = np.zeros(self.size, bool)
+        """Who was in a module when the limit for its section or the test ended."""
+
+        def respond_in_time(step: Step, items: Ints) -> Ints:
+            late: Ints | int = 0
+            if self.plan.multistage:
+                luck = draws.uniform(step.keys, draws.Purpose.ANSWER, step.positions[items])
+                late = step.items.plain[items].guess(luck)
+            return np.where(self._late[step.view], late, respond(step, items))
+
+        self.run(respond_in_time)
         self._give_tryouts(self.everyone)
 
     def select(self, step: Step) -> Ints:
@@ -136,6 +146,7 @@ class TimedCohort(Cohort):
         self.elapsed[rows] = np.minimum(now, deadline)
         self._late[rows] = late = in_time & (needed >= limit)
         self.timed_out[rows] += late
+        self.hurried[rows] |= late & (now >= deadline - 1e-9)
         if not in_time.all():
             self._cut_short(section, rows[~in_time])
             for other in range(len(self.states)):
@@ -143,8 +154,8 @@ class TimedCohort(Cohort):
         return in_time
 
     def _left_for_module(self, rows: Ints, section: int, deadline: Floats) -> tuple[Floats, Bools]:
-        """The seconds that each row has for the rest of their module, and whether a deadline
-        would submit it: see `SessionState._stage_counts`."""
+        """The seconds that each row has for the rest of their module, and whether it was
+        shown in time, so that any deadline submits it."""
         timing, name = self.plan.design.timing, self.plan.sections[section]
         stages = (len(route.modules) for route in self.plan.routing[section].routes)
         limits = 60 * np.array([timing.for_module(name, stage) or np.inf for stage in stages])
@@ -153,7 +164,7 @@ class TimedCohort(Cohort):
         self._modules[section, rows] = modules
         ends = np.where(begun, self._module_ends[rows], now + limits[modules])
         self._module_ends[rows] = ends
-        begun |= (now < deadline) & np.any([state.count[rows] for state in self.states], axis=0)
+        begun |= now < deadline
         return np.where(begun, np.minimum(ends, deadline), ends) - now, begun
 
     def _cut_short(self, section: int, rows: Ints) -> None:

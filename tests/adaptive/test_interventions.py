@@ -183,3 +183,11 @@ def test_a_host_that_goes_on_in_one_section_reopens_no_other():
     told = test.assess(answers | {extra: 1}, 1)
     assert told.result.sections["a"] == session.result().sections["a"]
     assert told.next_item is None or told.next_item.section == "b"
+
+
+def test_answers_that_break_the_blueprint_are_still_scored():
+    content = {"counts": [{"where": {"content": "y"}, "max": 1}], "method": "shadow"}
+    answers = {"q0": 1, "q1": None, "q2": 1}
+    told = make_test(BANK, content=content).assess(answers)
+    expected = exact_eap(BANK.parameters[:3], [1, 0, 1])[0]
+    assert told.result.composite.theta == pytest.approx(expected, abs=1e-3) and told.next_item

@@ -253,10 +253,10 @@ ENEMIES = cat.Bank(replace(i, enemy_group="e" * (i.id in ("q0", "q9"))) for i in
         ({"hard": ["q99"]}, "q99"),
         ({"bank": make_bank(20, ("a", "b"))}, "one has items of a.* b"),
         ({"bank": make_bank(20, tryouts=1), "hard": ["t0"]}, "needs scored items"),
-        ({"exposure": "randomesque"}, "remove exposure"),
-        ({"stopping": {"max_items": 5}}, "remove stopping"),
+        ({"exposure": "randomesque"}, "take no exposure"),
+        ({"stopping": {"max_items": 5}}, "take no stopping"),
         ({"stopping": {"min_items": 8}}, "above a route's length"),
-        ({"timing": {"item_seconds": 5}}, "remove timing.item_seconds"),
+        ({"timing": {"item_seconds": 5}}, "take no timing.item_seconds"),
         ({"timing": {"module_minutes": [1, 2, 3]}}, "3 limits for the 2 stages"),
     ],
 )
@@ -280,3 +280,24 @@ def test_a_panel_without_a_way_through_is_refused(change, message):
     panel["modules"][0].update(change)
     with pytest.raises(InputError, match=message):
         cat.Design(panels=[panel])
+
+
+def test_rescoring_without_an_item_that_was_never_near_moves_nothing():
+    test = small()
+    session = test.start(1)
+    sit(session, lambda item: True, limit=4)
+    session.finish()
+    issued = session.result()
+    assert session.rescore(cat.Bank(item for item in test.bank if item.id != "q5")) == issued
+
+
+def test_time_that_ends_in_a_last_module_is_counted_and_treated_as_on_a_form():
+    bank = cat.Bank(replace(item, seconds=30) for item in make_bank(12))
+    panel = {"modules": [{"name": "1", "stage": 1, "items": bank.ids}]}
+    design = cat.Design(name="one", panels=[panel], timing={"test_minutes": 5})
+    form = {"items": bank.ids, "minutes": 5}
+    study = cat.compare(bank=bank, designs=[design], forms=[form], examinees=500, cuts=[])
+    for metric in ("out_of_time", "rmse"):
+        assert study.test("one").metrics[metric] == pytest.approx(
+            study.test("Form").metrics[metric], abs=1e-3
+        )

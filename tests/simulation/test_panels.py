@@ -86,6 +86,7 @@ def test_a_passage_stays_whole_in_one_module():
         ({"shape": "2-2"}, "starts with one module"),
         ({"shares": [1, 1]}, "shares needs lists of 3 and 3"),
         ({"shares": [1, 1, 1], "routing": "information"}, "cannot meet shares"),
+        ({"shares": [[8, 1, 1], [1, 1, 8]]}, "80% of people can go only to 3E or 3M"),
         ({"design": "efficient"}, "varies in length"),
         (
             {

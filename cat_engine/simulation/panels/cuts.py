@@ -72,7 +72,7 @@ def _routed(panel: Panel, stage: int, shares: Floats, traffic: Traffic) -> Panel
         cuts.append(_cut_at(held, below, theta))
     changed: dict[str, Module] = {}
     for index, module in enumerate(sources):
-        cut_here: Sequence[float] = sorted(cuts)[lowest[index] : highest[index]]
+        cut_here: Sequence[float] = sorted(cuts[lowest[index] : highest[index]])
         if panel.routing == "number_right" and (here := source == index).any():
             cut_here = [_cut_at(total[here], (theta[here] < c).mean(), total) for c in cut_here]
         changed[module.name] = module.but(cuts=cut_here)

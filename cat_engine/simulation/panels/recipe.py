@@ -114,6 +114,7 @@ class PanelRecipe(Spec):
         cap = getattr(base.exposure, "max_rate", 1)
         wants = {
             "timing.item_seconds (set timing.module_minutes)": base.timing.item_seconds,
+            "content.order": base.content.order,
             "tryout items": base.tryout and base.tryout.count != 1,
             f"exposure.max_rate = {cap:.2g} (it takes {math.ceil(0.99 / cap)} parallel panels)": (
                 0.99 / self.panels > cap and not getattr(base.exposure, "best_effort", True)
@@ -147,7 +148,23 @@ class PanelRecipe(Spec):
         given = [len(shares) for shares in self.shares]
         if given and given != choices and given * len(choices) != choices:
             raise ValueError(f"shares needs lists of {' and '.join(map(str, choices))} numbers")
+        for stage in range(2, len(self.widths) + 1) if self.shares else ():
+            self._check_reach(stage)
         return self
+
+    def _check_reach(self, stage: int) -> None:
+        """Some modules of a stage get at least the people who can go nowhere else."""
+        modules = self.empty_panel().modules
+        sources = [module for module in modules if module.stage == stage - 1]
+        names = [module.name for module in modules if module.stage == stage]
+        asked = dict(zip(names, self.shares_in(stage), strict=True))
+        for part in (own for k in range(1, len(names)) for own in (names[:k], names[k:])):
+            bound = self.shares_in(stage - 1) @ [set(m.next) <= set(part) for m in sources]
+            if bound > sum(map(asked.__getitem__, part)) + 0.01:
+                raise ValueError(
+                    f"shares: {bound:.0%} of people can go only to {' or '.join(part)}, as nobody "
+                    "goes between the easiest module and the hardest"
+                )
 
     @model_validator(mode="before")
     @classmethod
