@@ -98,6 +98,12 @@ def score(
     if own.norms and own.norms.by == "group" and not (named or isinstance(responses, Responses)):
         head = next(iter(read_batches(responses, reading.get("encoding"))))
         reading["groups"] = head.find(own.norms.grouping, "group")
+    routes = {} if form is not None else _whole_routes(design, bank)
+    if reading.get("blank") == "wrong" and any(len(own) > 1 for own in routes.values()):
+        raise InputError(
+            "a blank in a multistage test's file is an item off the route: write 0 for one that "
+            'was skipped, and give `blank="not-presented"`'
+        )
     if form is not None:
         from cat_engine.api.assembly import load_form
 
@@ -110,6 +116,7 @@ def score(
     first_half = progress and (lambda done, total: progress(done, 2 * total))
     sheet = load_sheet(responses, bank, reading, paper.items if paper else (), first_half, **about)
     answers = _on_form(sheet.responses, paper) if paper else sheet.responses
+    _check_routes(answers, bank, routes)
     scale = design.scale_on(bank, _sections(bank, design, answers))
     if paper:
         from cat_engine.forms.standards import form_scale
@@ -168,6 +175,34 @@ def _on_form(responses: Responses, form: "Form") -> Responses:
         message = f"the answers to {listing(others)} are not scored: they are not on {form.name}"
         warnings.warn(message, stacklevel=3)
     return responses.columns(form.items)
+
+
+def _whole_routes(design: Design, bank: Bank) -> dict[str, list[list[int]]]:
+    """By section of a multistage test, the bank positions of the items on each way through it."""
+    return {
+        section: [route.earlier + route.items for route in own if route.is_whole]
+        for section, own in design.routes(bank).items()
+    }
+
+
+def _check_routes(responses: Responses, bank: Bank, routes: dict[str, list[list[int]]]) -> None:
+    if not routes:
+        return
+    positions, strayed = bank.positions(responses.items), np.zeros(len(responses), bool)
+    for section, own in routes.items():
+        scored = bank.scored(section)
+        sets = [scored, *(np.intersect1d(route, scored) for route in own)]
+        members = np.column_stack([np.isin(positions, items) for items in sets])
+        counts = (responses.answers != 0) @ members.astype(np.int32)
+        given, on_route = counts[:, :1], counts[:, 1:]
+        whole = (on_route == given) & (on_route == [len(items) for items in sets[1:]])
+        strayed |= (given[:, 0] > 0) & ~whole.any(axis=1)
+    if count := np.count_nonzero(strayed):
+        warnings.warn(
+            f"the answers of {count:,} of {len(responses):,} people are not one whole route of the "
+            "design's panels. They are scored as they stand: write 0 for an item that was skipped",
+            stacklevel=3,
+        )
 
 
 def _sections(bank: Bank, design: Design, responses: Responses) -> list[str]:

@@ -75,11 +75,11 @@ def test_a_withdrawn_item_is_never_shown_again(name, answered):
     assert session.rescore(BANK) == test.resume(session.to_json()).result()
 
 
-def test_a_required_item_that_is_withdrawn_leaves_the_test_one_short():
+def test_a_required_item_that_is_withdrawn_gives_its_place_to_another():
     session = make_test(BANK, content={"required": ["q1"], "method": "shadow"}).start(1)
     session.withdraw("q1")
     shown = sit(session)
-    assert len(shown) == 9 and "q1" not in shown
+    assert len(shown) == 10 and "q1" not in shown
 
 
 def test_the_time_spent_on_a_withdrawn_item_is_given_back():

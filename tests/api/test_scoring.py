@@ -147,3 +147,17 @@ def test_tryout_items_alone_cannot_be_scored():
 def test_a_design_may_name_its_estimator_in_capitals(tmp_path):
     (tmp_path / "d.toml").write_text('[stopping]\nmax_items = 2\n[scoring]\nestimator = "WLE"\n')
     assert cat.load_design(tmp_path / "d.toml").scoring.estimator == "wle"
+
+
+def test_a_blank_in_a_multistage_test_is_off_the_route(tmp_path, recwarn):
+    bank = cat.Bank(cat.Item(name, b=b) for name, b in (("first", 0), ("easy", -1), ("hard", 1)))
+    modules = [{"name": i, "stage": 1 + (i != "first"), "items": [i]} for i in bank.ids]
+    design, path = cat.Design(panels=[{"modules": modules}]), tmp_path / "answers.csv"
+    path.write_text("id,first,easy,hard\np,1,,1\nq,0,1,\n")
+    with pytest.raises(cat.InputError, match="off the route"):
+        cat.score(path, bank, design=design, blank="wrong")
+    assert cat.score(path, bank, design=design, blank="not-presented")["items"].to_list() == [2, 2]
+    assert not [w for w in recwarn if "route" in str(w.message)]
+    path.write_text("id,item,score\np,first,1\np,hard,1\nq,first,0\nr,easy,1\nr,hard,0\n")
+    with pytest.warns(UserWarning, match="2 of 3 people"):
+        cat.score(path, bank, design=design)

@@ -163,7 +163,7 @@ class Shadow(Barring):
             case = gain, free[row], taken[row], running[row]
             key = b"".join(part.tobytes() for part in case)
             if key not in solved:
-                solved[key] = self._solve(*case)
+                solved[key] = self._solve(*case, cohort.withdrawn)
             chosen[row, solved[key]] = True
         chosen[:, cohort.withdrawn] = False
         return chosen[:, step.pool.columns]
@@ -186,9 +186,13 @@ class Shadow(Barring):
         worse = 10 * cohort.seen + 100 * cohort.withdrawn  # Than a withheld item.
         return np.asarray(gain - worse * (sum(self.model.lengths) + 1))
 
-    def _solve(self, gain: Floats, free: Bools, taken: Ints, running: Bools) -> Ints:
+    def _solve(
+        self, gain: Floats, free: Bools, taken: Ints, running: Bools, withdrawn: Bools
+    ) -> Ints:
         sections, taken = np.array(self.sections), taken[taken != NONE]
         limits = self._limits(taken, free, sections[running])
+        if withdrawn.any():
+            self._waive(limits, free & ~withdrawn, withdrawn)
         for section in sections[~running]:
             free = free & (self.model.sections != section)
         gap = _GAP * sum(self.model.lengths[section] for section in self.sections)
@@ -210,6 +214,14 @@ class Shadow(Barring):
         idle[rows[~free[items]]] = True
         limits.lower[idle], limits.upper[idle] = -np.inf, np.inf
         return limits
+
+    def _waive(self, limits: "Limits", left: Bools, withdrawn: Bools) -> None:
+        """Lower each minimum that counted on withdrawn items to what is `left` can supply, so that
+        other items take their places. Lengths stay, and so do rows that tie items together."""
+        matrix = self.model.matrix[:, : len(left)]
+        waived = (matrix @ withdrawn > 0) & (self.model.matrix.min(axis=1).toarray().ravel() >= 0)
+        waived[: len(self.model.lengths)] = False
+        np.minimum(limits.lower, matrix @ left, out=limits.lower, where=waived)
 
     @cached_property
     def _solver(self) -> "Solver":
