@@ -1,7 +1,9 @@
-"""Fit the exposure parameters that ship with each bank: `python item_banks/fit_exposure.py`.
+"""Fit the bundled banks' exposure parameters: `python item_banks/fit_exposure.py [BANK…]`.
 
 Run it after changing a bundled bank or design, or the keys of a design.
 """
+
+import sys
 
 import cat_engine as cat
 from cat_engine.adaptive.plan import Plan
@@ -9,7 +11,8 @@ from cat_engine.api import folders
 from cat_engine.simulation.exposure import fitted
 
 if __name__ == "__main__":
-    for bank, path in folders.bundled_banks().items():
+    for bank in sys.argv[1:] or folders.bundled_banks():
+        path = folders.bundled_banks()[bank]
         for name in ("standard", "efficient", "screening"):
             design = cat.load_design(name)
             fit = fitted(Plan(cat.load_bank(bank), design), design).exposure.fit

@@ -120,6 +120,11 @@ def bank_for(bank: Bank, design: Design) -> Bank:
     collecting = design.tryout and (design.tryout.count != 1 or design.stopping.max_items == "all")
     if collecting or not design.selection.spreads or any(item.has_parameters for item in bank):
         return bank
+    if bank.questionnaires == set(bank.sections):
+        raise InputError(
+            "a questionnaire cannot adapt until it has parameters: give it with the design "
+            "whole-bank, then calibrate its answers"
+        )
     return provisional_bank(bank)
 
 
@@ -203,12 +208,13 @@ class AdaptiveTest:
         return begin(self.plan, candidate)
 
     def assess(
-        self, answers: Mapping[str, int | str], seed: int | None = None, **settings: Any
+        self, answers: Mapping[str, int | str | None], seed: int | None = None, **settings: Any
     ) -> Assessment:
         """Score any answers and choose the next item, for a host that keeps a test's state.
 
         Args:
-            answers: By item id and in the order given: a score, true or false, or a choice as text.
+            answers: By item id and in the order given: a score, true or false, a choice as text, or
+                None for an item that was skipped.
             seed: The one that this candidate's first call returned.
             **settings: Those of `start`, such as `group` and `exclude`.
 
@@ -221,7 +227,8 @@ class AdaptiveTest:
         return assess(self.plan, self.start(seed, **settings).candidate, answers)
 
     def resume(self, saved: str | bytes) -> Session:
-        """Carry on with a saved session. It keeps the design that it began with.
+        """Carry on with a saved session. It keeps the design that it began with and, if a
+        bundled bank has been revised since, that version of the bank.
 
         Args:
             saved: What `Session.to_json` gave.
@@ -234,13 +241,16 @@ class AdaptiveTest:
         """
         with explained("saved session"):
             state = Saved.model_validate_json(saved)
+        bank: Bank | None = self.bank
         if state.bank != self.bank.fingerprint:
+            bank = folders.earlier_bank(self.bank.name, state.bank)
+        if bank is None:
             raise InputError(
                 f"the bank {self.bank.name!r} has changed since this session began; "
                 "resume it with the original bank"
             )
-        same = state.design == self.plan.saved_design
-        plan = self.plan if same else saved_plan(self.bank, state.design)
+        same = bank is self.bank and state.design == self.plan.saved_design
+        plan = self.plan if same else saved_plan(bank, state.design)
         return Session(plan, state.candidate).follow(state.events)
 
 

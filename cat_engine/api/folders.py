@@ -23,9 +23,21 @@ def bundled_designs() -> dict[str, Path]:
 
 
 def bundled_bank(name: str) -> Bank:
+    return _read_own(bundled_banks()[name], name)
+
+
+def earlier_bank(name: str, fingerprint: str) -> Bank | None:
+    """A bundled bank as an earlier release had it, which is kept for the sessions saved on it."""
+    for path in BUNDLED.glob("*/earlier/*.csv"):
+        if (path.parent.parent.name, path.stem) == (name, fingerprint):
+            return _read_own(path, name)
+    return None
+
+
+def _read_own(path: Path, name: str) -> Bank:
     """Our own files are known to be clean, so a test's start need not wait for the table reader."""
     items = []
-    with bundled_banks()[name].open(encoding="utf-8", newline="") as file:
+    with path.open(encoding="utf-8", newline="") as file:
         for row in csv.DictReader(file):
             record: dict[str, Any] = {column: cell for column, cell in row.items() if cell}
             record |= {k: float(record[k]) for k in ("a", "b", "c", "d", "seconds") if k in record}

@@ -28,6 +28,10 @@ VERBAL_GUESSING = 1 / 4
 PC_SLOPE_RATIO = 1.27 / 1.54  # mean PC slope over mean WK slope in the CAT-ASVAB form 5 pools
 EXTRAPOLATION_ERROR = 0.5  # the SD of an extrapolated change in b, as a share of that change
 
+# Means and SDs on NAEP's 0 to 500 mathematics scale. README.md gives the sources.
+ANCHOR_SCALE = 280, 36
+TWELFTH_GRADE = 300, 36
+
 RAREST_ZIPF = 1.0  # where wordfreq's list ends; it gives 0 for anything rarer
 
 
@@ -121,9 +125,10 @@ def math_model(data):
     texts = {row["id"]: row for row in read(data / "naep" / "math_anchor_items.csv")}
     four_options = [row for row in anchors if not texts[row["id"]]["option_e"]]
     rating = ratings("math", [row["id"] for row in anchors])
+    (origin, unit), (mean, sd) = ANCHOR_SCALE, TWELFTH_GRADE
     return Model(
-        Regression.fit(column(anchors, "b"), rating),
-        a=np.median(column(anchors, "a") * column(anchors, "scaling")),
+        Regression.fit((origin + unit * column(anchors, "b") - mean) / sd, rating),
+        a=np.median(column(anchors, "a") * column(anchors, "scaling")) * sd / unit,
         c=np.median(column(four_options, "c")),
     )
 

@@ -1,6 +1,7 @@
 """The bundled banks are well made, and their scripts reproduce them."""
 
 import csv
+import re
 import runpy
 import shutil
 import subprocess
@@ -15,7 +16,7 @@ import pytest
 from cat_engine.bank import Bank, Item
 
 BUNDLED = Path(__file__).parents[2] / "item_banks"
-LEAST = {"WK": 170, "PC": 50, "AR": 130, "MK": 130}
+LEAST = {"WK": 210, "PC": 70, "AR": 130, "MK": 130}
 
 
 def read(path):
@@ -70,6 +71,19 @@ def test_items_are_complete(rows):
         assert 1 <= float(row["rating"]) <= 10, row["id"]
 
 
+def test_every_item_is_explained_without_naming_a_letter(rows):
+    for row in rows:
+        assert 20 < len(row["explanation"]) < 240, row["id"]
+        assert not re.search(r"(?i:option|choice|answer) [A-D]\b|\([A-D]\)", row["explanation"])
+        assert row["word"] in row["explanation"].lower(), row["id"]
+
+
+def test_nothing_hangs_on_a_tiny_character(rows):
+    """A terminal draws ² and ³ legibly, but not a longer exponent or a subscript."""
+    tiny = re.compile("[¹\u2070-\u209f]|[²³]{2}")
+    assert [row["id"] for row in rows if tiny.search(" ".join(row.values()))] == []
+
+
 def test_nothing_is_asked_twice(rows):
     # Different passages may share a question such as "What is the main idea?".
     asked = Counter((row["passage"] or row["stem"]).casefold() for row in rows)
@@ -120,7 +134,10 @@ def run_copy(name, tmp_path, *arguments):
 
 
 def test_build_reproduces_the_practice_bank(data, rows, tmp_path):
-    assert run_copy("practice", tmp_path, data) == rows
+    """The anchors' fit stops at a tolerance, so a last digit may round the other way."""
+    for built, row in zip(run_copy("practice", tmp_path, data), rows, strict=True):
+        numbers = {name: pytest.approx(float(row[name]), abs=0.0011) for name in "abc"}
+        assert built | {name: float(built[name]) for name in "abc"} == row | numbers
 
 
 def test_build_reproduces_the_asvab_like_bank(tmp_path):

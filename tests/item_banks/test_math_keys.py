@@ -1,4 +1,5 @@
-"""Every math key in the practice bank, worked out from the givens in the item's stem."""
+"""Every math key in the practice bank, worked out from the givens in the item's stem, and the
+arithmetic of every explanation."""
 
 import csv
 import re
@@ -35,7 +36,7 @@ SYMBOLS = a, b, c, k, n, x, y, z = symbols("a b c k n x y z", real=True)
 NAMES = {str(s): s for s in SYMBOLS} | {"i": I, "pi": pi, "sqrt": sqrt}
 # Two expressions count as equal when they agree at this unremarkable point.
 POINT = {s: S(37 + 11 * j * j) / 29 for j, s in enumerate(SYMBOLS)}
-PLAIN = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻−×", "0123456789--*")
+PLAIN = str.maketrans({"²": "**2", "³": "**3", "^": "**", "−": "-", "×": "*", "÷": "/"})
 DIE = range(1, 7)
 
 
@@ -60,7 +61,7 @@ def chance(outcomes, event):
 
 
 def clock(minutes):
-    return f"{minutes // 60:02}:{minutes % 60:02}"
+    return f"{minutes // 60}:{minutes % 60:02}"
 
 
 def duration(minutes):
@@ -69,13 +70,12 @@ def duration(minutes):
 
 def parse(option):
     """An option as a number, a point, an expression or an inequality."""
-    text = re.sub(r"[$%°]| kg$|,(?=\d{3})", "", option)
+    text = re.sub(r"[$%°]| pounds$|,(?=\d{3})", "", option)
     if re.fullmatch(r"−?[\d.]+(/\d+)?", text):
         return F(text.translate(PLAIN))
     text = re.sub(r"(\d+) (\d+/\d+)", r"(\1 + \2)", text)
-    text = re.sub(r"[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", r"**(\g<0>)", text).translate(PLAIN)
-    text = re.sub(r"(?<=[a-z])(?=[a-z])", " ", text)
-    text = re.sub(r"√(\d+)", r" sqrt(\1)", text).replace("π", " pi")
+    text = re.sub(r"(?<=[a-z])(?=[a-z])", " ", text.translate(PLAIN))
+    text = re.sub(r"√(\d+)", r"√(\1)", text).replace("√", " sqrt").replace("π", " pi")
     return parse_expr(text.strip(), NAMES, (auto_number, implicit_multiplication))
 
 
@@ -158,7 +158,7 @@ ANSWERS = {
     "AR061": lambda: 50 * 30 * 40 / 1000,
     "AR062": lambda: 150 * 2 ** (120 / 20),
     "AR063": lambda: find(x, Eq(4 * x - (25 - x), 70)),
-    "AR064": lambda: clock(20 * 60 + (24 + 20 - 8) // 4 * 3),
+    "AR064": lambda: clock(8 * 60 + (24 + 12) // 4 * 3) + " PM",
     "AR065": lambda: find(7 * x + 4 * x, Eq(7 * x - 4 * x, 1320)),
     "AR066": lambda: 0.10 * 20000 + 0.25 * (46000 - 10000 - 20000),
     "AR067": lambda: 200 * (1 - 0.30) * (1 - 0.10),
@@ -168,7 +168,7 @@ ANSWERS = {
     "AR071": lambda: find(x, Eq(x * (1 - 0.20), 96)),
     "AR072": lambda: mean([90] * 10 + [70] * 30),
     "AR073": lambda: 36 * 30 / 24,
-    "AR074": lambda: find(x, Eq(80 * x, 60 * (x + 1.5))),
+    "AR074": lambda: find(x, Eq(60 * x, 45 * (x + 1.5))),
     "AR075": lambda: 20000 * (1 - 0.10) ** 3,
     "AR076": lambda: find(x, Eq(4 * x + 6, 3 * (x + 6))),
     "AR077": lambda: 60 / ((1 - F(1, 4)) * (1 - F(2, 3))),
@@ -384,3 +384,35 @@ def test_the_key_is_the_only_right_option(items, item_id):
     item, answer = items[item_id], ANSWERS[item_id]()
     right = [letter for letter in "ABCD" if matches(item[f"option_{letter.lower()}"], answer)]
     assert right == [item["key"]]
+
+
+def false_equations(text):
+    """The chains such as `3 × 4 = 12` whose sides differ. A side with a letter is passed over."""
+    for clause in re.split(r"[,.:] |\.$|[A-Za-z'-]{2,}", text):
+        sides = [side.strip() for side in clause.split("=")]
+        numbers = [side for side in sides if side and not re.search("[A-Za-z]", side)]
+        if len(numbers) > 1:
+            first, *rest = (float(parse(side.replace("%", "/100"))) for side in numbers)
+            if rest != pytest.approx([first] * len(rest)):
+                yield clause.strip()
+
+
+def ends_at(text, option):
+    """Whether the last thing said, but for a unit, is this option and not just the end of one."""
+    start = r"(?:[a-z,:=] |^)"
+    return bool(re.search(rf"{start}{re.escape(option)}(?: [a-z]+)?\.$", text, re.IGNORECASE))
+
+
+def test_every_explanation_has_sound_arithmetic_and_ends_at_the_key(items):
+    for item_id, item in items.items():
+        text = item["explanation"]
+        assert not list(false_equations(text)), item_id
+        reached = [letter for letter in "ABCD" if ends_at(text, item[f"option_{letter.lower()}"])]
+        assert reached == [item["key"]], item_id
+
+
+def test_a_wrong_explanation_is_noticed():
+    text = "He spends $6 + $3 = $8, so x = √(3² + 4²) = 5 and 1 ÷ 4 = 20%."
+    assert list(false_equations(text)) == ["$6 + $3 = $8", "1 ÷ 4 = 20%"]
+    assert ends_at("So they need 8 hours.", "8")
+    assert not any(ends_at(f"It is {wrong}.", "8") for wrong in ("18", "−8", "1/8", "0.8", "2 + 8"))
