@@ -82,7 +82,8 @@ def _curves(bank: Bank, design: Design, trial: Performance) -> "Figure":
     """For each section, the information of each module and of each whole route."""
     from cat_engine.report import style
 
-    theta = np.linspace(*trial.curves[COMPOSITE]["theta"][[0, -1]], 121)
+    people = trial.curves[COMPOSITE]["theta"]
+    theta = np.linspace(people[0], people[-1], 121)
     sections = list(design.routes(bank).items())[:_MOST_SECTIONS]
     figure, axes = style.figure(2 * len(sections))
     handles = {}
