@@ -12,6 +12,7 @@ from cat_engine.adaptive.session import Session
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError, listing
 from cat_engine.store.database import Conflict, Damaged, NotFound
+from cat_engine.store.outages import still_owed
 from cat_engine.store.questions import Likeness, compare_items
 from cat_engine.store.results import has_points, tally
 from cat_engine.store.schema import sessions
@@ -100,7 +101,7 @@ def _reported(*results: Result | None) -> dict[str, Any]:
 def restore_once(session: Session, seconds: float, reason: str) -> None:
     """Each reason counts once, so a retry adds nothing."""
     if not any(isinstance(e, TimeRestored) and e.reason == reason for e in session.events):
-        session.restore_time(seconds, reason)
+        session.restore_time(still_owed(session, seconds), reason)
 
 
 def restore_all(store: Store, seconds: float, reason: str) -> int:

@@ -4,22 +4,22 @@ import time
 from bisect import bisect
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-import sqlalchemy as sql
-
-from cat_engine.adaptive.events import NotReached, Outcome
+from cat_engine.adaptive.events import NotReached, Outcome, rescored_by
 from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.session import Session
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError
 from cat_engine.store.database import Database
 from cat_engine.store.journal import WorkingCopy
-from cat_engine.store.outages import GAP_SECONDS, Outage
+from cat_engine.store.outages import GAP_SECONDS, LAST_BEAT, Outage, silence
 from cat_engine.store.plans import Plans, storable
 from cat_engine.store.questions import counterparts
-from cat_engine.store.schema import outages, state, withdrawals
+from cat_engine.store.schema import outages, withdrawals
+
+_INSTANT = timedelta(microseconds=1)
 
 
 class Withdrawal(NamedTuple):
@@ -48,14 +48,14 @@ class Notices:
     def __init__(self, database: Database, plans: Plans) -> None:
         self._database, self._plans = database, plans
         # The version comes first, so that the lists are no older than it says.
-        self.version: int = database.rows(sql.select(state.c.notices))[0].notices
+        self.version: int = database.rows(LAST_BEAT)[0].notices
         recorded = database.rows(outages.select().order_by(outages.c.ended))
         self._outages = list(map(Outage._make, recorded))
         self.withdrawals = [
             Withdrawal._make((*row[:-1], datetime.fromtimestamp(row.at, UTC)))
             for row in database.rows(withdrawals.select().order_by(*withdrawals.c["at", "item"]))
         ]
-        self._by_plan: dict[str, tuple[list[str], set[str]]] = {}
+        self._by_plan: dict[str, tuple[dict[str, datetime], set[str]]] = {}
 
     def outages_of(self, copy: WorkingCopy, serving: bool) -> list[Outage]:
         """The service's, since the session's last step. One may not have ended yet."""
@@ -63,24 +63,38 @@ class Notices:
             return []
         found = self._outages[bisect(self._outages, copy.last[1], key=lambda o: o.ended) :]
         if not serving:
-            [row] = self._database.rows(sql.select(*state.c["beat", "notices"]))
+            [row] = self._database.rows(LAST_BEAT)
             if row.notices != self.version:
                 return Notices(self._database, self._plans).outages_of(copy, serving)
             if row.beat and (now := time.time()) - row.beat > GAP_SECONDS:
-                found.append(Outage(row.beat, now))
+                found.append(silence(row, now))
         return found
 
-    def withdraw_from(self, copy: WorkingCopy) -> None:
-        if (ids := self._of(copy)[0]) and not copy.session.over:
-            copy.session.withdraw(ids)
+    def withdraw_from(self, copy: WorkingCopy, until: float | None = None) -> None:
+        """Tell a session of the withdrawals, or of those made before some past moment.
+
+        It learns late, so each goes in ahead of the deadlines that it preceded. Otherwise an item
+        that was withdrawn while on show would time out, and be scored.
+        """
+        session, since = copy.session, self._of(copy)[0]
+        if session.over or since.keys() <= session.withdrawn:
+            return
+        now = datetime.fromtimestamp(until or time.time(), UTC)
+        while (due := session.due) and due <= now:
+            session.withdraw([i for i, at in since.items() if at < due], due - _INSTANT)
+            if since.keys() <= session.withdrawn:  # Until it is logged, time can still be restored.
+                return
+            session.status(due)
+        # The clock of the machine that withdrew an item may be ahead of this one's.
+        session.withdraw([i for i, at in since.items() if until is None or at < now], now)
 
     def drop_from(self, copy: WorkingCopy) -> None:
         """Rescore a test that has just ended, if items that are dropped count in its score."""
         session, dropped = copy.session, self._of(copy)[1]
-        ended = dropped and any(event.kind == "finished" for event in copy.unsaved[-1:])
-        if ended and (drop := counted(session, dropped)):
-            with suppress(InputError):  # It would have no scored answer left.
-                session.rescore(session.plan.bank, drop=drop, now=session.events[-1].at)
+        ended = dropped and any(event.kind == "finished" for event in copy.unsaved)
+        if ended:
+            with suppress(InputError):  # A section would have no scored answer left.
+                amend(self._plans, dropped, True, session, session.events[-1].at)
 
     def ids_in(self, bank: Bank, name: str, among: Iterable[Withdrawal] | None = None) -> list[str]:
         """The ids that withdrawn questions have in a bank, which goes by `name`."""
@@ -93,16 +107,29 @@ class Notices:
         ]
         return list(dict.fromkeys(found))
 
-    def _of(self, copy: WorkingCopy) -> tuple[list[str], set[str]]:
-        """The ids withdrawn from a session's bank, and those dropped."""
+    def _of(self, copy: WorkingCopy) -> tuple[dict[str, datetime], set[str]]:
+        """When each item of a session's bank was first withdrawn, and the ids of those dropped."""
         if copy.plan not in self._by_plan:
             bank, dropped = copy.session.plan.bank, (w for w in self.withdrawals if w.dropped)
-            ids = self.ids_in(bank, bank.name), set(self.ids_in(bank, bank.name, dropped))
-            self._by_plan[copy.plan] = ids
+            latest_first = reversed(self.withdrawals)
+            since = {i: w.at for w in latest_first for i in self.ids_in(bank, bank.name, [w])}
+            self._by_plan[copy.plan] = since, set(self.ids_in(bank, bank.name, dropped))
         return self._by_plan[copy.plan]
 
 
-def counted(session: Session, ids: set[str]) -> set[str]:
+def amend(
+    plans: Plans, ids: set[str], drop: bool, session: Session, now: datetime | None = None
+) -> bool:
+    """Rescore a session without these items, or with them again, if that changes what counts."""
+    before = set(session.dropped)
+    if (after := before | _counted(session, ids) if drop else before - ids) == before:
+        return False
+    latest = rescored_by(session.events)
+    session.rescore(plans.bank(latest) if latest else session.plan.bank, now, drop=after)
+    return True
+
+
+def _counted(session: Session, ids: set[str]) -> set[str]:
     """Those of these items that count in a session's score: by their answers or, in a fixed form
     that was cut short, as items that were not reached."""
     found = {event.item for event in session.events if isinstance(event, Outcome)}

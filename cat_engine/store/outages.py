@@ -12,20 +12,26 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import NamedTuple
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
+from cat_engine.adaptive.events import TimeRestored, Withdrawn
 from cat_engine.adaptive.session import MAX_RESTORED_SECONDS, Session
 from cat_engine.errors import InputError
 from cat_engine.store.database import Database, StoreError, Unavailable
-from cat_engine.store.schema import outages, probe, state
+from cat_engine.store.schema import outages, probe, site, state
 
 BEAT_SECONDS = 1.0
 GAP_SECONDS = 3.0
 """A longer silence is an outage."""
 GRACE_SECONDS = 5.0
 """The least time left after an outage, so that an answer that was refused can be sent again."""
+STOP_SECONDS = 3600.0
+"""How much of an orderly stop counts as an outage. That covers a restart, but a service that is
+stopped for the night must not leave candidates until morning to look up what was on show."""
+_REASON = "outage from"
 _MOST_FAILURES = 100_000
 _PROBE_BYTES = 16_384
 
@@ -34,11 +40,23 @@ _BEAT = (
     .values(beat=sql.bindparam("now"))
     .where(state.c.beat.between(sql.bindparam("since"), sql.bindparam("now")))
 )
+_STOPPED = site.c.name == "stopped"
+LAST_BEAT = sql.select(
+    *state.c["beat", "notices"],
+    sql.select(site.c.value).where(_STOPPED).scalar_subquery().label("stopped"),
+)
 
 
 class Outage(NamedTuple):
     began: float
     ended: float
+
+
+def silence(last: sql.Row[Any], now: float) -> Outage:
+    """The outage since `LAST_BEAT`. It was a stop if no worker has beaten since one was closed."""
+    stopped = float(last.stopped or 0) >= last.beat
+    most = STOP_SECONDS if stopped else MAX_RESTORED_SECONDS
+    return Outage(last.beat, min(now, last.beat + most))
 
 
 def give_back(session: Session, lost: Iterable[Outage]) -> None:
@@ -55,7 +73,20 @@ def give_back(session: Session, lost: Iterable[Outage]) -> None:
         if session.due is not None and began < ended:
             short = max(GRACE_SECONDS - (session.due - began).total_seconds(), 0)
             seconds = min((ended - began).total_seconds() + short, MAX_RESTORED_SECONDS)
-            session.restore_time(seconds, f"outage from {began:%Y-%m-%d %H:%M:%S} UTC", ended)
+            session.restore_time(seconds, f"{_REASON} {began:%Y-%m-%d %H:%M:%S} UTC", ended)
+
+
+def still_owed(session: Session, seconds: float) -> float:
+    """What to give of the time that an operator says was lost. An outage given back since the
+    candidate last acted may be the same one, so the two together cover no more than that absence.
+    At least a second is left, so that the operator's reason gets into the log."""
+    events = session.events
+    since = list(takewhile(lambda e: isinstance(e, (TimeRestored, Withdrawn)), reversed(events)))
+    credits = (event for event in since if isinstance(event, TimeRestored))
+    if not (given := sum(c.seconds for c in credits if (c.reason or "").startswith(_REASON))):
+        return seconds
+    away = (datetime.now(UTC) - events[-len(since) - 1].at).total_seconds()
+    return min(seconds, max(away - given, 1))
 
 
 def announce(connection: sql.Connection) -> None:
@@ -86,6 +117,8 @@ class Pulse:
             thread.join()
         with suppress(Unavailable):
             self._mend_all()
+            if self._beaten:
+                self._note_stop()
 
     def failed(self, session_id: str, at: float) -> None:
         if len(self.failures) < _MOST_FAILURES:
@@ -116,12 +149,19 @@ class Pulse:
 
     def _record_gap(self, gap: float) -> float:
         with self._database.transaction() as connection:
-            last, now = connection.scalar(sql.select(state.c.beat)), time.time()
-            if last and now - last > gap:
-                connection.execute(outages.insert(), {"began": last, "ended": now})
+            last, now = connection.execute(LAST_BEAT).one(), time.time()
+            if last.beat and now - last.beat > gap:
+                connection.execute(outages.insert(), silence(last, now)._asdict())
                 announce(connection)
-            connection.execute(state.update().values(beat=max(now, last or 0)))
+            connection.execute(state.update().values(beat=max(now, last.beat or 0)))
         return now
+
+    def _note_stop(self) -> None:
+        self.catch_up()
+        self._beaten = None
+        with self._database.transaction() as connection:
+            connection.execute(site.delete().where(_STOPPED))
+            connection.execute(site.insert(), {"name": "stopped", "value": repr(time.time())})
 
     def _start(self) -> None:
         with self._starting:

@@ -191,6 +191,7 @@ attempts = Table(
     Column("session", Text, nullable=False),
 )
 
+# What a service leaves for other programs to read: its address, and when it was last stopped.
 site = Table(
     "cat_site",
     metadata,

@@ -67,7 +67,8 @@ class Store:
     def serve(self) -> None:
         """Say that candidates depend on this program, by a heartbeat that lasts until `close`.
 
-        Whenever no such program can write to the database, their clocks in effect stand still.
+        While no such program can write to the database, their clocks in effect stand still. After
+        the last one's `close`, they do so for an hour.
         """
         self._pulse.serve()
 
@@ -284,13 +285,15 @@ class Store:
         return self.journal.refresh(copy, token) if copy else self.journal.read(session_id, token)
 
     def _inform(self, copy: WorkingCopy) -> None:
-        """Outages come first, as anything else would log the deadlines that they put back."""
+        """In order of time, as each may put back a deadline that the next would log."""
         notices = self.notices(copy.notices)
         if copy.session.due is not None:
             lost = notices.outages_of(copy, self._pulse.serving)
             if failed := self._pulse.failures.get(copy.id):
                 lost.append(Outage(failed, time.time()))
-            give_back(copy.session, lost)
+            for outage in sorted(lost):
+                notices.withdraw_from(copy, until=outage.began)
+                give_back(copy.session, [outage])
         notices.withdraw_from(copy)
 
     def _try_unread(

@@ -9,12 +9,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sql
 
-from cat_engine.adaptive.events import rescored_by
-from cat_engine.adaptive.session import Session
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError, listing, unknown
 from cat_engine.store.database import Unavailable
-from cat_engine.store.notices import Withdrawal, counted, is_fixed
+from cat_engine.store.notices import Withdrawal, amend, is_fixed
 from cat_engine.store.outages import announce
 from cat_engine.store.plans import storable
 from cat_engine.store.questions import counterparts
@@ -132,7 +130,7 @@ def _rescore(store: Store, changed: list[Withdrawal], drop: bool) -> int:
         query = matching(None, [plan.id], None).where(sessions.c.ended, _mentions(words))
         for summary in (s for page in pages(store.database, query) for s in page.values()):
             try:
-                count += store.apply(summary.id, partial(_amend, store, set(ids), drop))
+                count += store.apply(summary.id, partial(amend, store.plans, set(ids), drop))
             except Unavailable:
                 raise
             except InputError as error:
@@ -145,12 +143,3 @@ def _mentions(words: Iterable[str]) -> sql.ColumnElement[bool]:
     quoted = (json.dumps(word, ensure_ascii=False) for word in words)
     has = sql.or_(*(steps.c.events.contains(q, autoescape=True) for q in quoted))
     return sql.exists().where(steps.c.session == sessions.c.serial, has)
-
-
-def _amend(store: Store, ids: set[str], drop: bool, session: Session) -> bool:
-    before = set(session.dropped)
-    if (after := before | counted(session, ids) if drop else before - ids) == before:
-        return False
-    latest = rescored_by(session.events)
-    session.rescore(store.plans.bank(latest) if latest else session.plan.bank, drop=sorted(after))
-    return True

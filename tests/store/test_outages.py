@@ -10,6 +10,7 @@ import sqlalchemy as sql
 
 import cat_engine as cat
 from cat_engine.store import Unavailable, database, outages, schema
+from cat_engine.store.amendments import restore_all
 from simulations.services import wait_for
 from tests.databases import ago, sit, small_test
 
@@ -21,7 +22,7 @@ def answer(session):
     return session.status().seconds_left["test"]
 
 
-def served_until(db, seconds_ago, *taken):
+def served_until(db, seconds_ago, *taken, crashed=False):
     """Sessions of a minute, that had taken so many seconds when their service last beat."""
     test, beat = small_test(timing=TIMED), ago(seconds_ago)
     with cat.open_store(db) as store:
@@ -30,6 +31,8 @@ def served_until(db, seconds_ago, *taken):
     with cat.open_store(db) as store:
         store.database.write(schema.outages.delete())
         store.database.write(schema.state.update(), beat=beat.timestamp())
+        if crashed:
+            store.database.write(schema.site.delete())
     return ids
 
 
@@ -43,6 +46,52 @@ def test_a_service_that_starts_after_an_outage_gives_back_its_time_once(db):
         assert store.apply(roomy, answer) == pytest.approx(40, abs=3)
         assert second_worker.apply(roomy, answer) == pytest.approx(40, abs=3)
         assert [s.id for s in store.sessions(over=True)] == [late, in_terminal]
+
+
+@pytest.mark.parametrize("crashed", [True, False])
+def test_a_night_is_given_back_after_a_crash_but_not_after_a_stop(db, crashed):
+    [session_id] = served_until(db, 12 * 3600, 20, crashed=crashed)
+    with cat.open_store(db) as store:
+        assert store.summary(session_id).over != crashed
+        store.serve()
+        left = store.apply(session_id, cat.Session.status).seconds_left
+        assert left == ({"test": pytest.approx(40, abs=10)} if crashed else {})
+
+
+def test_a_stop_is_forgotten_once_another_worker_has_beaten(tmp_path):
+    with cat.open_store(path := tmp_path / "a.db") as store:
+        with cat.open_store(path) as leaving:
+            leaving.serve()
+            leaving.apply(sit(leaving, small_test(), 1), id)
+
+        def excused():
+            lost = outages.silence(store.database.rows(outages.LAST_BEAT)[0], float("inf"))
+            return round((lost.ended - lost.began) / 3600)
+
+        assert excused() == 1
+        outages.Pulse(store.database, id).beat()
+        assert excused() == 7 * 24
+
+
+@pytest.mark.parametrize(
+    ("down", "restored", "left"), [(600, 600, 60), (7200, 7200, 60), (60, 10, 50)]
+)
+def test_an_operator_who_also_restores_an_outage_does_not_double_it(tmp_path, down, restored, left):
+    [session_id] = served_until(path := tmp_path / "a.db", down, 20)
+    with cat.open_store(path) as store:
+        assert [restore_all(store, restored, "power cut") for _ in range(2)] == [1, 1]
+        store.serve()
+        assert store.apply(session_id, answer) == pytest.approx(left, abs=3)
+
+
+def test_an_item_withdrawn_before_an_outage_does_not_time_out_ahead_of_it(tmp_path):
+    [session_id] = served_until(path := tmp_path / "a.db", 600, 70)
+    with cat.open_store(path) as store:
+        cat.withdraw_items(store, store.journal.read(session_id).session.pending.id)
+        store.database.write(schema.withdrawals.update(), at=ago(650).timestamp())
+    with cat.open_store(path) as store:
+        store.serve()  # It got back its minute on that item, and had used 10 s of that.
+        assert store.apply(session_id, answer) == pytest.approx(50, abs=3)
 
 
 def test_overlapping_outages_count_once_and_a_pause_gains_nothing():
