@@ -1,6 +1,7 @@
 """Running a testing window: what an operator does to the store while candidates are testing."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from datetime import date, datetime, time
 from pathlib import Path
@@ -8,10 +9,11 @@ from typing import NamedTuple
 
 from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.events import Outcome, Paused, Unpaused
-from cat_engine.api.designs import AdaptiveTest
+from cat_engine.adaptive.plan import Plan
+from cat_engine.api.designs import AdaptiveTest, DesignSource
 from cat_engine.api.sessions import default_design
 from cat_engine.bank import Bank
-from cat_engine.errors import InputError
+from cat_engine.errors import InputError, listing
 from cat_engine.scoring.settings import ScaleSettings
 from cat_engine.store import Store, feed, upkeep, withdrawals
 from cat_engine.store.catalogue import BankChoice
@@ -19,10 +21,12 @@ from cat_engine.store.feed import Listed as Listed
 from cat_engine.store.feed import Page as Page
 from cat_engine.store.notices import Withdrawal as Withdrawal
 from cat_engine.store.offers import Version as Version
+from cat_engine.store.questions import has_text
 from cat_engine.store.results import records
 from cat_engine.store.store import check_name
 from cat_engine.store.upkeep import Erased as Erased
 from cat_engine.store.withdrawals import Amended as Amended
+from cat_engine.types import Progress
 
 
 def withdraw_items(
@@ -92,18 +96,53 @@ def publish_test(store: Store, test: AdaptiveTest) -> Version:
     Returns:
         Its version, which is the one on offer already if nothing has changed.
     """
+    bank, gone = test.bank, store.withdrawn(test.bank)
+    back = (w.item for w in list_withdrawn(store) if w.item in bank and w.item not in gone)
+    if doubtful := listing(dict.fromkeys(i for i in back if not has_text(bank[i]))):
+        warnings.warn(
+            f"this test gives {doubtful}, withdrawn from a bank of another name. Without text, "
+            "they cannot be recognised: if they are the same items, withdraw them here too",
+            stacklevel=2,
+        )
     return store.tests.publish(test.plan)
 
 
+def tests_to_publish(
+    store: Store, bank: Bank, design: DesignSource | None, progress: Progress | None = None
+) -> list[AdaptiveTest]:
+    """The bank with this design. Without one, with each design that it is offered with, or else
+    was last offered with, or else with the default."""
+    versions = [version for version in store.tests.versions() if version.bank == bank.name]
+    offered = [version for version in versions if version.on_offer]
+    if design is None:
+        kept = offered or sorted(versions, key=lambda version: version.published)[-1:]
+        designs = [_design_for(bank, store.plans[version.plan]) for version in kept]
+        return [AdaptiveTest(bank, own, progress) for own in designs or [default_design(bank)]]
+    test = AdaptiveTest(bank, design, progress)
+    others = (v for v in offered if v.design != test.design.name)
+    if behind := listing(repr(v.design) for v in others if v.fingerprint != bank.fingerprint):
+        warnings.warn(
+            f"with {behind}, the earlier version of this bank stays on offer. To replace it there "
+            "too, publish again without a design",
+            stacklevel=2,
+        )
+    return [test]
+
+
 def design_on_offer(store: Store, bank: Bank) -> Design:
-    """The design for a new version of a bank: that of the last one, or else the default."""
-    if not any(version.bank == bank.name for version in store.tests.on_offer()):
-        return default_design(bank)
-    plan = store.plans[store.tests.only(bank.name, None).plan]
+    """The design of the only one of `tests_to_publish`."""
+    first, *others = tests_to_publish(store, bank, None)
+    if others:
+        raise InputError("this bank is offered with several designs, so send each in turn")
+    return first.design
+
+
+def _design_for(bank: Bank, earlier: Plan) -> Design:
     # A stored design has taken in its bank's scale, which must not pass to a bank with another.
-    if ScaleSettings().on(plan.bank, plan.sections) != ScaleSettings().on(bank, plan.sections):
+    was, now = (ScaleSettings().on(own, earlier.sections) for own in (earlier.bank, bank))
+    if was != now:
         raise InputError("this bank states another scale than the one on offer, so give `design=`")
-    return plan.design
+    return earlier.design
 
 
 def retire_test(store: Store, bank: str, design: str | None = None) -> Version:
@@ -184,7 +223,7 @@ class Active(NamedTuple):
         started: When it was added, in UTC.
         answered: Items answered, skipped or timed out.
         last_answer: When the candidate last gave an answer or a draft, if ever.
-        deadline: When the first running time limit ends, before any time owed for an outage.
+        deadline: When the first running time limit ends. An outage may have put it back since.
         paused: Whether the clocks are stopped.
     """
 

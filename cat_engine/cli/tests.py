@@ -55,7 +55,7 @@ def publish(
         str | None,
         Option(
             help="A bundled design's name, or a TOML file.",
-            show_default="the one on offer with this bank",
+            show_default="each that this bank is offered with",
         ),
     ] = None,
     name: Annotated[
@@ -66,20 +66,21 @@ def publish(
     bank_options: BankOptions,
 ) -> None:
     """Offer a new bank or design, with no restart. Open sessions keep theirs."""
-    from cat_engine.api.designs import AdaptiveTest
-    from cat_engine.api.operating import design_on_offer, publish_test
+    from cat_engine.api.operating import publish_test, tests_to_publish
     from cat_engine.bank import Bank
 
     items = bank_options.load(bank)
     items = Bank(items, name) if name else items
     with existing_store(db) as store, progress("Fitting exposure control") as report:
         before = store.tests.on_offer()
-        test = AdaptiveTest(items, design or design_on_offer(store, items), report)
-        version, withdrawn = publish_test(store, test), store.withdrawn(test.bank)
-    unchanged = any(old.plan == version.plan for old in before)
-    say(f"{'Already on offer' if unchanged else 'Published'}: {_words(version)}.")
-    if others := [old for old in before if old[:2] != version[:2]]:
-        say(f"Also on offer, until `tests retire`: {listing(map(_words, others))}.")
+        tests = tests_to_publish(store, items, design, report)
+        versions, withdrawn = [publish_test(store, test) for test in tests], store.withdrawn(items)
+    for version in versions:
+        unchanged = any(old.plan == version.plan for old in before)
+        say(f"{'Already on offer' if unchanged else 'Published'}: {_words(version)}.")
+    if before and not any(old[:2] == versions[0][:2] for old in before):
+        others = listing(f"{old.bank} ({old.design})" for old in before)
+        say(f"It replaces no test. Also on offer, until `tests retire`: {others}.")
     if withdrawn:
         say(f"Still withdrawn: {listing(withdrawn)}.")
 

@@ -61,18 +61,21 @@ class Offers:
         self._database, self._plans = database, stored
 
     def at_start(self, given: Iterable[Plan]) -> None:
-        """Offer a service's own tests. Starting again with the same files undoes nothing that was
-        published or retired meanwhile."""
-        keys, now = {_names(plan): self._plans.save(plan) for plan in given}, time.time()
-        with self._database.transaction() as connection:
-            for names, key in keys.items():
+        """Offer a service's own tests. Files that it last started with, or that have been published
+        since, are no news: they undo nothing that was published or retired after them."""
+        now = time.time()
+        for plan in given:
+            names, key, alike = _names(plan), self._plans.save(plan), self._same_files(plan)
+            with self._database.transaction() as connection:
                 rows = _by_test(connection.execute(_ALL).all()).get(names, [])
-                if [row.plan for row in rows if row.at_start][-1:] != [key]:
+                last_start = max((n for n, row in enumerate(rows) if row.at_start), default=0)
+                if not (known := [row for row in rows[last_start:] if row.plan in {key, *alike}]):
                     _add(connection, rows, key, now, at_start=True)
-                elif rows[-1].retired:
-                    warnings.warn(f"{_words(names)} is retired; publish it again", stacklevel=2)
-                else:
-                    _update(connection, rows[-1], offered=now)
+                    continue
+                _update(connection, known[0], at_start=True)
+                _update(connection, rows[-1], offered=now)
+            if rows[-1].retired:
+                warnings.warn(f"{_words(names)} is retired; publish it again", stacklevel=2)
 
     def publish(self, plan: Plan) -> Version:
         key, names = self._plans.save(plan), _names(plan)
@@ -117,6 +120,13 @@ class Offers:
             raise InputError(f"choose a test with `bank=` and `design=`: {_choices(named)}")
         return named[0]
 
+    def _same_files(self, plan: Plan) -> list[str]:
+        """The plans once offered that differ from this one at most in their fit of exposure
+        control, which another machine or release may work out a little differently."""
+        rows = _by_test(self._database.rows(_ALL)).get(_names(plan), [])
+        keys = (row.plan for row in rows if row.fingerprint == plan.bank.fingerprint)
+        return [key for key in keys if _unfitted(self._plans[key]) == _unfitted(plan)]
+
     def _named(
         self, bank: str | None, design: str | None, own: Sequence[Names] | None
     ) -> list[Version]:
@@ -157,6 +167,10 @@ def _versions(rows: list[sql.Row[Any]]) -> list[Version]:
         )
         for number, row in enumerate(rows, 1)
     ]
+
+
+def _unfitted(plan: Plan) -> dict[str, Any]:
+    return plan.saved_design | {"exposure": plan.saved_design["exposure"] | {"fit": None}}
 
 
 def _names(plan: Plan) -> Names:

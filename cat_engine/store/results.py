@@ -60,7 +60,8 @@ def records(
             with naming_damage(f"session {summary.id}"):
                 store.plans.bank(summary.fingerprint).positions(shown(events))
             if summary.due and summary.due <= datetime.now(UTC):
-                events = store.check_out(summary.id, settled=True).session.events
+                session = store.check_out(summary.id, settled=True).session
+                summary, events = summary._replace(due=session.due), session.events
         except Damaged as damage:
             warnings.warn(f"left out: {damage}", stacklevel=3)
         except NotFound:  # It has just been erased.

@@ -12,6 +12,7 @@ import sqlalchemy as sql
 
 from cat_engine.errors import InputError
 from cat_engine.store.database import WAIT_SECONDS, Database, Unavailable
+from cat_engine.store.invitations import Terms
 from cat_engine.store.schema import attempts, invitations, links, members, sessions, steps, tokens
 
 _PERSONAL = steps, members, tokens, sessions, links, attempts, invitations
@@ -48,7 +49,8 @@ def erase(database: Database, candidate: str | None, before: float | None, save:
         # Locking the rows keeps their logs from growing meanwhile.
         chosen = sql.select(*sessions.c["serial", "id"]).where(*own).with_for_update()
         found = connection.execute(chosen).all()
-        people = connection.scalars(sql.select(invitations.c.id).where(*invited)).all()
+        asked = connection.execute(sql.select(*invitations.c["id", "terms"]).where(*invited))
+        people = [key for key, terms in asked if before is None or _dated_before(terms, before)]
         if not save:
             return Erased(len(found), len(people))
         serials, ids = [row.serial for row in found], [row.id for row in found]
@@ -67,6 +69,12 @@ def erase(database: Database, candidate: str | None, before: float | None, save:
             f"the rows are erased, but may linger in the files until you erase again: {error}"
         ) from None
     return Erased(len(found), len(people))
+
+
+def _dated_before(terms: str, before: float) -> bool:
+    """An invitation to a later test is not old, however early it was sent."""
+    window = Terms.model_validate_json(terms)
+    return all(end.timestamp() < before for end in (window.opens, window.closes) if end)
 
 
 def names_like(database: Database, name: str) -> list[str]:

@@ -13,6 +13,7 @@ import sqlalchemy as sql
 
 import cat_engine as cat
 from cat_engine.store import Damaged, NotFound, Unavailable, database, schema
+from cat_engine.store.invitations import Terms
 from cat_engine.store.service import Grant
 from simulations.services import wait_for
 from tests.databases import ago, sit, small_bank, small_test
@@ -115,8 +116,9 @@ def test_a_damaged_session_is_named_and_the_rest_exported(tmp_path, damage):
             store.load(ids[1])
 
 
-def invite(store, name, created, session_id=None):
-    row = {"candidate": name, "created": created, "terms": f'{{"name": "{name}"}}'}
+def invite(store, name, created, session_id=None, **window):
+    terms = Terms(name=name, **window).model_dump_json()
+    row = {"candidate": name, "created": created, "terms": terms}
     key, plan = f"for {name}", store.plans.save(small_test().plan)
     store.database.add(schema.invitations, id=key, plan=plan, **row)
     store.database.add(schema.links, digest=key, invitation=key)
@@ -172,7 +174,9 @@ def test_erasing_by_date_keeps_whatever_has_changed_since(store):
     for name, session_id in (("old", old), ("resumed", resumed), ("never came", None)):
         invite(store, name, ago(year).timestamp(), session_id)
     invite(store, "just invited", ago(0).timestamp())
-    assert cat.erase_sessions(store, before=ago(86_400).date()) == (1, 2)
+    for name, end in (("opens", ago(-year)), ("closes", ago(-year)), ("closes", ago(year / 2))):
+        invite(store, f"{name} {end}", ago(year).timestamp(), **{name: end})
+    assert cat.erase_sessions(store, before=ago(86_400).date()) == (1, 3)
     assert [s.id for s in store.sessions()] == [resumed]
     for everyone in ({}, {"candidate": ""}, {"before": date(9000, 1, 1)}):
         with pytest.raises(cat.InputError):

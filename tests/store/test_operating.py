@@ -7,7 +7,10 @@ import pytest
 
 import cat_engine as cat
 from cat_engine.adaptive.events import shown
-from cat_engine.store import Conflict, Refused
+from cat_engine.api import operating
+from cat_engine.simulation.exposure import with_fit
+from cat_engine.store import Conflict, Refused, schema
+from cat_engine.store.amendments import restore_all
 from cat_engine.store.service import Grant
 from tests.databases import ago, sit, small_bank, small_test
 
@@ -46,6 +49,36 @@ def test_a_withdrawn_item_reaches_no_session_open_cached_or_new(store, db):
     }
     cat.reinstate_items(store, [on_show, to_come])
     assert store.apply(store.add(small_test().start(1)), finish) == usual
+
+
+def withdrawn_ago(store, seconds, ids):
+    cat.withdraw_items(store, ids)
+    store.database.write(schema.withdrawals.update(), at=ago(seconds).timestamp())
+    store.database.write(schema.state.update(), notices=seconds)
+
+
+@pytest.mark.parametrize("in_module", [True, False])
+@pytest.mark.parametrize(("seconds_ago", "scored"), [(80, False), (20, True)])
+def test_an_item_on_show_is_unscored_if_withdrawn_before_its_deadline(
+    tmp_path, in_module, seconds_ago, scored
+):
+    module = {"name": "1", "stage": 1, "items": ["math-1", "math-2"]}
+    design = cat.Design(panels=[{"modules": [module]}], timing={"module_minutes": 1})
+    test = small_test(timing={"item_seconds": 60})
+    test = cat.AdaptiveTest(test.bank, design) if in_module else test
+    with cat.open_store(tmp_path / "a.db") as store:
+        session_id = sit(store, test, 0, now=ago(100))
+        withdrawn_ago(store, seconds_ago, on_show := store.load(session_id).pending.id)
+        store.apply(session_id, cat.Session.status)
+        session = store.load(session_id)
+    assert (on_show in session.answers(), session.over) == (scored, in_module)
+
+
+def test_a_withdrawal_does_not_keep_an_operator_from_restoring_time(store):
+    session_id = sit(store, small_test(timing={"test_minutes": 1}), 0, now=ago(100))
+    withdrawn_ago(store, 80, "math-1")
+    assert restore_all(store, 100, "the school's network") == 1
+    assert store.load(session_id).status().seconds_left["test"] == pytest.approx(60, abs=10)
 
 
 def test_a_change_loses_to_a_withdrawal_that_came_in_between(store):
@@ -102,6 +135,16 @@ def test_a_dropped_item_leaves_past_scores_and_those_to_come_until_it_is_reinsta
     assert store.load(waiting).result().composite.theta == pytest.approx(issued.composite.theta)
 
 
+def test_a_test_that_is_rescored_as_it_ends_keeps_both_the_drop_and_the_new_keys(store):
+    session_id = sit(store, small_test(), 4)
+    first = next(i for i in store.load(session_id).answers() if i.startswith("verbal"))
+    cat.withdraw_items(store, first, drop=True)
+    store.plans.save_bank(corrected := small_bank("B"))
+    store.apply(session_id, lambda session: finish(session) and session.rescore(corrected))
+    given = store.load(session_id).answers()
+    assert len(given) == 6 and first not in given and not any(a.score for a in given.values())
+
+
 def test_an_item_dropped_from_a_quiz_counts_for_nobody_even_if_not_reached(store):
     items = (replace(item, b=None, source="tryout") for item in list(small_bank())[:4])
     quiz = cat.AdaptiveTest(cat.Bank(items, "quiz"), "whole-bank")
@@ -134,6 +177,55 @@ def test_publishing_changes_new_sessions_only_and_outlasts_a_restart(store):
         cat.retire_test(store, "small")
     cat.retire_test(store, "small", "short")
     assert store.tests.find(own=own).design == "for all"
+
+
+def test_a_restart_with_files_that_were_published_meanwhile_undoes_no_later_version(store):
+    first, second, third = (small_test(bank=small_bank(key)) for key in "ABC")
+
+    def after_starting_with(test):
+        store.tests.at_start([test.plan])
+        return store.plans[store.tests.find().plan].bank["math-1"].key
+
+    assert after_starting_with(first) == "A"
+    cat.publish_test(store, second), cat.publish_test(store, third)
+    assert [after_starting_with(test) for test in (second, second, first)] == ["C", "C", "A"]
+
+
+def test_a_restart_that_fits_exposure_a_little_differently_undoes_nothing(tmp_path):
+    here = small_test(exposure={"rule": "prices", "max_rate": 0.9})
+    fit = here.design.exposure.fit.but(admission={"math-1": (0.99,)})
+    elsewhere = cat.AdaptiveTest(here.bank, with_fit(here.design, fit))
+    with cat.open_store(tmp_path / "a.db") as store:
+        store.tests.at_start([here.plan])
+        published = cat.publish_test(store, small_test(bank=small_bank("B")))
+        store.tests.at_start([elsewhere.plan])
+        assert store.plans.save(elsewhere.plan) != store.plans.save(here.plan)
+        assert store.tests.find() == published
+
+
+def test_a_new_bank_keeps_every_design_that_it_is_offered_with(store):
+    def designs(design=None):
+        return [t.design.name for t in operating.tests_to_publish(store, small_bank("B"), design)]
+
+    for name in ("one", "two"):
+        cat.publish_test(store, small_test(name))
+    assert designs() == ["one", "two"]
+    with pytest.warns(UserWarning, match="with 'two', the earlier version of this bank stays"):
+        assert designs(small_test("one").design) == ["one"]
+    for name in ("one", "two"):
+        cat.retire_test(store, "small", name)
+    assert designs() == ["two"]
+
+
+def test_publishing_names_withdrawn_items_that_it_cannot_recognise(store):
+    def bare(name, shift):
+        return cat.Bank((cat.Item(f"i{n}", a=1, b=n / 3 + shift) for n in range(5)), name)
+
+    cat.withdraw_items(store, "i3", bank=bare("spring", 0))
+    with pytest.warns(UserWarning, match="this test gives i3"):
+        cat.publish_test(store, cat.AdaptiveTest(bare("autumn", 0.1), "whole-bank"))
+    cat.withdraw_items(store, "i3", bank="autumn")
+    assert store.withdrawn(bare("autumn", 0.2)) == ["i3"]
 
 
 def test_retakes_repeat_nothing_while_the_bank_allows(store):
@@ -176,6 +268,13 @@ def test_watching_shows_who_is_testing_the_latest_first(store):
     bo, ann = cat.watch_sessions(store)
     assert (bo.candidate, bo.paused, bo.deadline) == ("Bo", True, None)
     assert (ann.answered, ann.last_answer, (ann.deadline - then).seconds) == (2, then, 600)
+
+
+def test_watching_shows_the_deadline_that_is_still_to_come(store):
+    sit(
+        store, small_test(timing={"item_seconds": 5, "test_minutes": 10}), 1, now=(then := ago(100))
+    )
+    assert (cat.watch_sessions(store)[0].deadline - then).seconds == 600
 
 
 def test_real_exposure_finds_an_abler_crowd_and_a_refit_holds_the_cap_for_it(tmp_path):
