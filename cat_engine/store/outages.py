@@ -52,8 +52,8 @@ class Outage(NamedTuple):
     ended: float
 
 
-def silence(last: sql.Row[Any], now: float) -> Outage:
-    """The outage since `LAST_BEAT`. It was a stop if no worker has beaten since one was closed."""
+def silence(last: Any, now: float) -> Outage:
+    """The outage since the row of `LAST_BEAT`: a stop, if no worker beat after one was closed."""
     stopped = float(last.stopped or 0) >= last.beat
     most = STOP_SECONDS if stopped else MAX_RESTORED_SECONDS
     return Outage(last.beat, min(now, last.beat + most))
@@ -131,8 +131,8 @@ class Pulse:
             self.beat()
 
     def beat(self) -> None:
-        # After a start or a failure, even the shortest gap may have cost someone an answer.
-        now, gap = time.time(), GAP_SECONDS if self._beaten else 0
+        # After a start or a failure, even one missed beat may have cost someone an answer.
+        now, gap = time.time(), GAP_SECONDS if self._beaten else BEAT_SECONDS
         try:
             if not self._database.write(_BEAT, now=now, since=now - gap):
                 now = self._record_gap(gap)

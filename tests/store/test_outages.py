@@ -58,6 +58,13 @@ def test_a_night_is_given_back_after_a_crash_but_not_after_a_stop(db, crashed):
         assert left == ({"test": pytest.approx(40, abs=10)} if crashed else {})
 
 
+def test_a_worker_that_joins_a_running_service_is_no_outage(store, monkeypatch):
+    monkeypatch.setattr(outages, "BEAT_SECONDS", 2.9)  # So that a slow machine misses none.
+    for _ in range(2):
+        outages.Pulse(store.database, id).beat()
+    assert not store.database.rows(schema.outages.select())
+
+
 def test_a_stop_is_forgotten_once_another_worker_has_beaten(tmp_path):
     with cat.open_store(path := tmp_path / "a.db") as store:
         with cat.open_store(path) as leaving:
