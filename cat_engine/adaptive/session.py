@@ -480,11 +480,9 @@ class Session(SessionState):
         again._withdraw(i for i in (*self.withdrawn, *left_out, *declined) if i in bank)
         lost = [self.plan.bank[e.item] for e in self.events if isinstance(e, Outcome)]
         lost = [item for item in lost if item.scored and item.id in left_out]
-        for section, pool in enumerate(plan.pools):  # A shorter pool has made up for some.
+        for index, pool in enumerate(plan.pools):  # A shorter pool has made up for some.
             gone = self.plan.pools[self._index[pool.name]].length - pool.length
-            again._cohort.dropped[section] = max(
-                sum(i.section == pool.name for i in lost) - gone, 0
-            )
+            again._cohort.dropped[index] = max(sum(i.section == pool.name for i in lost) - gone, 0)
         for section, module in self.routes().items() if plan.multistage else ():
             again._enter(section, module)
         for item_id, score in scores.items():
