@@ -4,7 +4,6 @@ New events are inserted under a key that any other writer would claim too, so on
 The same statement checks that nothing else that the writer went by has changed.
 """
 
-import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -151,9 +150,9 @@ def events_of(rows: Sequence[sql.Row[Any]], first: int = 0) -> list[Event]:
     if position is None and last_step < 0:
         return []
     if position == last_step:
-        events = load_events(f"[{','.join(row[-1][1:-1] for row in rows)}]")
-        if first + len(events) == position + len(json.loads(text)):
-            return events
+        earlier = load_events(f"[{','.join(row[-1][1:-1] for row in rows[:-1])}]")
+        if first + len(earlier) == position:
+            return earlier + load_events(text)
     raise ValueError("a part of its log is missing")
 
 

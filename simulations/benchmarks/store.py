@@ -15,9 +15,10 @@ from simulations.benchmarks.harness import Row, timed
 
 ORIGINALS, STORED = 100, 100_000
 
+_KEPT = "plan, candidate, start, started, last_step, updated, answered, ended, due, served"
 _COPY_SESSIONS = sql.text(
-    "INSERT INTO cat_sessions (serial, id, plan, candidate, start, started) "
-    "SELECT serial + :shift, substr(id, 1, 8) || :ending, plan, candidate, start, started "
+    f"INSERT INTO cat_sessions (serial, id, change, {_KEPT}) "
+    f"SELECT serial + :shift, substr(id, 1, 8) || :ending, change + 3 * :shift, {_KEPT} "
     "FROM cat_sessions WHERE serial <= :originals"
 )
 _COPY_STEPS = sql.text(
@@ -43,23 +44,29 @@ def step(session, right=True):
 def fill(store, test):
     """All are over but one in a hundred. Returns the cursor before the last hundred.
 
-    Those, which the jobs read, are whole tests. The rest are copies of tests given up after one
-    answer, or they would take minutes to make.
+    Those, which the jobs read, are whole tests. The rest are copies of tests of one item, or they
+    would take minutes to make.
     """
     luck, sqlite = np.random.default_rng(0), store.database.is_sqlite
     # Only reading is timed, so filling need not wait for the disk.
     store.database.write(
         sql.text("PRAGMA synchronous = 0" if sqlite else "SET synchronous_commit = 0")
     )
+    brief = cat.Design(name="brief", sections=test.bank.sections[:1], stopping={"max_items": 1})
+    brief = cat.AdaptiveTest(test.bank, brief)
     for seed in range(ORIGINALS):
-        with store.change(store.add(test.start(seed), f"Candidate {seed}")) as session:
-            session.answer(session.next_item().id, correct=True)
+        with store.change(store.add(brief.start(seed), f"Candidate {seed}")) as session:
+            item = session.next_item()
             if seed:
-                session.finish()
+                session.answer(item.id, correct=True)
+    if not sqlite:  # The copies bring along what the triggers would work out, row by row.
+        store.database.write(sql.text("SET session_replication_role = replica"))
     for copy in range(1, STORED // ORIGINALS - 1):
         copy_sessions(store, ORIGINALS, copy)
-    if not sqlite:  # The copies took their numbers without asking.
-        store.database.rows(sql.text(f"SELECT setval('cat_sessions_serial_seq', {STORED})"))
+    if not sqlite:
+        store.database.write(sql.text("RESET session_replication_role"))
+        for sequence, used in (("cat_sessions_serial_seq", STORED), ("cat_changes", 3 * STORED)):
+            store.database.rows(sql.text(f"SELECT setval('{sequence}', {used})"))
     cursor = cat.page_of_sessions(store, candidate="nobody").cursor
     for seed in range(ORIGINALS):
         session_id = store.add(test.start(seed))
