@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable
 from datetime import date, datetime, time
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -107,6 +108,28 @@ def publish_test(store: Store, test: AdaptiveTest) -> Version:
     return store.tests.publish(test.plan)
 
 
+def offered_test(store: Store, bank: str | None = None, design: str | None = None) -> AdaptiveTest:
+    """Get the latest version of a test, for a program of your own to start sessions on.
+
+    Args:
+        store: From `open_store`.
+        bank: Its bank's name, if several tests are on offer.
+        design: Its design's name, if that bank is offered with several.
+
+    Returns:
+        The test. Ask again for each candidate, which is quick, to follow what is published.
+
+    Raises:
+        InputError: No such test is on offer, or several are.
+    """
+    return _test_of(store.plans[store.tests.only(bank, design).plan])
+
+
+@lru_cache(maxsize=16)
+def _test_of(plan: Plan) -> AdaptiveTest:
+    return AdaptiveTest(plan.bank, plan.design)
+
+
 def tests_to_publish(
     store: Store, bank: Bank, design: DesignSource | None, progress: Progress | None = None
 ) -> list[AdaptiveTest]:
@@ -120,7 +143,7 @@ def tests_to_publish(
         return [AdaptiveTest(bank, own, progress) for own in designs or [default_design(bank)]]
     test = AdaptiveTest(bank, design, progress)
     others = (v for v in offered if v.design != test.design.name)
-    if behind := listing(repr(v.design) for v in others if v.fingerprint != bank.fingerprint):
+    if behind := listing(repr(v.design) for v in others if v.fingerprint != test.bank.fingerprint):
         warnings.warn(
             f"with {behind}, the earlier version of this bank stays on offer. To replace it there "
             "too, publish again without a design",

@@ -13,7 +13,6 @@ from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.events import answers, rescored_by, routes, status_of
 from cat_engine.api import folders
 from cat_engine.api.banks import BankSource, load_bank
-from cat_engine.api.designs import usual_design
 from cat_engine.bank import Bank, Item, marking
 from cat_engine.errors import InputError
 from cat_engine.report.sessions import score_columns
@@ -53,6 +52,8 @@ def open_store(db: str | os.PathLike[str] | None = None) -> Store:
 
 def default_design(bank: Bank) -> Design:
     """Questions without parameters cannot adapt, so they are all given."""
+    from cat_engine.api.designs import usual_design  # Listing sessions starts sooner without it.
+
     return usual_design(bank, "standard" if any(item.scored for item in bank) else "whole-bank")
 
 
@@ -182,13 +183,8 @@ def export_responses(
     return _responses(rows)
 
 
-def sessions_on(store: Store, bank: Bank) -> list[Summary]:
-    """The sessions that had this bank's questions, whatever their own bank was called."""
-    return list(store.sessions(bank=bank))
-
-
 def responses_on(store: Store, bank: Bank) -> "pl.DataFrame":
-    """`export_responses` of `sessions_on`, for this bank's items and marked by its keys."""
+    """`export_responses` of all who had this bank's questions, for its items and by its keys."""
     rows = []
     for summary, _, events in records(store, bank=bank):
         for item_id, answer in answers(events).items():

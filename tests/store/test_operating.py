@@ -179,6 +179,16 @@ def test_publishing_changes_new_sessions_only_and_outlasts_a_restart(store):
     assert store.tests.find(own=own).design == "for all"
 
 
+def test_a_host_of_its_own_gets_the_version_that_was_last_published(store, db):
+    capped = {"exposure": {"rule": "prices", "max_rate": 0.9}}
+    for test in (small_test(), small_test(bank=small_bank("B"), **capped)):
+        with cat.open_store(db) as operator:
+            version = cat.publish_test(operator, test)
+        offered = operating.offered_test(store)
+        assert store.summary(store.add(offered.start())).plan == version.plan
+        assert operating.offered_test(store, "small", "short") is offered
+
+
 def test_a_restart_with_files_that_were_published_meanwhile_undoes_no_later_version(store):
     first, second, third = (small_test(bank=small_bank(key)) for key in "ABC")
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import cat_engine as cat
-from cat_engine.api.sessions import responses_on, sessions_on
+from cat_engine.api.sessions import responses_on
 from cat_engine.store.questions import Likeness, compare_items, marked_alike
 from tests.support import random_parameters
 
@@ -103,7 +103,7 @@ def test_corrections_leave_one_bank_whatever_its_file_is_called(store):
     assert cat.list_sessions(store, bank="quiz")["bank"].to_list() == ["quiz", "quiz"]
     assert len(cat.export_responses(store)) == 4
     corrected = quiz("Is Sydney the capital?", "B", "corrected")
-    assert [summary.id for summary in sessions_on(store, corrected)] == ids
+    assert [summary.id for summary in store.sessions(bank=corrected)] == ids
     assert responses_on(store, corrected)["response"].to_list() == [0, 1, 0, 1]
     assert cat.rescore_sessions(store, corrected)["right_after"].to_list() == [1, 1]
 
