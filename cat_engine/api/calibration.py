@@ -12,8 +12,9 @@ import polars as pl
 from cat_engine.api.banks import BankSource, load_bank
 from cat_engine.api.designs import DesignSource, load_design
 from cat_engine.api.diagnostics import decisions, item_statistics, section_statistics
-from cat_engine.api.responses import Reading, ResponseSource, load_responses, noting_reversal
+from cat_engine.api.responses import Reading, ResponseSource, load_responses
 from cat_engine.bank import Bank, Item, Responses
+from cat_engine.bank.reversal import keeping_reversal, noting_reversal
 from cat_engine.calibration import NO_PRIORS, Fit, Model, Priors
 from cat_engine.calibration.categories import highest_seen
 from cat_engine.calibration.diagnostics.decisions import DecisionQuality
@@ -229,9 +230,10 @@ def _run(
     deciding = None if design is None else load_design(design)
     answers = load_responses(responses, loaded, **reading)
     name = Path(responses).name if isinstance(responses, str | os.PathLike) else ""
-    settings = replace(settings, max_score=_highest_scores(answers, loaded, max_score, reading))
+    highest = _highest_scores(answers, loaded, max_score, reading)
+    settings = replace(settings, max_score=keeping_reversal(answers, highest))
     new, sections = calibrate_bank(answers, loaded, settings)
-    new = new if settings.anchors == "all" else noting_reversal(new, answers, reading)
+    new = new if settings.anchors == "all" else noting_reversal(new, answers)
     cuts = decisions(deciding, new, answers, sections) if deciding else ()
     return Calibration(new, sections, name, cuts)
 

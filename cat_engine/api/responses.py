@@ -6,7 +6,6 @@ from cat_engine.api.banks import BankSource, load_bank
 from cat_engine.bank import Responses
 from cat_engine.formats.responses.reading import (
     load_sheet,
-    noting_reversal,
     read_responses,
     shared_columns,
 )
@@ -19,7 +18,6 @@ __all__ = [
     "ResponseSource",
     "load_responses",
     "load_sheet",
-    "noting_reversal",
     "person_column",
     "person_ids",
     "shared_columns",

@@ -3,9 +3,12 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from cat_engine.bank import Bank, Item
+from cat_engine.bank.item import QUESTION_COLUMNS
+from cat_engine.bank.reversal import REVERSED
 from cat_engine.errors import InputError, listing
 from cat_engine.irt import ItemModel
 from cat_engine.irt.models.coordinates import error_factors
@@ -14,6 +17,7 @@ from cat_engine.types import Floats
 
 MARK = "common"
 """The column that marks common items."""
+_QUESTION = ("stem", "passage", "options", "key", "scores", *QUESTION_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,7 @@ class Pool:
         it has, so that the base's scores do not change."""
         groups = {name: self.base.reference_group(link.section) for name, link in links.items()}
         names = {own: self._pooled_id[other] for own, other in pairs.items()}
+        _warn_of_marking(form, {own: self.items[name] for own, name in names.items()})
         for item in form:
             held = self.items[names[item.id]] if item.id in pairs else None
             if held is None or not held.has_parameters:
@@ -117,6 +122,8 @@ class Pool:
                     reference_group=groups[item.section],
                 )
                 held = self.items[name] = _completed(held, moved) if held else moved
+            else:
+                held = self.items[held.id] = _with_question(held, item)
             alike = (held.id, held.attributes) == (item.id, item.attributes)
             self.known[item.id] = (
                 held if alike else replace(held, id=item.id, attributes=item.attributes)
@@ -225,4 +232,29 @@ def _completed(tryout: Item, linked: Item) -> Item:
         )
     fields = (*"abcd", "model", "steps", "uncertainty", "source", "reference_group")
     taken = {name: getattr(linked, name) for name in fields}
-    return replace(tryout, **taken, attributes={**tryout.attributes, **linked.attributes})
+    completed = replace(tryout, **taken, attributes={**tryout.attributes, **linked.attributes})
+    return _with_question(completed, linked)
+
+
+def _with_question(held: Item, twin: Item) -> Item:
+    """A published bank often has parameters alone. Its item takes the form's question and marking,
+    without which it could not be given, and a reversed item's answers would count backwards."""
+    if held.options or held.key or held.scores:
+        return held
+    if REVERSED in twin.attributes and REVERSED not in held.attributes:
+        held = replace(held, attributes={**held.attributes, REVERSED: twin.attributes[REVERSED]})
+    if not (twin.options or twin.key) or twin.max_score != held.max_score:
+        return held
+    taken: dict[str, Any] = {name: getattr(held, name) or getattr(twin, name) for name in _QUESTION}
+    return replace(held, **taken)
+
+
+def _warn_of_marking(form: Bank, twins: Mapping[str, Item]) -> None:
+    marking = attrgetter("key", "scores")
+    pairs = ((own, marking(form[own]), marking(held)) for own, held in twins.items())
+    if differing := [own for own, new, old in pairs if any(new) and any(old) and new != old]:
+        warnings.warn(
+            f"{form.name} has other keys or scores than the base for {listing(differing)}. "
+            "The pooled bank has the base's, and would mark this form's answers by them",
+            stacklevel=2,
+        )

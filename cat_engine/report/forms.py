@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cat_engine.bank.reversal import REVERSED
 from cat_engine.errors import listing
 from cat_engine.forms.standards import population_of
 from cat_engine.forms.tables import Forms
@@ -69,6 +70,21 @@ def _cut_names(forms: Forms) -> dict[str, str]:
     return {cut.name: cut.name if cut.opens_level else f"P{cut.name}" for cut in cuts}
 
 
+def _adding_up(forms: Forms) -> str:
+    """How to get a questionnaire's total from its answers as they are usually coded."""
+    items = (forms.bank[name] for form in forms.forms for name in form.items)
+    turned = dict.fromkeys(
+        item.id
+        for item in items
+        if REVERSED in item.attributes or item.scores != tuple(range(len(item.scores)))
+    )
+    first = f" First reverse or rescore {', '.join(turned)}, as the bank does." * bool(turned)
+    return (
+        f"Each item's points count from 0.{first} From a total of answers coded from 1, take away "
+        "the number of items."
+    )
+
+
 def _notes(forms: Forms) -> str:
     scale, names = forms.scale, _cut_names(forms)
     own = [scorer.scale for scorer in forms.scorers]
@@ -78,10 +94,7 @@ def _notes(forms: Forms) -> str:
     total = _total(forms)
     notes = [f"I(θ) is test information, and reliability is for scoring by {total}."]
     if any(s.is_questionnaire(name) for s in own for name in s.sections):
-        notes.append(
-            "Each item's points count from 0. From a total of answers coded from 1, take away the "
-            "number of items."
-        )
+        notes.append(_adding_up(forms))
     if left_out and any(cut.opens_level for cut in scale.cuts):
         notes.append(f"Unlike the design's, these levels take no account of {listing(left_out)}.")
     if forms.placement:

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import cat_engine as cat
-from cat_engine.api.responses import noting_reversal
+from cat_engine.bank.reversal import noting_reversal
 from cat_engine.formats.tables import delimited
 
 OFTEN = ("Never", "Sometimes", "Always")
@@ -130,11 +130,57 @@ def test_an_option_is_never_reversed_twice(load):
 
 
 def test_a_bank_remembers_what_was_reversed_to_calibrate_it(load):
-    answers = cat.load_responses([[0, 1, 2]], GRADED)
-    bank = noting_reversal(GRADED, answers, {"reverse": "q"})
+    answers = cat.load_responses([[0, 1, 2]], GRADED, reverse="q")
+    bank = noting_reversal(GRADED, answers)
     with pytest.raises(cat.InputError, match='`reverse="q"` again'):
         load("0;0;1", bank)
     assert load("0;0;1", bank, reverse="q") == load("0;2;1", bank, answers_are="scores")
+
+
+@pytest.fixture(scope="module")
+def survey():
+    """Ratings from 0 to 4. Item 3 is worded the other way."""
+    rng = np.random.default_rng(0)
+    items = cat.Graded.of(a=[2.0] * 6, steps=np.tile([-1, 0, 0.7, 1.4], (6, 1)))
+    ratings = items.draw(rng.standard_normal((400, 1)), rng.random((400, 6))).astype(int)
+    ratings[:, 2] = 4 - ratings[:, 2]
+    return ratings
+
+
+@pytest.mark.parametrize(("lowest", "highest"), [(1, 4), (0, 3)])
+def test_later_answers_are_reversed_as_those_that_were_calibrated(survey, lowest, highest):
+    ratings = survey.copy()
+    ratings[:, 2] = ratings[:, 2].clip(lowest, highest)
+    answers = cat.load_responses(ratings, reverse="3")
+    bank = cat.calibrate(answers, model="grm", standard_errors=False).bank
+    assert scores(cat.load_responses(ratings, bank, reverse="3")) == scores(answers)
+    with pytest.raises(cat.InputError, match='`reverse="3"` again'):
+        cat.load_responses(ratings, bank)
+    with pytest.raises(cat.InputError, match=f"reversed from a highest score of {highest}, not 5"):
+        cat.calibrate(answers, max_score=5)
+
+
+def test_an_item_is_not_reversed_from_a_top_that_is_in_doubt(load):
+    rows = "0;0;0|1;1;1|2;2;2|3;2;3|3;1;3"
+    with pytest.raises(cat.InputError, match=r"q2 may or may not.*`coded_to=3`"):
+        load(rows, reverse="q2")
+    assert load(rows, reverse="q2", coded_to=3)[0] == [0, 3, 0]
+
+
+def test_a_blank_beside_ratings_is_left_out(load):
+    assert load("0;1|;2", cat.Bank([GRADED["p"], RATINGS["r"]])) == [[0, 1], [None, 2]]
+
+
+@pytest.mark.parametrize("name", ["Participant ID", "patient_id", "record_id"])
+def test_a_study_s_ids_are_found(name):
+    answers = cat.load_responses({name: [1001, 1002], "q1": [0, 1], "q2": [1, 0]})
+    assert answers.ids.tolist() == ["1001", "1002"]
+
+
+def test_an_essay_is_no_error_in_a_bank(tmp_path):
+    asked = cat.Item("q", b=0, stem="Which?", options=("x", "y"), key="A")
+    cat.save_bank(cat.Bank([asked, QUIZ["essay"]]), tmp_path / "exam.csv")
+    assert [f.level for f in cat.check_bank(tmp_path / "exam.csv") if f.item] == ["warning"]
 
 
 def test_two_options_by_number_are_not_taken_for_scores_from_one(load):

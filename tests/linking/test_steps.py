@@ -110,3 +110,25 @@ def test_divgis_method_takes_means_in_points():
     assert mean > len(base)
     equating = {"mean": [mean], "sd": [sd], "to_mean": [mean], "to_sd": [sd]}
     assert cat.link(new, to=base, equating=equating).links[0].chosen == pytest.approx((1.25, -0.4))
+
+
+def test_a_published_item_takes_the_form_s_question_and_reversal():
+    base = cat.Bank(
+        cat.Item(name, model="grm", steps=(b, b + 1))
+        for name, b in zip("pqrst", [-1.5, -1, 0, 0.5, 1], strict=True)
+    )
+    p, q, *rest = moved(base)
+    asked = replace(p, stem="Calm?", options=("Never", "Often", "Always"), scores=(2, 1, 0))
+    pooled = cat.link(cat.Bank([asked, q, *rest]), to=base).bank
+    assert pooled["p"] == replace(asked, a=1, steps=base["p"].steps)
+    chosen = cat.load_responses({"p": [0, 2]}, pooled, answers_are="options")
+    assert chosen.answers.tolist() == [[2], [-1]]
+    with pytest.warns(UserWarning, match="other keys or scores than the base for p"):
+        cat.link(cat.Bank([replace(asked, scores=(0, 1, 2)), q, *rest]), to=pooled)
+
+    turned = replace(q, attributes={"calibrated_reversed": "yes"})
+    with pytest.raises(cat.InputError, match='`reverse="q"` again'):
+        cat.load_responses({"q": [0, 2]}, cat.link(cat.Bank([p, turned, *rest]), to=base).bank)
+
+    notes = str(cat.assemble(pooled, cat.Form("short", ("p", "q"))).text())
+    assert "First reverse or rescore p," in notes

@@ -98,7 +98,10 @@ def find_faults(source: object, reading: BankReading) -> list[Finding]:
     cells, rows = {p[:2] for p in problems}, {p.position for p in problems}
     bare = [problem for problem in unaskable(draft.items) if problem.position not in rows]
     if any(item.stem or item.options for item in draft.items):
-        found += [draft.finding("error", problem) for problem in bare]
+        for problem in bare:
+            item = draft.items[problem.position]
+            essay = item.steps and not (item.options or item.key)  # Its host passes the score.
+            found.append(draft.finding("warning" if essay else "error", problem))
     else:
         message = "the items have no text, so the bank can be scored and simulated but not taken"
         found.append(Finding("warning", message))

@@ -22,6 +22,7 @@ ROLES = (*ARGUMENTS, "item", "response", "answers")
 
 _PEOPLE = ("person", "examinee", "student", "candidate", "respondent", "subject", "user", "session")
 PERSON_IDS = tuple(f"{word} {end}" for end in ("id", "number", "no", "") for word in _PEOPLE)
+PERSON_IDS += ("participant id", "patient id", "participant", "record id")  # The last is REDCap's.
 _NAMES = ("name", "student name", "full name", "email", "email address", "username")
 BIRTH_DATES = ("birth_date", "date_of_birth", "dob", "born", "birthday")
 TEST_DATES = ("test_date", "date_of_test", "date_tested", "tested_on", "testing_date")

@@ -141,9 +141,14 @@ class LongTable:
         left_out = len(names.numbers) - len(item_of)
         some = f"{len(ids):,} of {len(ids) + left_out:,} items" if left_out else ""
         self.roles.announce("a row for each answer", some, marker.summary, *scoring.notes)
-        return Sheet(
-            Responses(ids, answers, choices=choices, options=marker.options), everyone, about
+        responses = Responses(
+            ids,
+            answers,
+            choices=choices,
+            options=marker.options,
+            reversed_from=scoring.reversed_from,
         )
+        return Sheet(responses, everyone, about)
 
     def _one_row_each(self, people: Table) -> tuple[Table, Ints]:
         """Each person's first row, and each row's place among those."""

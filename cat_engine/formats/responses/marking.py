@@ -43,7 +43,7 @@ class Marker:
 
     def __init__(self, key: Key | None, bank: Bank | None, reading: Mapping[str, Any]) -> None:
         self.key, self.bank, self.blank = key, bank, reading.get("blank")
-        if bank and all(item.is_rating for item in bank):  # A questionnaire has no wrong answer.
+        if bank and not self.blank and _is_questionnaire(bank):  # It has no wrong answer.
             self.blank = "not-presented"
         self.options = key.options if key else ()
         self.by_text = False
@@ -238,6 +238,13 @@ class Marker:
         marked = re.split("[,;|]", text.replace(" ", "").strip("()"))
         several = len(set(marked)) > 1 and set(marked) <= set(self.options)
         return OMITTED if several and not _POSITIVE.fullmatch(text) else UNEXPLAINED
+
+
+def _is_questionnaire(bank: Bank) -> bool:
+    """Graded items without options may be an exam's essays, unless ratings stand beside them."""
+    others = [item for item in bank if not item.is_rating]
+    rated = {item.section for item in bank if item.is_rating}
+    return all(i.section in rated and i.model == "grm" and not i.key for i in others)
 
 
 def known_max_score(item: Item) -> int | None:

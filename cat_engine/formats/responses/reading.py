@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from cat_engine.bank import Bank, Responses
+from cat_engine.bank.reversal import REVERSED
 from cat_engine.errors import InputError, unknown
 from cat_engine.formats.responses.columns import ROLES, named_roles
 from cat_engine.formats.responses.keys import read_key
@@ -17,7 +18,7 @@ from cat_engine.formats.responses.long_tables import LongTable, is_long
 from cat_engine.formats.responses.marking import known_max_score
 from cat_engine.formats.responses.rules import Reading as Reading
 from cat_engine.formats.responses.rules import Rules
-from cat_engine.formats.responses.scores import REVERSED, plainly_scores
+from cat_engine.formats.responses.scores import plainly_scores
 from cat_engine.formats.responses.sheet import Sheet, with_people
 from cat_engine.formats.responses.wide_tables import WideTable
 from cat_engine.formats.tables import Columns, Table, is_path, pick, read_batches
@@ -50,18 +51,6 @@ def read_responses(
     """The answers with their people's ids, groups and weights, for an analysis."""
     rules = replace(_rules(reading, bank, (), {}), weighted=reading.get("weights") is None)
     return with_people(_load(source, rules, None), reading)
-
-
-def noting_reversal(bank: Bank, responses: Responses, reading: Reading) -> Bank:
-    """A bank calibrated on these responses, with a note on the items that `reverse=` named, so that
-    later answers are not scored the other way unnoticed."""
-    if not (turned := set(pick(reading.get("reverse"), responses.items, "`reverse=`", "item"))):
-        return bank
-    noted = (
-        replace(i, attributes={**i.attributes, REVERSED: "yes"}) if i.id in turned else i
-        for i in bank
-    )
-    return Bank(noted, bank.name)
 
 
 def _rules(

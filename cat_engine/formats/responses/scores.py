@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cat_engine.bank import Item
+from cat_engine.bank.reversal import REVERSED
 from cat_engine.errors import InputError, listing
 from cat_engine.formats.responses.marking import (
     HIGHEST,
@@ -30,8 +31,8 @@ from cat_engine.types import Ints
 Places = dict[tuple[str, int], tuple[int, str]]
 """For an item and a code above `RIGHT`: the first row that has it, and that cell in words."""
 
-REVERSED = "calibrated_reversed"
-"""The attribute of an item whose answers were reversed on their way into its calibration."""
+_RARE = 20
+"""If no more people than this gave an item's highest answer, its scale may go on above."""
 _ENOUGH = 100
 """Among this many answers, a score that only one person has is likelier a slip."""
 
@@ -59,6 +60,8 @@ class Scoring:
         self.known = [rules.bank[i] if rules.bank and i in rules.bank else None for i in items]
         self.reversed = set(pick(rules.reading.get("reverse"), items, "`reverse=`", "item"))
         self.right = marker.right(items)
+        self.reversed_from: dict[str, int] = {}
+        """For each reversed item, the score that becomes 0."""
         self.notes: list[str] = []
         """For the line that says how the table was read."""
         self._scores: Codes | None = None
@@ -83,9 +86,8 @@ class Scoring:
         check = _Check(self, roles, places, counts[:, ZERO : ZERO + HIGHEST + 1])
         shift = check.shift()
         check.ranges(shift)
-        self._scores = np.array(
-            [self._row(n, shift, top) for n, top in enumerate(check.tops(shift))], np.int8
-        )
+        self.reversed_from = check.reversed_from(shift)
+        self._scores = np.array([self._row(n, shift) for n in range(len(self.items))], np.int8)
         if used := np.flatnonzero(check.counts.any(axis=0)).tolist():
             lowest, highest = (self.marker.lowest + n for n in (used[0], used[-1]))
             counted = (
@@ -118,7 +120,7 @@ class Scoring:
         marked -= (codes != NOT_PRESENTED).view(np.int8)
         return marked
 
-    def _row(self, column: int, shift: int, top: int) -> Codes:
+    def _row(self, column: int, shift: int) -> Codes:
         item, name = self.known[column], self.items[column]
         options = item.scores if item and item.scores else ()
         scores, chosen = np.zeros(256, np.int8), slice(1, ZERO + HIGHEST + 1)
@@ -132,7 +134,7 @@ class Scoring:
                 raise InputError(
                     f"the bank scores the options of {name}; leave it out of `reverse=`"
                 )
-            scores[chosen] = top - scores[chosen]
+            scores[chosen] = self.reversed_from[name] - scores[chosen]
         scores[scores <= 0] = -1
         scores[NOT_PRESENTED] = 0
         if item and item.is_rating:  # It has no wrong answer for a skip to count as.
@@ -159,8 +161,21 @@ class _Check:
         stated = self.reading.get("coded_to")
         return -1 if stated is None else stated - self.marker.lowest
 
-    def tops(self, shift: int) -> Ints:
-        return np.where(self.limits < 0, self.highest - shift, self.limits).clip(1)
+    def reversed_from(self, shift: int) -> dict[str, int]:
+        """The highest score of each item to reverse. One too low would shift its scores."""
+        items, reverse = self.scoring.items, self.scoring.reversed
+        turned = np.array([item in reverse for item in items])
+        top = self.highest[self.open].max(initial=0)
+        rare = self.counts[np.arange(len(items)), self.highest] <= _RARE
+        if short := list(compress(items, turned & self.open & (self.highest < top) & rare)):
+            coded = top + self.marker.lowest
+            self.roles.doubt(
+                f"other items reach {coded}, but {listing(short)} may or may not, and reversing "
+                f"needs the highest score. Give `coded_to={coded}` if all have one scale, or else "
+                "a bank that lists each item's options"
+            )
+        tops = np.where(self.limits < 0, self.highest - shift, self.limits).clip(1)
+        return dict(compress(zip(items, tops.tolist(), strict=True), turned))
 
     def shift(self) -> int:
         """1 if the file counts from 1 and the user has not said so."""

@@ -100,7 +100,13 @@ class WideTable:
         choices = np.concatenate(list(map(chosen, blocks))) if marker.key else None
         for n, codes in enumerate(blocks):  # In place, as the answers may fill the memory.
             blocks[n] = scoring.answers(codes)
-        answers = Responses(items, np.concatenate(blocks), choices=choices, options=marker.options)
+        answers = Responses(
+            items,
+            np.concatenate(blocks),
+            choices=choices,
+            options=marker.options,
+            reversed_from=scoring.reversed_from,
+        )
         self._announce(scoring.notes)
         return Sheet(answers, Table.joined(people), about)
 
