@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cat_engine.errors import InputError, listing, unknown
 from cat_engine.formats.norms import LARGEST_THETA, theta_scale
-from cat_engine.formats.responses.columns import BIRTH_DATES, TEST_DATES
+from cat_engine.formats.responses.columns import BIRTH_DATES, PERSON_IDS, TEST_DATES
 from cat_engine.formats.tables import Columns, parse_columns
 from cat_engine.formats.tables.spellings import DateOrder, is_blank
 from cat_engine.formats.tables.table import Table
@@ -192,7 +192,7 @@ class People:
         return None
 
     def _id_column(self, table: Table) -> str | None:
-        return (self.id_name and table.find(self.id_name)) or table.id_column()
+        return (self.id_name and table.find(self.id_name)) or table.id_column(*PERSON_IDS)
 
     def _rows(self, facts: Table) -> Ints:
         own, column = (

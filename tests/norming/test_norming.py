@@ -146,6 +146,9 @@ def test_facts_are_matched_by_id_and_dates_may_be_a_year_and_a_month():
     facts = frame.select("id", "weight", year=born.year(), month=born.month()).reverse()
     joined = cat.norm(frame["id", "theta"], people=facts, birth_date="year,month", by="birth")
     assert joined.norms == cat.norm(frame, by="birth").norms
+    renamed = facts.rename({"id": "Participant ID"})
+    again = cat.norm(frame["id", "theta"], people=renamed, birth_date="year,month", by="birth")
+    assert again.norms == joined.norms
     with pytest.raises(cat.InputError, match="'599' is not in"):
         cat.norm(frame["id", "theta"], people=facts[1:], by="none")
 

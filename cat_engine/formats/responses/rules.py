@@ -197,7 +197,8 @@ class Rules:
                 roles.doubt(
                     f"the bank reverses or rescores the options of {listing(rescored)}. Give "
                     '`answers_are="options"` if the numbers are the options as people chose them, '
-                    'or `answers_are="scores"` if they are scored already'
+                    'or `answers_are="scores"` if they are scored already, as exported and '
+                    "simulated ones are"
                 )
 
     def _likeliest_marker(

@@ -105,7 +105,7 @@ class Scoring:
             roles.doubt(
                 f"the bank was calibrated with {listing(turned)} reversed. Give "
                 f'`reverse="{",".join(turned[:30])}"` again, or `answers_are="scores"` if these '
-                "answers are reversed already"
+                "answers are reversed already, as exported and simulated ones are"
             )
 
     def answers(self, codes: Codes, columns: Ints | None = None) -> Codes:

@@ -29,11 +29,6 @@ from cat_engine.formats.tables.xlsx_pictures import drawings, relation
 _WORKBOOK = "xl/workbook.xml"
 _ESCAPE = re.compile(r"_x(00[0-7][0-9A-F])_")
 """How a control character is stored."""
-_UNUSUAL = etree.XPath(
-    "*/*[@s and contains($styles, concat(' ', @s, ' ')) or not(@t = 's' or @t = 'inlineStr')"
-    " or @t = 'inlineStr' and (*/*/* or contains(., '_x') or contains(., '\r'))]"
-)
-"""The cells that are not plain text in a plain style. Python would take far longer to find them."""
 
 
 class Xlsx:
@@ -86,7 +81,7 @@ class Xlsx:
         loaded = load(dtypes="string")
         first, text = loaded.selected_columns[:1], loaded.to_polars()
         self._first_columns[sheet] = first[0].absolute_index + 1 if first else 1
-        if self._scan(sheet).only_whole:
+        if not self._scan(sheet).long_numbers:
             return text
         exact = load(dtypes="float").to_polars()  # As text, numbers come rounded to nine decimals.
         return pl.DataFrame(
@@ -105,11 +100,10 @@ class Xlsx:
         styles = self._styles()
         styled = {str(n) for n, style in styles.items() if changes_text(*style)}
         shared: list[Runs] = []
-        for data in self._scan(sheet).pieces():
-            every = "0" in styled or self._marked_up
-            for cell in (
-                data.iter("{*}c") if every else _UNUSUAL(data, styles=f" {' '.join(styled)} ")
-            ):
+        scan = self._scan(sheet)
+        every = "0" in styled or self._marked_up or scan.escapes
+        for data in scan.pieces():
+            for cell in data.iter("{*}c") if every else _unusual(data, styled):
                 if column_number(cell.get("r", "").rstrip(digits)) not in columns or not len(cell):
                     continue
                 if cell.get("s", "0") not in styled and self._shows_as_stored(cell):
@@ -174,6 +168,15 @@ class Xlsx:
         if part not in self._members:
             return etree.Element("absent")
         return parsed(self._archive.read(self._members[part]))
+
+
+def _unusual(data: Element, styled: Collection[str]) -> list[Element]:
+    """The cells that are not plain text in a plain style. Python would take far longer to find
+    them, and each test costs XPath as much again, so only those that can hold are made."""
+    tests = ["not(@t = 'inlineStr' or @t = 's')"]
+    tests += ["@s and contains($styles, concat(' ', @s, ' '))"] * bool(styled)
+    tests += ["*/*/*"] * (next(data.iter("{*}r"), None) is not None)  # Runs in their own fonts.
+    return list(data.xpath(f"*/*[{' or '.join(tests)}]", styles=f" {' '.join(styled)} "))
 
 
 def _value(cell: Element, shared: list[Runs]) -> float | Runs | None:

@@ -24,8 +24,8 @@ Element = Any
 MAX_SHEET_CELLS = 50_000_000
 PIECE_BYTES = 2**23
 _LAST_COLUMN = 16_384
-_FRACTIONS = [re.compile(mark + rb"\d+\s*<") for mark in (rb"\.", b"E-", b"e-")]
-"""How a number that is not whole ends. Searching for each is faster than for any."""
+_FRACTIONS = [re.compile(mark + rb"\d+\s*<") for mark in (rb"\.\d{9}", b"E-", b"e-")]
+"""How a number of over nine decimals ends. Searching for each is faster than for any."""
 
 
 def parsed(xml: bytes) -> Element:
@@ -69,8 +69,11 @@ class SheetXml:
     def __init__(self, name: str, xml: bytes, shared_lengths: Sequence[int]) -> None:
         self.name, self._xml = name, xml
         self._whole = list(self._pieces()) if len(xml) <= PIECE_BYTES else []
-        self.only_whole = b"\0" not in xml[:4] and not any(mark.search(xml) for mark in _FRACTIONS)
-        """Whether all of its numbers are known to be whole."""
+        wide = b"\0" in xml[:4]  # UTF-16, in which these searches would find nothing.
+        self.long_numbers = wide or any(mark.search(xml) for mark in _FRACTIONS)
+        """Whether a number may have more than nine decimals."""
+        self.escapes = wide or any(mark in xml for mark in (b"_x", b"&#"))
+        """Whether a text may hold a control character."""
         self.error: InputError | None = None
         """For a formula that gives an error, or has no result."""
         self.pictures: dict[Place, int] = {}
@@ -107,7 +110,7 @@ class SheetXml:
         for root in in_pieces(self._xml, "sheetData", "row"):
             if (data := root.find("{*}sheetData")) is None:
                 data = etree.SubElement(root, "sheetData")
-            lacking = data.xpath("count(*/*) > count(*/*/@r)")
+            lacking = sum(map(len, data)) > data.xpath("count(*/*/@r)")
             for line in data:
                 row, column = int(line.get("r", row + 1)), 0
                 for cell in line if lacking else ():
