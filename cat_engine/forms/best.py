@@ -13,7 +13,7 @@ from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
-from pydantic import Field, PositiveFloat
+from pydantic import PositiveFloat
 
 from cat_engine import draws
 from cat_engine.bank import Bank
@@ -22,7 +22,7 @@ from cat_engine.errors import InputError, unknown
 from cat_engine.forms.est import usual_lengths
 from cat_engine.forms.form import Form
 from cat_engine.forms.strata import (
-    Count,
+    Lengths,
     Minutes,
     Theta,
     apportion,
@@ -32,7 +32,6 @@ from cat_engine.forms.strata import (
 )
 from cat_engine.forms.terms import Terms
 from cat_engine.scoring.composite import correlated_abilities
-from cat_engine.spec import Spec
 from cat_engine.types import Floats, Ints
 
 _PEOPLE = 256
@@ -41,17 +40,15 @@ _CANDIDATES = 40
 """In each section, how many of the most promising items an exchange may bring in."""
 
 
-class BestRecipe(Spec):
-    """The form whose EAP scores are most reliable in a population, under a blueprint."""
+class BestRecipe(Lengths):
+    """The form whose EAP scores are most reliable in a population, under a blueprint.
+
+    Its length is by default 65 or half of the bank, whichever is less. Without `counts`, that is
+    shared among the sections as serves best.
+    """
 
     kind: Literal["best"] = "best"
     name: str = "Best form"
-    sections: tuple[str, ...] = ()
-    """Those to draw on. By default, all."""
-    counts: dict[str, Count] = Field(default_factory=dict)
-    """By section. By default, the length is shared among them as serves best."""
-    length: Count | None = None
-    """By default, 65 or half of the bank, whichever is less."""
     population: tuple[Theta, PositiveFloat] | None = None
     """The mean and SD of θ. By default the study's or the design's, or 0 and 1."""
     minutes: Minutes | None = None
@@ -61,8 +58,6 @@ class BestRecipe(Spec):
         return self.under(Terms.of(bank))
 
     def under(self, terms: Terms) -> Form:
-        if self.counts and self.length:
-            raise InputError("give either counts or a length")
         pool, capacity = terms.pool, dict[str, int]()
         strata = stratify(pool, self.sections)
         for stratum, most in capacities(strata, enemy_groups(pool)).items():

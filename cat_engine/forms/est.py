@@ -21,7 +21,7 @@ from cat_engine.blueprint import folded
 from cat_engine.errors import InputError, unknown
 from cat_engine.forms.form import Form
 from cat_engine.forms.strata import (
-    Count,
+    Lengths,
     Minutes,
     Theta,
     apportion,
@@ -31,7 +31,6 @@ from cat_engine.forms.strata import (
 )
 from cat_engine.irt.models.base import ItemModel
 from cat_engine.scoring.composite import Percentile
-from cat_engine.spec import Spec
 from cat_engine.types import Floats, Ints
 
 CUTS = (31.0, 50.0)
@@ -53,19 +52,17 @@ def usual_lengths(sections: list[str]) -> dict[str, int]:
     return by_section(sections, verbal=35, math=30)
 
 
-class EstRecipe(Spec):
-    """How to build the two screening forms."""
+class EstRecipe(Lengths):
+    """How to build the two screening forms.
+
+    The final lengths are by default 35 verbal and 30 math, or 65 shared evenly. A `length` is
+    shared among the sections in the same way.
+    """
 
     kind: Literal["est"] = "est"
     name: str = ""
     form: Literal["A", "B"] = "A"
     """The one that `build` returns."""
-    sections: tuple[str, ...] = ()
-    """Those to draw on. By default, all."""
-    counts: dict[str, Count] = Field(default_factory=dict)
-    """The final lengths, by section. By default 35 verbal and 30 math, or 65 shared evenly."""
-    length: Count | None = None
-    """In place of `counts`: shared among the sections as the default is."""
     minutes: Minutes | None = None
     """A time limit, which the items' expected times add up to no more than. Without `counts` or
     `length` it is 45, and the forms are as much shorter as it needs."""
@@ -145,8 +142,6 @@ class EstRecipe(Spec):
         usual = usual_lengths(sections)
         if not self.length:
             return self.counts or usual
-        if self.counts:
-            raise InputError("give either counts or a length")
         lengths = apportion(self.length, {name: n * self.length for name, n in usual.items()})
         if not all(lengths.values()):
             raise InputError(f"a length of {self.length} leaves a section without items")

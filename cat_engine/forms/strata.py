@@ -99,21 +99,29 @@ def apportion(total: int, sizes: Mapping[K, int]) -> dict[K, int]:
 Sizes = Mapping[Stratum, int]
 
 
-class Layout(Spec):
-    """Without `counts` or `length`: the paper AFQT, or the nearest that the bank allows."""
+class Lengths(Spec):
+    """How long a form is. Each recipe says what it takes by default."""
 
     sections: tuple[str, ...] = ()
     """Those to draw on. By default, all."""
     counts: dict[str, Count] = Field(default_factory=dict)
-    """By strand or section. A section's count includes those of its strands."""
+    """By section."""
     length: Count | None = None
-    """In place of `counts`: shared among the strands in proportion to their sizes."""
+    """In place of `counts`: the whole form's."""
 
     @model_validator(mode="after")
     def _has_one_length(self) -> Self:
         if self.counts and self.length:
             raise ValueError("give either counts or a length")
         return self
+
+
+class Layout(Lengths):
+    """Without `counts` or `length`: the paper AFQT, or the nearest that the bank allows.
+
+    `counts` may name strands too, and a section's count includes its strands'. A `length` is shared
+    among the strands in proportion to their sizes.
+    """
 
     def quotas(self, capacity: Sizes) -> dict[Stratum, int]:
         """What to take from each stratum, given the most that it can give."""

@@ -123,3 +123,8 @@ def test_mirts_intercepts_give_its_own_steps(data, fit):
     first, second = (cat.load_bank(table, 1).parameters for table in (rows, intercepts))
     theta = np.linspace(-3, 3, 7)[:, None]
     assert first.probabilities(theta) == pytest.approx(second.probabilities(theta), abs=1e-4)
+
+
+def test_the_case_of_the_model_s_column_changes_nothing(load):
+    rows = ",a,b,b1,b2,scaling|x,gpcm,1,,0,1,1|y,2pl,1,0,,,1"
+    assert load("id,MODEL" + rows).items == load("id,model" + rows).items

@@ -78,12 +78,17 @@ def test_options(bank):
         ({"counts": {"math": 5}, "strands": ["WK"]}, "no section"),
         ({"strands": ["GS"]}, "no strand 'GS'"),
         ({"length": 1}, "without items"),
-        ({"length": 9, "counts": {"math": 5}}, "either"),
     ],
 )
 def test_a_request_that_cannot_be_met_is_refused(bank, settings, message):
     with pytest.raises(cat.InputError, match=message):
         EstRecipe(**settings).both(bank)
+
+
+@pytest.mark.parametrize("method", ["est", "best", "fixed", "parallel"])
+def test_a_form_has_counts_or_a_length(bank, method):
+    with pytest.raises(cat.InputError, match="either counts or a length"):
+        cat.assemble(bank, method, length=9, counts={"math": 5})
 
 
 def test_the_default_shrinks_to_a_small_bank_and_says_so():

@@ -136,9 +136,10 @@ class Cells:
         cells = {name: self.table.text(column).to_list() for name, column in names.items()}
         for name, value in zip(_SCALE, self.units or (), strict=False):
             cells[name] = [f"{value:.12g}"] * len(self.table)
-        if "model" in self.columns:  # Such as 3PL, which is no field of an item.
-            words = zip(self.table.text(self.columns["model"]), fields["model"], strict=True)
-            cells[self.columns["model"]] = ["" if m or model_of(w) else w for w, m in words]
+        if column := self.columns.get("model", ""):  # Such as 3PL, which is no field of an item.
+            words = zip(self.table.text(column), fields["model"], strict=True)
+            name = "model" if plain(column) == "model" and "model" not in cells else column
+            cells[name] = ["" if m or model_of(w) else w for w, m in words]
         if any(any(fields.get(name, ())) for name in ("model", "scores", *QUESTION_COLUMNS)):
             self._step_aside(cells, fields)
         return [dict(zip(cells, row, strict=False)) for row in zip(*cells.values(), strict=True)]

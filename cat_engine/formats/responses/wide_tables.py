@@ -212,10 +212,12 @@ class WideTable:
                 (unsure if like_answers else self.skipped).append(name)
             names = unsure
         if names:
+            new = ". To calibrate a new item, add it to the bank with the source tryout"
             self.roles.doubt(
                 f"no item has the id {listing(map(brief, names))}. Columns are matched to the "
                 f"items {listing(self.rules.known, 3)} by id"
                 + (f"; {self._leaving_out(names, list(matched))}" if matched else self._long_hint())
+                + new * bool(matched and self.rules.bank)
             )
 
     def _likely_items(self, names: Sequence[str]) -> list[str]:
