@@ -80,6 +80,7 @@ from .api.operating import list_withdrawn as list_withdrawn
 from .api.operating import Amended as Amended
 from .api.operating import Withdrawal as Withdrawal
 from .api.operating import publish_test as publish_test
+from .api.operating import offered_test as offered_test
 from .api.operating import retire_test as retire_test
 from .api.operating import list_tests as list_tests
 from .api.operating import Version as Version

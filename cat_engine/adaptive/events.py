@@ -293,11 +293,6 @@ def shown(events: Sequence[Event]) -> list[str]:
     return [event.item for event in events if isinstance(event, Shown)]
 
 
-def has_deadlines(events: Sequence[Event]) -> bool:
-    """Whether a time limit has ever run."""
-    return any(isinstance(event, Shown) and event.deadline for event in events)
-
-
 def ending(events: Sequence[Event]) -> Finished | Rescored | None:
     """The event that issued the latest result, or None while the test is in progress."""
     return last if events and isinstance(last := events[-1], (Finished, Rescored)) else None

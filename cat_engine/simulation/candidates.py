@@ -12,6 +12,7 @@ from cat_engine.adaptive.rules.base import Exposure
 from cat_engine.adaptive.rules.exposure import Capped, Fit, Prices
 from cat_engine.adaptive.rules.value import AnswerValue
 from cat_engine.bank import Bank
+from cat_engine.errors import InputError
 from cat_engine.scoring.scores import Scores
 from cat_engine.simulation.exposure import fit_key, refit, with_fit
 from cat_engine.simulation.needs import Need, share_error
@@ -38,7 +39,15 @@ class Candidates:
 
     def __init__(self, bank: Bank, base: Design, need: Need, simulate: Simulate) -> None:
         self.bank, self.base, self.need, self.simulate = bank, base, need, simulate
-        self.plan = Plan(bank, self.design(AnswerValue(), 1.0, need.max_items or LONGEST))
+        try:
+            self.plan = Plan(bank, self.design(AnswerValue(), 1.0, need.max_items or LONGEST))
+        except InputError as error:
+            if need.max_items or not str(error).startswith("content:"):
+                raise
+            raise InputError(
+                f"{error}\nThat is the longest test that the search would try. Give `max_items=` "
+                "a length that the blueprint allows"
+            ) from None
         self.sizes = np.array([len(self.plan.pools[section].ids) for section in self.plan.scored])
         self.variance = base.scoring.population.arrays()[1].item() ** 2
         self.solves = any(content.solves for content in self.plan.content)
