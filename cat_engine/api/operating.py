@@ -152,14 +152,6 @@ def tests_to_publish(
     return [test]
 
 
-def design_on_offer(store: Store, bank: Bank) -> Design:
-    """The design of the only one of `tests_to_publish`."""
-    first, *others = tests_to_publish(store, bank, None)
-    if others:
-        raise InputError("this bank is offered with several designs, so send each in turn")
-    return first.design
-
-
 def _design_for(bank: Bank, earlier: Plan) -> Design:
     # A stored design has taken in its bank's scale, which must not pass to a bank with another.
     was, now = (ScaleSettings().on(own, earlier.sections) for own in (earlier.bank, bank))

@@ -94,8 +94,12 @@ def _publish(store: Store, form: FormData) -> Published:
         warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught,
         tempfile.TemporaryDirectory(prefix="cat-engine-upload-") as folder,
     ):
-        version = operating.publish_test(store, uploads.test_from(form, Path(folder), store))
+        tests = uploads.tests_from(form, Path(folder), store)
+        version, *others = [operating.publish_test(store, test) for test in tests]
         notes = [uploads.without_folder(note.message, Path(folder)) for note in caught]
+    notes += [
+        f"also published with the design {v.design!r}, as version {v.version}" for v in others
+    ]
     return Published(**version._asdict(), warnings=notes)
 
 

@@ -12,7 +12,7 @@ from starlette.datastructures import FormData, UploadFile
 from cat_engine.api import folders
 from cat_engine.api.banks import load_bank
 from cat_engine.api.designs import AdaptiveTest, read_toml
-from cat_engine.api.operating import design_on_offer
+from cat_engine.api.operating import tests_to_publish
 from cat_engine.errors import InputError, listing
 from cat_engine.server.bodies import Body
 from cat_engine.spec import explained
@@ -37,7 +37,7 @@ def _file(description: str) -> dict[str, Any]:
 
 _FILES = {
     "bank": _file("A file, which names the bank, or else a bundled bank's name."),
-    "design": _file("A TOML file, or a bundled design's name. By default, the bank's present one."),
+    "design": _file("A TOML file, or a bundled design's name. By default, each that the bank has."),
     "beside": {"type": "array", "items": _file("A picture or norms, under the name used for it.")},
 }
 _FORM = {
@@ -49,7 +49,7 @@ DESCRIPTION = {"required": True, "content": {"multipart/form-data": {"schema": _
 """For openapi.json."""
 
 
-def test_from(form: FormData, folder: Path, store: Store) -> AdaptiveTest:
+def tests_from(form: FormData, folder: Path, store: Store) -> list[AdaptiveTest]:
     """The files are saved side by side in an empty folder, and read as the commands read them."""
     with explained("form"):
         reading = Reading.model_validate({k: v for k, v in form.items() if k not in _FILES and v})
@@ -65,7 +65,7 @@ def test_from(form: FormData, folder: Path, store: Store) -> AdaptiveTest:
         if isinstance(scoring, dict) and isinstance(norms := scoring.get("norms"), str):
             _inside(folder, norms, Path(design).parent)
         items = load_bank(bank, **dict(reading))
-        return AdaptiveTest(items, design or design_on_offer(store, items))
+        return tests_to_publish(store, items, design or None)
     except InputError as error:
         raise InputError(without_folder(error, folder)) from None
 

@@ -105,7 +105,6 @@ def test_an_upload_is_read_as_a_file_is_and_names_nothing_on_the_server(
     refusals = [
         ("as a file", {"design": SHORT}, {"bank": str(tmp_path / "small.csv")}),
         ("as a file", {"bank": bank}, {"design": "short.toml"}),
-        ("choose a test", {"bank": bank}, {}),
         ("outside", {"bank": (f"../{bank[0]}", bank[1]), "design": SHORT}, {}),
         ("outside", {"bank": bank, "design": ("normed.toml", norms)}, {}),
         ("short.toml is not valid TOML", {"bank": bank, "design": (SHORT[0], "[")}, {}),
@@ -115,6 +114,8 @@ def test_an_upload_is_read_as_a_file_is_and_names_nothing_on_the_server(
         reply = client.post("/v1/tests", files=files, data=fields)
         assert reply.status_code == 422 and words in reply.text, reply.text
         assert "cat-engine-upload" not in reply.text
+    corrected = {"bank": as_upload(small_bank(key="B"), tmp_path)}
+    assert "the design 'timed', as version 2" in client.post("/v1/tests", files=corrected).text
     files = {"bank": rasch, "design": SHORT}
     assert client.post("/v1/tests", files=files, data={"scaling": "1"}).json()["bank"] == "rasch"
     monkeypatch.setattr(uploads, "MAX_BYTES", 100)
