@@ -129,6 +129,17 @@ def test_an_option_is_never_reversed_twice(load):
         load("A;A;B", RATINGS, reverse="q")
 
 
+def test_a_new_rating_is_reversed_in_its_bank(load):
+    with pytest.raises(cat.InputError, match="of p, so reverse it there"):
+        load("0;1;2", RATINGS, reverse="p", answers_are="scores")
+
+
+def test_a_column_called_score_may_hold_options():
+    answers = {"id": ["x", "x"], "item": ["p", "q"], "score": [1, 3]}
+    with pytest.raises(cat.InputError, match="reverses or rescores the options of q"):
+        cat.load_responses(answers, RATINGS, coded_from=1)
+
+
 def test_a_bank_remembers_what_was_reversed_to_calibrate_it(load):
     answers = cat.load_responses([[0, 1, 2]], GRADED, reverse="q")
     bank = noting_reversal(GRADED, answers)

@@ -128,3 +128,11 @@ def test_mirts_intercepts_give_its_own_steps(data, fit):
 def test_the_case_of_the_model_s_column_changes_nothing(load):
     rows = ",a,b,b1,b2,scaling|x,gpcm,1,,0,1,1|y,2pl,1,0,,,1"
     assert load("id,MODEL" + rows).items == load("id,model" + rows).items
+
+
+def test_options_added_to_an_item_that_was_calibrated_reversed_must_fall(load):
+    head = "id,model,a,b1,b2,scaling,calibrated_reversed,stem,option_a,option_b,option_c,reversed"
+    row = "|x,grm,2,0,1,1,yes,Calm?,Never,Often,Always,"
+    assert load(head + row + "yes")["x"].scores == (2, 1, 0)
+    with pytest.raises(cat.InputError, match=r"row 2, column calibrated_reversed.*scores rise"):
+        load(head + row)

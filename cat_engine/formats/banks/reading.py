@@ -15,6 +15,7 @@ import numpy as np
 from cat_engine.bank import MAX_ITEMS, TRYOUT, Bank, BankError, Item, Problem
 from cat_engine.bank.item import OPTION_COLUMNS, SCORE_COLUMNS, STEP_COLUMNS
 from cat_engine.bank.problems import find_problems
+from cat_engine.bank.reversal import unreversed
 from cat_engine.bank.review import Finding, item_warnings, thin_coverage, unaskable
 from cat_engine.errors import InputError, listing
 from cat_engine.formats.banks import other_programs
@@ -305,6 +306,7 @@ def _draft(imported: Imported, reading: BankReading, source: object) -> Draft:
         defaults = ", ".join(f"{role} = {int(role != 'c')}" for role in lacking)
         notes += [defaults] * any(item.has_parameters for item in items)
     problems = cells.problems + summary_rows(table, roles.found.get("id"), items)
+    problems += unreversed(items)
     return Draft(
         *(table, roles, items, problems, imported.unsupported),
         *(cells.implausible, joined, notes + cells.notes),

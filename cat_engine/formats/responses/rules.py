@@ -188,7 +188,7 @@ class Rules:
                     f"the answers to {listing(sorted(unsure))} are 0 and 1, like scores, among "
                     'options. If people typed those numbers, give `answers_are="options"`'
                 )
-        elif not any(plain(column) in ("score", "correct") for column in items):
+        else:
             read = {i for i in items.values() if isinstance(i, str)} or set(bank.ids)
             ratings = (item for item in bank if item.is_rating and item.id in read)
             rescored = [i.id for i in ratings if i.scores != tuple(range(len(i.scores)))]

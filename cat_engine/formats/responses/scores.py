@@ -134,6 +134,11 @@ class Scoring:
                 raise InputError(
                     f"the bank scores the options of {name}; leave it out of `reverse=`"
                 )
+            if item and options and not item.has_parameters and options[0] <= options[-1]:
+                raise InputError(  # Or it would be calibrated one way, and given the other.
+                    f"the bank scores the options of {name}, so reverse it there in place of "
+                    "`reverse=`: write yes in a column `reversed`, or turn its scores round"
+                )
             scores[chosen] = self.reversed_from[name] - scores[chosen]
         scores[scores <= 0] = -1
         scores[NOT_PRESENTED] = 0
