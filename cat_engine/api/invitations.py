@@ -229,7 +229,7 @@ def _matched(
     """Each person's earlier invitation, if they have one.
 
     A name alone shows who someone is only in a list that was read before: one of the same name, or
-    with mostly the same people. Another class can have its own John Smith.
+    with mostly the same people. Another class can have a pupil of the same name.
     """
     by_name = defaultdict(list)
     for one in earlier:

@@ -134,10 +134,15 @@ def test_a_link_works_between_its_dates_but_interrupts_nobody(serve, later):
     later(days=2, hours=2)
     assert "This link has expired" in words(client.press(page, "Confirm", "A"))
 
+    [summary] = client.store.sessions()
+    by_an_operator = TOMORROW + timedelta(days=1, hours=1, minutes=50)
+    client.store.apply(summary.id, lambda session: session.withdraw(["q3"], by_an_operator))
+    assert "This link has expired" in words(client.http.get(link))
+
     listing = client.sign_in()
     assert "1 testing, 1 expired" in words(listing)
     client.press(listing, "Reopen")
-    assert "Question 2 of 3" in words(client.http.get(link))
+    assert "Question 2 of" in words(client.http.get(link))
 
 
 def test_a_second_tab_that_only_moves_on_undoes_no_draft(serve):

@@ -17,6 +17,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 from starlette.datastructures import QueryParams
 
+from cat_engine.adaptive.events import Rescored, TimeRestored, Withdrawn
 from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.session import Session
 from cat_engine.api.designs import begin
@@ -146,7 +147,8 @@ class _Visit:
 
     def _at_work(self, session: Session) -> bool:
         status = session.status(self._now)
-        recent = any(self._now - event.at < STILL_AT_WORK for event in session.events[-1:])
+        own = (e for e in session.events if not isinstance(e, (Withdrawn, Rescored, TimeRestored)))
+        recent = any(self._now - event.at < STILL_AT_WORK for event in own)
         return recent or bool(status.seconds_left and not status.paused)
 
     def _may_go_again(self, session: Session) -> bool:
