@@ -129,6 +129,10 @@ class Feedback(Spec):
     result: bool = False
     review: bool = False
     """The questions with their keys and explanations, which gives those away."""
+    progress: bool = False
+    """With the result, the change since their last sitting, and recent ones scored together."""
+    note: str = Field(default="", max_length=2000)
+    """Said above the result."""
 
 
 class Design(Spec):

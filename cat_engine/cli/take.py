@@ -56,7 +56,7 @@ def take(
         str | None, Option(metavar="ID", help="Carry on with a session, or see its results.")
     ] = None,
     new: Annotated[bool, Option("--new", help="Do not offer an unfinished test.")] = False,
-    review: Annotated[bool, Option("--review", help="Show the right answers at the end.")] = False,
+    review: Annotated[bool, Option("--review", help="Offer the right answers at the end.")] = False,
     plain: Annotated[bool, Option("--plain", help="Line by line, for screen readers.")] = False,
     db: DbOption = None,
     *,

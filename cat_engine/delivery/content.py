@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 
 from cat_engine.report.results import Card
 
+AGAIN = "again"
+"""Another sitting. It needs a new session, so it is the front end that takes this step."""
 BEGIN = "begin"
 """The step that shows the first question of a test, a part or a module, and starts its clocks."""
 CARRY_ON = "continue"

@@ -5,7 +5,7 @@ calls, so a reload, a second tab or a new process gets the same page. Only `act`
 starts a clock, and a step that no longer fits the session does nothing.
 """
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -30,10 +30,13 @@ class Flow:
     Attributes:
         how_to_answer: A sentence for the sample question's page.
         result: Whether the candidate sees their scores.
-        review: Whether they may then go through the questions, with the keys.
+        review: Whether they may then go through the questions, with the keys, even if the design
+            does not say so.
         banks: Finds a bank by its fingerprint, for the review of a rescored test.
         name: Whom to welcome.
         withdrawn: The ids of items withdrawn since the test ended, to leave out of its review.
+        earlier: Gives the candidate's sittings before this one, newest first.
+        again: Whether they may begin another.
     """
 
     how_to_answer: str
@@ -42,6 +45,8 @@ class Flow:
     banks: Callable[[str], Bank] | None = None
     name: str = ""
     withdrawn: Container[str] = ()
+    earlier: Callable[[], Iterable[Session]] = tuple
+    again: bool = False
 
     def page(self, session: Session, step: str = "", now: datetime | None = None) -> Page:
         """The page for a step or, if there is none now, for where the test stands."""
@@ -125,6 +130,9 @@ class Flow:
                 return step
         return _carry_on(session, number, now)
 
+    def reviews(self, session: Session) -> bool:
+        return self.review or session.plan.design.feedback.review
+
     def _opening(self, view: View, name: str, number: int) -> Page:
         session = view.session
         if name == "ready":
@@ -138,13 +146,13 @@ class Flow:
         if name not in ("results", "review", "back") and view.ran_out:
             return pages.time_up(session, view.since)
         items = []
-        if self.review:
+        if self.reviews(session):
             latest = rescored_by(session.events)
             bank = self.banks(latest) if latest and self.banks else session.plan.bank
             items = results.to_review(session, bank, self.withdrawn)
         if name == "review" and 1 <= number <= len(items):
             return results.review(session, items, number)
-        return results.results(session, self.result, bool(items))
+        return results.results(session, self.result, bool(items), self.earlier(), self.again)
 
 
 def _can(session: Session, name: str) -> bool:

@@ -1,21 +1,31 @@
 """The pages after the end: scores in plain words, and the review."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import replace
 
 from cat_engine.adaptive.events import Answered, Omitted, Outcome, shown
 from cat_engine.adaptive.session import Session
 from cat_engine.bank import Bank, Item, marking
-from cat_engine.delivery.content import Action, Note, Page, Place
+from cat_engine.delivery import progress
+from cat_engine.delivery.content import AGAIN, Action, Note, Page, Place
 from cat_engine.delivery.pages import noun
 from cat_engine.delivery.questions import Question
 from cat_engine.errors import SessionError
-from cat_engine.report.results import account, count
+from cat_engine.report.results import Card, account, count
 
 _TO_REVIEW = Action("Review your answers", "review-1")
+_GO_ON = "For a sharper score, take it again today: sittings are scored together."
 
 
-def results(session: Session, scores: bool = True, review: bool = False) -> Page:
+def results(
+    session: Session,
+    scores: bool = True,
+    review: bool = False,
+    earlier: Iterable[Session] = (),
+    again: bool = False,
+) -> Page:
+    """`earlier` has the candidate's other sittings, and `again` says that they may have another.
+    Both count only if the design has `feedback.progress`."""
     buttons = (_TO_REVIEW,) * review
     if not scores:
         text = "Your answers are saved. Whoever invited you has the result."
@@ -23,14 +33,32 @@ def results(session: Session, scores: bool = True, review: bool = False) -> Page
     result = session.result_if_scored()
     told = account(session, result)
     title = "Your results" if result else "No score"
+    feedback, cards = session.plan.design.feedback, told.cards
+    sharpens = bool(feedback.progress and result and result.sections and not result.decisions_only)
+    if result and sharpens:
+        cards = _with_progress(cards, session, list(result.sections), earlier)
+    go_on = bool(again and sharpens and result and result.finished)
     return Page(
         "results",
         f"{title} (unfinished {noun(session)})" if result and not result.finished else title,
-        told.caveats,
-        cards=told.cards,
+        (*told.caveats, *[feedback.note] * bool(result and feedback.note), *[_GO_ON] * go_on),
+        cards=cards,
         footnote=told.footnote,
         buttons=buttons,
+        commands={AGAIN: Action("Take it again", AGAIN)} if again and feedback.progress else {},
     )
+
+
+def _with_progress(
+    cards: tuple[Card, ...], session: Session, sections: list[str], earlier: Iterable[Session]
+) -> tuple[Card, ...]:
+    """The sections' cards are the last, after any for the whole test."""
+    sittings, start = progress.comparable(session, earlier), len(cards) - len(sections)
+    own = (
+        card._replace(sentences=(*card.sentences, *progress.sentences(session, sittings, name)))
+        for card, name in zip(cards[start:], sections, strict=True)
+    )
+    return *cards[:start], *own
 
 
 def to_review(session: Session, bank: Bank, withdrawn: Container[str] = ()) -> list[Item]:

@@ -59,6 +59,7 @@ class TakeApp(App[None]):
         Binding("right", "command('next')"),
         Binding("exclamation_mark", "command('flag')"),
         Binding("question_mark", "command('overview')"),
+        Binding("plus", "command('again')"),
         Binding("delete", "command('clear')"),
         Binding("pageup", "page(-1)"),
         Binding("pagedown", "page(1)"),
@@ -264,6 +265,8 @@ def _is_short(page: Page) -> bool:
 def _hint(page: Page) -> str:
     if page.kind == "review":
         return "← → Turn"
+    if again := page.commands.get("again"):
+        return f"+ {again.label}"
     if page.slots and page.kind == "question":
         return "←→ Move  ! Flag  Del Clear  ? Check and submit"
     if not page.options:

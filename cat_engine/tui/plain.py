@@ -26,7 +26,9 @@ def run(proctor: Proctor) -> None:
         page = proctor.page
         if waits or page.kind != "sample":
             _say("", *lines(page), *_clocks(proctor))
-        if page.kind in ("question", "menu") or (waits and page.kind != "results"):
+        if page.kind in ("question", "menu") or (
+            waits and (page.kind != "results" or page.commands)
+        ):
             _ask(proctor)
         else:
             proctor.confirm()
@@ -110,7 +112,8 @@ def _prompt(page: Page, button: str) -> tuple[str, str]:
     """What is asked for, and the same as help."""
     if not page.entry:
         does = "continue" if page.kind == "review" else button.lower()
-        return f"Press Enter to {does}: ", "Press Enter alone"
+        again = ", or type again for another sitting" * ("again" in page.commands)
+        return f"Press Enter to {does}{again}: ", "Press Enter alone"
     if page.entry == "number":
         return "Your number: ", "Type a number"
     first, *_, last = page.options

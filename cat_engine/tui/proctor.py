@@ -4,20 +4,23 @@ A page shows only after whatever led to it has been committed. If the commit fai
 happened, and the candidate may try the same step again.
 """
 
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from cat_engine.adaptive.session import Session
 from cat_engine.api import folders
+from cat_engine.api.designs import begin
 from cat_engine.bank.marking import MAX_TYPED
 from cat_engine.delivery import Action, Flow, Page, Unreadable, pages
-from cat_engine.delivery.content import BEGIN, DRAFT, END, LEAVE
+from cat_engine.delivery.content import AGAIN, BEGIN, DRAFT, END, LEAVE
 from cat_engine.errors import SessionError
 from cat_engine.report.results import count
 from cat_engine.store import Store, StoreError, Summary, Unavailable
@@ -50,6 +53,22 @@ class SessionLock:
         label = self.store.catalogue().label
         latest = {label(s): s for s in own}
         return max(filter(_is_open, latest.values()), key=lambda s: s.updated, default=None)
+
+    def earlier(self) -> Iterator[Session]:
+        """The sittings of the same test, under the same name, before this one. Newest first."""
+        own = self.store.summary(self.id or "")
+        found = self.store.sessions(candidate=own.candidate) if own.candidate else ()
+        before = list(takewhile(lambda summary: summary.id != own.id, found))
+        for summary in reversed(before):
+            if summary.over and summary.fingerprint == own.fingerprint:
+                with suppress(StoreError):  # One that is damaged must not hold up this result.
+                    yield self.store.load(summary.id)
+
+    def start_over(self) -> None:
+        """Let the session go, for another by the same candidate."""
+        self.candidate, self._avoid_seen = self.store.summary(self.id or "").candidate, True
+        self.close()
+        self.id = self._seen = None
 
     def add(self, session: Session) -> None:
         self.open(self.store.add(session, self.candidate, avoid_seen=self._avoid_seen))
@@ -88,7 +107,13 @@ class Proctor:
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
         self.lock, self._clock = lock, clock
-        self._flow = Flow(how_to_answer, review=review, banks=lock.store.plans.bank)
+        self._flow = Flow(
+            how_to_answer,
+            review=review,
+            banks=lock.store.plans.bank,
+            earlier=lock.earlier,
+            again=True,
+        )
         self.page = Page("notice")
         self.chosen = ""
         """What is selected or typed, and not yet confirmed."""
@@ -152,6 +177,8 @@ class Proctor:
     def take(self, step: str) -> None:
         if step == LEAVE:
             self.leave()
+        elif step == AGAIN and self._held:
+            self._again(self._held)
         elif step in self._instead:
             self._instead[step]()
         else:
@@ -203,6 +230,16 @@ class Proctor:
         finally:
             self.lock.close()
 
+    def _again(self, last: Session) -> None:
+        """Straight to the first part: the candidate knows how the test works."""
+        candidate = last.candidate.but(seed=secrets.randbits(53), exclude=(), test_date=None)
+        try:
+            self.lock.start_over()
+        except Unavailable as error:
+            return self._show(pages.not_saved(str(error)), {"": partial(self._again, last)})
+        self._held, self._step = begin(last.plan, candidate), "ready"
+        self._run(None)
+
     def _escape(self) -> Action:
         page = self.page
         if page.kind == "review" or (page.kind == "menu" and page.commands):
@@ -219,14 +256,14 @@ class Proctor:
         try:
             if step == BEGIN and self._held and not self.lock.id:
                 self.lock.add(self._held)
-                self._held = None
+                self._held = self.results = None
             with nullcontext(self._held) if self._held else self.lock.change() as session:
                 if since:  # The store gives back its own outage, but not the wait for this retry.
                     give_back(session, [Outage(since, now.timestamp())])
                 if step is not None and on:
                     goal = self._flow.act(session, step, on.at, reply, now)
                 page = self._flow.page(session, goal, now)
-                if session.over and self._flow.review and not self._held:
+                if session.over and self._flow.reviews(session) and not self._held:
                     withdrawn = self.lock.store.withdrawn(session.plan.bank)
                     self._flow = replace(self._flow, withdrawn=withdrawn)
         except Unreadable as error:

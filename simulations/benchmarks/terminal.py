@@ -29,7 +29,7 @@ def _take_rows():
         Terminal("--seed", 1, CAT_ENGINE_HOME=home) as terminal,
     ):
         delays = whole_test(terminal, twin, settle=0.06)
-    note = f"from Enter to drawn, with the commit; slowest of 30: {max(delays) * 1000:.0f} ms"
+    note = f"from Enter to drawn, with the commit; the slowest: {max(delays) * 1000:.0f} ms"
     yield Row("take: next item", statistics.median(delays), "the target", 0.05, note)
 
 

@@ -273,3 +273,20 @@ def test_the_wheel_has_the_templates_and_static_files():
         *Path(web.__file__).parent.glob("static/*"),
     }
     assert len(needed) > 5 and needed <= shipped
+
+
+def test_a_second_attempt_at_the_practice_test_is_scored_with_the_first(serve):
+    def finish(link):
+        page = client.begin(link)
+        while "Your results" not in words(page):
+            asked = "Question" in words(page)
+            page = client.press(page, *(("Confirm", "A") if asked else ("Begin",)))
+        return words(page)
+
+    design = cat.load_design("practice").but(stopping={"max_items": 4})
+    client = serve(cat.AdaptiveTest("practice", design))
+    first = finish(link := client.invite(attempts=2))
+    assert "For a sharper score" in first and "not AFQT" in first and "Word Knowledge" in first
+    second = finish(link + "?attempt=2")
+    assert second.count("All 8 questions of 2 sittings") == 2 and "sharper" not in second
+    assert "Last time" not in finish(client.invite("Someone else"))

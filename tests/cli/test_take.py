@@ -55,8 +55,9 @@ def test_the_default_is_the_practice_test_and_plain_mode_loads_no_textual(tmp_pa
         "main()"
     )
     command = [sys.executable, "-c", code, "take", "--plain", "--db", tmp_path / "s.db"]
-    ran = subprocess.run(command, input="A\n" * 30, capture_output=True, text=True, check=True)
-    assert "Math: Question 15 of 15" in ran.stdout and "practice estimate" in ran.stdout
+    ran = subprocess.run(command, input="A\n" * 40, capture_output=True, text=True, check=True)
+    assert "Math: Question 20 of 20" in ran.stdout and "practice estimate" in ran.stdout
+    assert "not AFQT percentiles" in ran.stdout and ran.stdout.count("Explanation: ") == 40
     assert ran.stdout.endswith("set()\n") and not ran.stderr
 
 
@@ -90,7 +91,7 @@ def test_a_test_resumes_after_its_file_has_changed_or_gone(take, tmp_path):
 
 def test_commands_are_words(take):
     ran = take(["pause", "A", "", "repeat", "time", "quit", "A"], "--seed", 1)
-    assert "The clock is stopped" in ran.out and "Time left for this part: 20 minutes" in ran.out
+    assert "The clock is stopped" in ran.out and "Time left for this part: 25 minutes" in ran.out
     assert (choices(), ran.out.count("Question 1 of 15")) == ([""], 3)
     assert "unfinished test" in take(["1", "A", "finish", "2"]).out.split("Your results")[1]
 

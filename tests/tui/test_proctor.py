@@ -342,3 +342,24 @@ def test_the_warning_before_quitting_or_after_time_is_how_the_test_is_scored(
         proctor.confirm("2")
         assert told in warning
         assert ("blind guesses" in warning) == ("blind guesses" in text(proctor))
+
+
+def test_going_on_begins_a_new_sitting_that_is_scored_with_the_last(room):
+    def finish():
+        while proctor.page.kind != "results":
+            proctor.confirm("A")
+        return room.stored(proctor), " ".join(proctor.page.cards[-1].sentences)
+
+    proctor = room.begin(feedback={"progress": True, "review": True})
+    first, text = finish()
+    first_id = proctor.lock.id
+    assert "Last time" not in text and proctor.button == "Review your answers"
+    proctor.command("again")
+    assert proctor.page.title == "Part 1 of 2: Verbal" and len([*room.store.sessions()]) == 1
+    second, text = finish()
+    assert "All 6 questions of 2 sittings" in text
+    assert not first.answers().keys() & second.answers().keys()
+    reopened = room.proctor()
+    reopened.resume(first_id)
+    assert "Last time" not in " ".join(reopened.page.cards[-1].sentences)
+    assert room.stored(reopened).result() == first.result()

@@ -21,9 +21,9 @@ def only_session(db):
 def test_a_whole_test_without_colour(tmp_path):
     twin = cat.AdaptiveTest("practice", "practice").start(4)
     with Terminal("--seed", 4, "--db", tmp_path / "s.db", NO_COLOR="1") as terminal:
-        assert len(whole_test(terminal, twin)) == 30
-        terminal.wait(*(f"Score {s.theta:+.2f}" for s in twin.result().sections.values()))
-        terminal.press("\r")
+        assert len(whole_test(terminal, twin)) == 40
+        terminal.wait(f"Score {twin.result().sections['verbal'].theta:+.2f}")
+        terminal.press("\x03")
         assert terminal.process.wait(30) == 0
     assert only_session(tmp_path / "s.db").result() == twin.result()
     codes = set(b";".join(re.findall(rb"\x1b\[([\d;]*)m", terminal.output)).split(b";"))

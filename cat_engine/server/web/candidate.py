@@ -5,7 +5,8 @@ clock and spends no attempt: until a form says Begin, the pages come from a sess
 stored. Each form names its attempt and its page, so one that is stale or sent twice does nothing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -193,7 +194,15 @@ class _Visit:
             store.plans.bank,
             self._terms.name,
             store.withdrawn(session.plan.bank) if session.over and shown.review else (),
+            self._earlier,
+            session.over and self._may_go_again(session),
         )
+
+    def _earlier(self) -> Iterator[Session]:
+        """This link's attempts before the one on show, newest first."""
+        for session_id in reversed(self._invitation.sessions[: self._attempt - 1]):
+            with suppress(NotFound, Damaged):
+                yield self._service.store.load(session_id)
 
     def _page(self, session: Session, step: str) -> tuple[Page, bool]:
         """The page, and whether it offers another attempt."""
