@@ -48,8 +48,8 @@ def test_help(run, command):
 
 
 def test_a_test_in_plain_mode_is_stored_and_exported(run, monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.StringIO("A\n" * 30))
-    assert "Question 15 of 15" in run("take --plain --name Ann")
+    monkeypatch.setattr(sys, "stdin", io.StringIO("A\n" * 40))
+    assert "Question 20 of 20" in run("take --plain --name Ann")
     run("sessions export scores --out scores.csv")
     assert pl.read_csv("scores.csv")["candidate"].to_list() == ["Ann"]
 

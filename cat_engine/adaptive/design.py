@@ -160,7 +160,7 @@ class Design(Spec):
         scale: Scaled scores, levels and subscores.
         tryout: How many unscored items are given, and where.
         timing: Time limits, pausing and skipping.
-        feedback: What a candidate may see of their result over HTTP.
+        feedback: What a candidate may see of their result over HTTP, and what is said with it.
 
     Raises:
         InputError: A key is unknown, or its value cannot be used.

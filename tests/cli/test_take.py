@@ -92,7 +92,7 @@ def test_a_test_resumes_after_its_file_has_changed_or_gone(take, tmp_path):
 def test_commands_are_words(take):
     ran = take(["pause", "A", "", "repeat", "time", "quit", "A"], "--seed", 1)
     assert "The clock is stopped" in ran.out and "Time left for this part: 25 minutes" in ran.out
-    assert (choices(), ran.out.count("Question 1 of 15")) == ([""], 3)
+    assert (choices(), ran.out.count("Question 1 of 20")) == ([""], 3)
     assert "unfinished test" in take(["1", "A", "finish", "2"]).out.split("Your results")[1]
 
 
