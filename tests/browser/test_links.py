@@ -279,8 +279,9 @@ def test_a_second_attempt_at_the_practice_test_is_scored_with_the_first(serve):
     def finish(link):
         page = client.begin(link)
         while "Your results" not in words(page):
-            asked = "Question" in words(page)
-            page = client.press(page, *(("Confirm", "A") if asked else ("Begin",)))
+            # Always right: seeds are secret, and by luck two sittings could clearly differ.
+            item = client.store.load([*client.store.sessions()][-1].id).pending
+            page = client.press(page, *(("Confirm", item.key) if item else ("Begin",)))
         return words(page)
 
     design = cat.load_design("practice").but(stopping={"max_items": 4})

@@ -347,7 +347,8 @@ def test_the_warning_before_quitting_or_after_time_is_how_the_test_is_scored(
 def test_going_on_begins_a_new_sitting_that_is_scored_with_the_last(room):
     def finish():
         while proctor.page.kind != "results":
-            proctor.confirm("A")
+            asked = proctor.page.kind == "question"
+            proctor.confirm(room.stored(proctor).pending.key if asked else None)
         return room.stored(proctor), " ".join(proctor.page.cards[-1].sentences)
 
     proctor = room.begin(feedback={"progress": True, "review": True})
