@@ -149,9 +149,9 @@ class CohortState:
         self.starts = [self.everyone * columns + pool.offset for pool in pools]
         """By section, where each examinee's items start in the flattened `barred`."""
         self.scoring_prior = [self.states[0].theta.copy(), self.states[0].se.copy()]
-        self._own_prior = self.scoring_prior
+        self.own_prior = self.scoring_prior
         if personal:
-            self._own_prior = [np.full(self.size, x) for x in personal.arrays(self.size)]
+            self.own_prior = [np.full(self.size, x) for x in personal.arrays(self.size)]
         self.priors_differ = bool(personal or (borrowing and len(self.scored) > 1))
         """Whether the selection prior is other than the scoring prior."""
 
@@ -166,11 +166,11 @@ class CohortState:
     def selection_weights(self, state: SectionState, rows: Ints, nodes: slice) -> Floats:
         """A section's posterior from its own items, under each examinee's own prior."""
         weights = state.weights[rows, nodes]
-        if self._own_prior is self.scoring_prior:
+        if self.own_prior is self.scoring_prior:
             return weights
         own, scoring = (
             Prior(mean[rows], sd[rows]).log_density(state.pool.grid.nodes[nodes])
-            for mean, sd in (self._own_prior, self.scoring_prior)
+            for mean, sd in (self.own_prior, self.scoring_prior)
         )
         return weights_from_logs(np.log(weights + 1e-300) + own - scoring)
 
@@ -183,7 +183,7 @@ class CohortState:
         Each section's answers enter as the normal likelihood that has their posterior's mean and
         SD. That is an approximation, but no reported score rests on it.
         """
-        mean, sd = (values[view] for values in self._own_prior)
+        mean, sd = (values[view] for values in self.own_prior)
         rho = self._borrowing
         # The general factor of `scoring.composite`, given the other sections.
         precision, pull = 1.0, 0.0

@@ -1,6 +1,6 @@
 """What a rule sees: some examinees, at their present point in one section."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
 from typing import Any, TypeVar
 
@@ -13,6 +13,8 @@ from cat_engine.irt import ItemModel
 from cat_engine.irt.grid import weights_from_logs
 from cat_engine.scoring.composite import Moments
 from cat_engine.types import Bools, Floats, Ints, Keys
+
+_MANY = 32  # examinees
 
 T = TypeVar("T")
 Filter = Callable[[Ints, Ints], Bools]
@@ -181,6 +183,19 @@ class Step:
         counters = (self.section << 40) + (self.count[:, None] << 20) + np.arange(width)
         return draws.uniform(self.keys[:, None], purpose, counters)
 
+    def noise(self, purpose: draws.Purpose) -> NDArray[np.float32]:
+        """Like `uniform` for every item but far quicker, and from -½ to ½: one draw for each
+        examinee, times a fixed odd number for each item, modulo 1."""
+
+        def odd() -> NDArray[np.uint32]:
+            numbers = draws.uniform(draws.keys(0, 0), purpose, self.positions)
+            return (numbers * 2**32).astype(np.uint32) | np.uint32(1)
+
+        own = (self.uniform(purpose) * 2**32).astype(np.uint32)
+        noise = (own * self.pool.table(purpose, "odd", odd)).view(np.int32).astype(np.float32)
+        noise *= 2.0**-32
+        return noise
+
     def memory(self, name: str, start: ArrayLike) -> NDArray[Any]:
         """A writable array with a row for the whole cohort, each `start` at first. Index it by
         `rows`."""
@@ -231,6 +246,31 @@ class Step:
         step._filters, step._heeded = self._filters, self._heeded
         step._theta = None if self._theta is None else self._theta[which]
         return step
+
+    def groups(self, size: int) -> Iterator[tuple[Ints, "Step"]]:
+        """Up to so many examinees of about one θ at a time: their places here, and their step."""
+        for places in np.array_split(self.theta.argsort(), -(-len(self) // size)):
+            places.sort()
+            yield places, self.subset(places)
+
+    def distinct(self) -> tuple["Step", Ints]:
+        """The step with one of any examinees who are alike in their priors, their answers and
+        what they may be given; and the place in it of each examinee, or of their like."""
+        if len(places := np.arange(len(self))) < _MANY:
+            return self, places
+        _, firsts, inverse = np.unique(self.theta, return_index=True, return_inverse=True)
+        like = firsts[inverse]
+        if 4 * len(firsts) > 3 * len(self):  # Too few to pay for the search.
+            return self, places
+        cohort, later = self.cohort, np.flatnonzero(like != places)
+        priors = np.column_stack([*cohort.scoring_prior, *cohort.own_prior])
+        facts = [priors, *(x for state in cohort.scored for x in (state.given, state.scores))]
+        for fact in (np.packbits(self.eligible, axis=1), *(fact[self.view] for fact in facts)):
+            differ = fact.take(later, axis=0) != fact.take(like[later], axis=0)
+            unlike = later[np.flatnonzero(differ) // fact.shape[1]]
+            like[unlike] = unlike
+        kept = like == places
+        return self.subset(kept), (kept.cumsum() - 1)[like]
 
     def _allowed(self, bits: NDArray[np.uint8], items: Ints | None) -> Bools:
         allowed: Bools = np.logical_not(bits & BARRED if self._heeded == BARRED else bits)

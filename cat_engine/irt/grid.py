@@ -21,6 +21,11 @@ _DROP = 13.0
 _WIDEST_SPACING = 0.25
 MAX_TABLE_CELLS = 100_000_000
 
+# Linux's allocator hands freed memory back to the system, and so maps every temporary array afresh,
+# until it has seen a larger block freed (M_MMAP_THRESHOLD in `man mallopt`). That is up to a third
+# of a simulation's time. This block is freed at once, and its memory is never touched.
+np.empty(30_000_000, np.uint8)
+
 
 class Prior(NamedTuple):
     """A normal prior for θ. Each field is a number, or has a value for each examinee.

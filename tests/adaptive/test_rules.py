@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 
 import cat_engine as cat
-from cat_engine import Selector
+from cat_engine import Selector, draws
+from cat_engine.adaptive.cohort import Cohort
+from cat_engine.adaptive.rules.base import top
 from cat_engine.adaptive.rules.selection import PosteriorInformation
 from cat_engine.adaptive.scores import final_scores
+from cat_engine.adaptive.step import Step
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError
 from cat_engine.irt import Parameters
@@ -290,3 +293,32 @@ def test_each_rule_has_tables_of_its_own():
     state = run(make_test(selection=Both()), 3)[0].states[0]
     difficulty = state.pool.items.b[state.given]
     assert (difficulty[:, ::2] < -1).all() and (difficulty[:, 1::2] > 1).all()
+
+
+def test_examinees_are_alike_only_with_the_same_answers_prior_and_items():
+    plan, means = make_test(selection="min_variance").plan, np.zeros(40)
+    available = np.ones((40, len(plan.bank)), bool)
+    available[1, 7] = False
+    sds = np.where(np.arange(40) == 2, 0.5, 1)
+    cohort = Cohort(plan, draws.keys(0, range(40)), cat.Prior(means, sds), available)
+    distinct, like = Step(cohort, 0, cohort.everyone).distinct()
+    assert distinct.rows.tolist() == [0, 1, 2] and like.tolist() == [0, 1, 2, *[0] * 37]
+    cohort.observe(Step(cohort, 0, cohort.everyone), np.zeros(40, int), cohort.everyone // 39)
+    assert Step(cohort, 0, cohort.everyone).distinct()[0].rows.tolist() == [0, 1, 2, 39]
+
+
+@pytest.mark.parametrize("rule", ["posterior_information", "kullback_leibler", "min_variance"])
+def test_a_shortlist_holds_the_best_items(rule):
+    test = make_test(make_bank(400), selection=rule)
+    cohort, selector = Cohort(test.plan, draws.keys(0, range(600))), test.design.selection
+    for scores in np.random.default_rng(0).integers(2, size=(10, 600)):
+        step = Step(cohort, 0, cohort.everyone)
+        best = top(selector.merit, step, 2)
+        assert (selector.best(step, 2) == best).all()
+        cohort.observe(step, best[:, 0], scores)
+
+
+def test_noise_favours_no_item():
+    cohort = Cohort(make_test().plan, draws.keys(0, range(24_000)))
+    wins = np.bincount(Step(cohort, 0, cohort.everyone).noise(draws.Purpose.EXPOSURE).argmax(1))
+    assert wins == pytest.approx([200] * 120, abs=55)

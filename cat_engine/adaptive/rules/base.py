@@ -21,7 +21,7 @@ from cat_engine.scoring.scale import Scale
 from cat_engine.spec import Spec
 from cat_engine.types import Bools, Floats, Ints
 
-_CHUNK_CELLS = 32_000  # examinees × items that stay in a core's cache
+_CHUNK_CELLS = 128_000  # examinees × items that stay in a core's cache
 _WORST = np.array(-np.inf, np.float32)  # Of a type that widens no merit.
 
 
@@ -41,7 +41,7 @@ def _with_own_tables(method: Callable[..., Any]) -> Callable[..., Any]:
 class Rule(Spec):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        for name in ("merit", "best", "withhold", "choose", "stop"):
+        for name in ("merit", "rough_merit", "best", "withhold", "choose", "stop"):
             method = getattr(cls, name, None)
             # The roles' own methods, in this module, use no table.
             if callable(method) and method.__module__ != __name__:
@@ -87,6 +87,10 @@ class Selector(Rule):
             (examinees, items), or (items,) if it is the same for all. Higher is better.
         """
         raise NotImplementedError(f"{self.name} needs a merit method")
+
+    def rough_merit(self, step: Step) -> Floats:
+        """`merit` or something near it that is quicker, for a control that adds noise anyway."""
+        return self.merit(step)
 
     def best(self, step: Step, count: int = 1) -> Ints:
         """Each examinee's best eligible items in order, (examinees, count)."""
@@ -144,9 +148,10 @@ def top(merit: Callable[[Step], Floats], step: Step, count: int) -> Ints:
     """Each examinee's eligible items of greatest merit, in order. The first item wins a tie."""
     people, items = len(step.rows), len(step.pool.ids)
     if people > (size := _CHUNK_CELLS // items or 1):
-        _ = step.theta  # Once for all the chunks.
-        chunks = (step.subset(slice(start, start + size)) for start in range(0, people, size))
-        return np.concatenate([top(merit, chunk, count) for chunk in chunks])
+        chosen = np.empty((people, count), np.intp)
+        for places, group in step.groups(size):
+            chosen[places] = top(merit, group, count)
+        return chosen
     merits = np.asarray(merit(step))
     if merits.shape not in ((people, items), (items,), (1, items)):
         raise InputError(

@@ -1,5 +1,6 @@
 """The built-in exposure controls."""
 
+from functools import partial
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -43,18 +44,24 @@ class Progressive(Exposure):
     """Merit's weight is the share of the section done, to this power."""
 
     def merit(self, step: Step, selector: Selector) -> Floats:
-        merit = selector.merit(step)
-        # The random numbers range as widely as the merits of the eligible items.
-        eligible = np.where(step.eligible & (merit > -np.inf), merit, np.nan)
-        spread = np.fmax.reduce(eligible, axis=1) - np.fmin.reduce(eligible, axis=1)
         weight = (step.count / max(step.length - 1, 1)) ** self.acceleration + 1e-12
-        noise = step.uniform(Purpose.EXPOSURE, len(step.items))
-        noise *= (np.where(spread > 0, spread, 1) * np.maximum(1 - weight, 0))[:, None]
-        noise += weight[:, None] * merit
-        return noise
+        merit = selector.rough_merit(step)
+        # The random numbers range as widely as the merits of the eligible items.
+        eligible = merit + np.zeros((len(step), 1), np.float32)
+        np.copyto(eligible, np.nan, where=~(step.eligible & (merit > -np.inf)))
+        spread = np.fmax.reduce(eligible, axis=1) - np.fmin.reduce(eligible, axis=1)
+        width = np.where(spread > 0, spread, 1) * np.maximum(1 - weight, 0) / weight
+        noise = step.noise(Purpose.EXPOSURE)
+        noise *= width.astype(np.float32)[:, None]
+        return np.asarray(noise + merit)
 
     def choose(self, step: Step, selector: Selector) -> Ints:
-        return top(lambda chunk: self.merit(chunk, selector), step, 1)[:, 0]
+        items, last = np.empty(len(step), np.intp), step.count >= max(step.length - 1, 1)
+        if last.any():
+            items[last] = super().choose(step.subset(last), selector)
+        if not last.all():
+            items[~last] = top(partial(self.merit, selector=selector), step.subset(~last), 1)[:, 0]
+        return items
 
 
 class Fit(Spec):

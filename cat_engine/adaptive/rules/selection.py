@@ -8,8 +8,9 @@ from pydantic import Field
 
 from cat_engine.adaptive.rules.base import Selector, at_random, random_merit, register
 from cat_engine.adaptive.rules.ranking import Ranking, information
-from cat_engine.adaptive.rules.shortlist import OverPosterior
+from cat_engine.adaptive.rules.shortlist import OverPosterior, Some
 from cat_engine.adaptive.step import Step
+from cat_engine.irt import ItemModel
 from cat_engine.types import Floats, Ints
 
 _RANKING_PAYS = 30_000  # examinees × items
@@ -28,6 +29,11 @@ class MaxInformation(Targeted):
     def merit(self, step: Step) -> Floats:
         return information(step)
 
+    def rough_merit(self, step: Step) -> Floats:
+        """At θ to the nearest 1/64, which many examinees share."""
+        theta, inverse = np.unique(np.rint(step.theta * 64) / 64, return_inverse=True)
+        return np.asarray(step.items.information(theta[:, None]).astype(np.float32)[inverse])
+
     def best(self, step: Step, count: int = 1) -> Ints:
         # The same choice either way, so a live test never waits for a table to be built.
         if len(step.rows) * len(step.pool.ids) < _RANKING_PAYS:
@@ -42,28 +48,40 @@ class PosteriorInformation(OverPosterior):
     def table(self, step: Step) -> Floats:
         return step.items.information(step.nodes[:, None])
 
-    def merit_from(self, posterior: Floats, nodes: Floats, table: Floats) -> Floats:
+    def merit_from(self, step: Step, posterior: Floats, table: Floats, items: Some) -> Floats:
         return _rounded(posterior @ table)
 
-    def ceilings(self, table: Floats) -> Floats:
-        return table
+    def ceiling(self, step: Step, weights: Floats, table: Floats) -> Floats:
+        return weights @ table
 
     def weights(self, posterior: Floats, nodes: Floats) -> Floats:
         return posterior
 
 
 @register("kullback_leibler")
-class KullbackLeibler(Targeted):
+class KullbackLeibler(OverPosterior):
     """The divergence of the answer at θ from that at other abilities, averaged over the posterior
-    (Chang and Ying, 1996)."""
+    (Chang and Ying, 1996).
 
-    def merit(self, step: Step) -> Floats:
-        logs = step.table("logs", lambda: _finite(step.items.log_likelihoods(step.nodes[:, None])))
-        p = step.items.probabilities(step.theta[:, None])
-        terms = np.log(np.maximum(p, 1e-300, out=p))
-        terms -= step.posterior @ logs
-        terms *= p
-        return _rounded(reduce(np.add, terms))
+    Its ceiling: a divergence is convex in the probability of a right answer, which rises with θ. So
+    for a group of examinees it is greatest at their lowest θ or at their highest.
+    """
+
+    def table(self, step: Step) -> Floats:
+        return _finite(step.items.log_likelihoods(step.nodes[:, None]))
+
+    def merit_from(self, step: Step, posterior: Floats, table: Floats, items: Some) -> Floats:
+        return _rounded(_divergence(step.items.plain[items], step.theta, posterior @ table))
+
+    def weights(self, posterior: Floats, nodes: Floats) -> Floats:
+        return posterior
+
+    def ceiling(self, step: Step, weights: Floats, table: Floats) -> Floats:
+        if len(table) > 2:  # The probability of a middle score does not just rise.
+            return np.full(len(step.items), np.inf)
+        ends, total = np.array([step.theta.min(), step.theta.max()]), weights.sum()
+        logs = (weights / total @ table)[:, None]
+        return np.asarray(total * _divergence(step.items, ends, logs).max(axis=0))
 
 
 @register("min_variance")
@@ -81,9 +99,9 @@ class MinVariance(OverPosterior):
     def table(self, step: Step) -> Floats:
         return step.items.probabilities(step.nodes[:, None])
 
-    def merit_from(self, posterior: Floats, nodes: Floats, table: Floats) -> Floats:
+    def merit_from(self, step: Step, posterior: Floats, table: Floats, items: Some) -> Floats:
         # The probability of 0 is what the other scores leave, and so needs no product.
-        centred = posterior * (nodes - (posterior @ nodes)[:, None])
+        centred = posterior * (step.nodes - (posterior @ step.nodes)[:, None])
         covariance, p = centred @ table[1:], posterior @ table[1:]
         fall = reduce(np.add, covariance) ** 2
         fall /= 1 + 1e-12 - reduce(np.add, p)
@@ -92,9 +110,12 @@ class MinVariance(OverPosterior):
         fall += reduce(np.add, covariance)
         return _rounded(fall)
 
-    def ceilings(self, table: Floats) -> Floats:
-        root = np.sqrt(table + 1e-100)
-        return np.asarray((np.diff(table, axis=1) ** 2 / root[:, 1:] / root[:, :-1]).sum(axis=0))
+    def ceiling(self, step: Step, weights: Floats, table: Floats) -> Floats:
+        def by_gap() -> Floats:
+            root = np.sqrt(table + 1e-100)
+            return np.asarray((np.diff(table, axis=1) ** 2 / root[:, 1:] / root[:, :-1]).sum(0))
+
+        return weights @ step.table("ceilings", by_gap)
 
     def weights(self, posterior: Floats, nodes: Floats) -> Floats:
         posterior = posterior + 1e-60  # Subnormal numbers are a hundred times slower than others.
@@ -112,7 +133,12 @@ class NearestDifficulty(Targeted):
     """The difficulty, or the mean of the steps, nearest θ (Urry, 1970)."""
 
     def merit(self, step: Step) -> Floats:
-        return -abs(step.items.difficulty - step.theta[:, None])
+        distance = step.items.difficulty - step.theta[:, None]
+        return np.negative(np.abs(distance, out=distance), out=distance)
+
+    def best(self, step: Step, count: int = 1) -> Ints:
+        distinct, like = step.distinct()
+        return super().best(distinct, count)[like]
 
 
 @register("a_stratified")
@@ -126,11 +152,15 @@ class Stratified(NearestDifficulty):
     strata: int = Field(4, ge=1, le=100)
 
     def merit(self, step: Step) -> Floats:
-        slopes = step.items.steepness
-        rank = step.table("slope rank", lambda: slopes.argsort(kind="stable").argsort())
-        stratum = rank * self.strata // len(rank)
-        due = step.count * self.strata // step.length
-        return np.asarray(super().merit(step) - 1000 * abs(stratum - due[:, None]))
+        def penalties() -> Floats:
+            """(the stratum that is due, items)."""
+            rank = step.items.steepness.argsort(kind="stable").argsort()
+            stratum = rank * self.strata // len(rank)
+            return 1000.0 * abs(stratum - np.arange(self.strata + 1)[:, None])
+
+        merit, due = super().merit(step), step.count * self.strata // step.length
+        merit -= step.table("penalties", penalties)[due if np.ptp(due) else due[0]]
+        return merit
 
 
 @register("random")
@@ -150,6 +180,15 @@ class InOrder(Selector):
 
     def merit(self, step: Step) -> Floats:
         return np.linspace(1, 0, len(step.items))
+
+
+def _divergence(items: ItemModel, theta: Floats, logs: Floats) -> Floats:
+    """Σ P(θ) (log P(θ) - logs) over the scores, (thetas, items)."""
+    p = items.probabilities(theta[:, None])
+    terms = np.log(np.maximum(p, 1e-300, out=p))
+    terms -= logs
+    terms *= p
+    return np.asarray(reduce(np.add, terms))
 
 
 def _finite(logs: Floats) -> Floats:

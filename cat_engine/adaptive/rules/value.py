@@ -107,6 +107,13 @@ class AnswerValue(Selector):
                     values[rows] = self._values(step, tables, rows)
         return values[step.view]
 
+    def best(self, step: Step, count: int = 1) -> Ints:
+        if len(step) == 1:  # A live step would only be slowed.
+            return super().best(step, count)
+        distinct, like = step.distinct()
+        self.merit(distinct)  # All at once is quicker than group by group.
+        return super().best(distinct, count)[like]
+
     def _values(self, step: Step, tables: list[_Section], rows: Ints) -> Singles:
         """(rows, items), with 0 for an item that can no longer be given."""
         own = step.cohort.scored.index(step.state)
