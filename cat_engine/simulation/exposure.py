@@ -24,11 +24,7 @@ from cat_engine.types import Bools, Floats, Ints, Keys, Progress
 
 _SEED = 1985
 _TOLERANCE = 0.03
-# Where each choice is a solve, Sympson-Hetter's rounds are far smaller. Their rates are then rough,
-# so each makes only part of its correction (Robbins and Monro, 1951), and the last few are pooled.
-_SMALL_ROUNDS = (*[40] * 12, *[96] * 6, *[256] * 4)
-_GAINS = (*[1.2] * 12, 1, 0.7, 0.5, 0.4, 0.35, 0.3, 0.4, 0.3, 0.25, 0.2)
-_POOLED = 4
+_POOLED = 4  # of the last small rounds, to find the greatest rate
 
 
 def fit_key(bank: Bank, design: Design) -> str | None:
@@ -57,8 +53,8 @@ def fitted(plan: Plan, design: Design, progress: Progress | None = None) -> Desi
     if fit is None or fit.fitted_to != key:
         fit = refit(plan, rule.but(fit=None), range(len(rule.rounds)), key, progress)
     sampling = 2.5 / np.sqrt(rule.rounds[-1])  # The most that chance adds to the greatest rate.
-    if _small_rounds(plan, rule):
-        sampling = 4 * _rate_error(rule.max_rate, sum(_SMALL_ROUNDS[-_POOLED:]))
+    if _solves(plan):
+        sampling = 4 * _rate_error(rule.max_rate, sum(rule.small_rounds[-_POOLED:]))
     if fit.greatest_rate > rule.max_rate + max(_TOLERANCE, sampling):
         problem = (
             f"the bank {bank.name!r} is too small for exposure.max_rate = {rule.max_rate:.2f} at "
@@ -94,8 +90,8 @@ def refit(
         for pool in plan.pools
     ]
     sizes, aim, tallies = rule.rounds, rule.max_rate, list[_Tally]()
-    if small := _small_rounds(plan, rule):
-        sizes, aim = _SMALL_ROUNDS, aim - _rate_error(aim, sum(_SMALL_ROUNDS))
+    if small := _solves(plan):
+        sizes, aim = rule.small_rounds, aim - _rate_error(aim, sum(rule.small_rounds))
     for round_ in rounds:
         done, size = sum(sizes[:round_]), sizes[round_]
         examinees = range(done * ranges, (done + size) * ranges)
@@ -109,10 +105,11 @@ def refit(
             own, ids = admission[section], plan.pools[section].ids
             ratio = np.min([each.ratio(section, cap) for each, cap in caps], axis=0)
             correction = rule.correction(ratio, round_)
-            if (
-                small
-            ):  # Near 1 this is the ratio to the gain's power, but a rate of 0 cannot blow up.
-                gain = _GAINS[round_] / plan.content[section].tied(section)
+            if small:
+                # A set's lotteries multiply, whereas its prices are averaged.
+                lottery = isinstance(rule, SympsonHetter)
+                gain = rule.gains[round_] / (plan.content[section].tied(section) if lottery else 1)
+                # Near 1 this is the ratio to the gain's power, but a rate of 0 cannot blow up.
                 correction = (3 / (1 + 2 / correction)) ** (1.5 * gain)
             own[:] = np.clip(own * correction, 0.001, 1)
             controlled |= {ids[j]: own[:, j].copy() for j in np.flatnonzero((own < 1).any(axis=0))}
@@ -134,8 +131,8 @@ def refit(
     return Fit(fitted_to=key, admission=final, greatest_rate=round(greatest, 3))
 
 
-def _small_rounds(plan: Plan, rule: Capped) -> bool:
-    return isinstance(rule, SympsonHetter) and any(content.solves for content in plan.content)
+def _solves(plan: Plan) -> bool:
+    return any(content.solves for content in plan.content)
 
 
 def _rate_error(rate: float, examinees: int) -> float:

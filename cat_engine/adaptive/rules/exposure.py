@@ -86,6 +86,10 @@ class Capped(Exposure):
 
     rounds: ClassVar[tuple[int, ...]]
     """Examinees in each round of fitting: few while the popular items come to light, then many."""
+    small_rounds: ClassVar[tuple[int, ...]]
+    """The same where each choice is a solve. Their rates are rough, so each round makes only its
+    part, in `gains`, of the correction (Robbins and Monro, 1951)."""
+    gains: ClassVar[tuple[float, ...]]
 
     def correction(self, ratio: Floats, round_: int) -> Floats:
         """What to multiply the factors by, given each item's cap over its rate in this round."""
@@ -101,6 +105,8 @@ class Prices(Capped):
     """The noise's scale. Without any, an item would go to everyone of some ability or to nobody."""
 
     rounds: ClassVar[tuple[int, ...]] = (*[256] * 10, *[768] * 4, *[2048] * 2)
+    small_rounds: ClassVar[tuple[int, ...]] = (*[48] * 10, *[160] * 2, *[320] * 4)
+    gains: ClassVar[tuple[float, ...]] = (*[1.2] * 10, 1, 0.8, 0.8, 0.6, 0.4, 0.3)
 
     def correction(self, ratio: Floats, round_: int) -> Floats:
         # A rate goes as about the factor to the power 1 / noise, so the steps shrink to that.
@@ -143,6 +149,12 @@ class SympsonHetter(Capped):
     edges: tuple[float, ...] = Field((), max_length=15)
 
     rounds: ClassVar[tuple[int, ...]] = (*[512] * 12, *[2048] * 6, *[8192] * 4)
+    small_rounds: ClassVar[tuple[int, ...]] = (*[40] * 12, *[96] * 6, *[256] * 4)
+    gains: ClassVar[tuple[float, ...]] = (
+        *[1.2] * 12,
+        *(1, 0.7, 0.5, 0.4, 0.35, 0.3),
+        *(0.4, 0.3, 0.25, 0.2),
+    )
 
     def check(self, scale: Scale) -> None:
         if (np.diff(self.edges) <= 0).any():

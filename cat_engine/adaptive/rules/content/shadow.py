@@ -66,9 +66,12 @@ class Shadow(Barring):
         sets = self._set[step.pool.columns]
         current = self._open_set(step, self._most)
         members = (sets == current[:, None]) & (current > 0)[:, None]
-        # The rest of a whole set is sure to be in the shadow test.
-        coming = members.copy()
-        if len(rows := np.flatnonzero(~self._whole[current])):
+        # The rest of a whole set is sure to be in the shadow test. And where a set is owed an item
+        # and any would do, there is nothing to solve.
+        coming, settled = members.copy(), self._whole[current]
+        if not (settled.all() or step.cohort.withdrawn.any()):
+            settled |= self._alike[self._open_set(step, self._least)]
+        if len(rows := np.flatnonzero(~settled)):
             coming[rows] = self._shadow_tests(step.subset(rows), picker)
         if self.model.ranks is not None:
             ranks = np.where(coming, self.model.ranks[step.pool.columns], np.inf)
@@ -228,6 +231,19 @@ class Shadow(Barring):
         from cat_engine.blueprint.solver import Solver
 
         return Solver(self.model)
+
+    @cached_property
+    def _alike(self) -> Bools:
+        """For each set, whether no constraint tells its items apart."""
+        parts: list[list[tuple[int, float]]] = [[] for _ in self._set]
+        for number, constraint in enumerate(self.model.constraints if self._set.any() else ()):
+            items, weights = constraint.items, constraint.weights
+            for place, item in enumerate(items.tolist()):
+                parts[item].append((number, 1 if weights is None else weights[place]))
+        alike = np.arange(len(self._least)) > 0
+        for members in self.model.sets:
+            alike[self._set[members[0]]] &= all(parts[j] == parts[members[0]] for j in members)
+        return alike
 
     @cached_property
     def _touches(self) -> Bools:
