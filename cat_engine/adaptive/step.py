@@ -183,17 +183,19 @@ class Step:
         counters = (self.section << 40) + (self.count[:, None] << 20) + np.arange(width)
         return draws.uniform(self.keys[:, None], purpose, counters)
 
-    def noise(self, purpose: draws.Purpose) -> NDArray[np.float32]:
-        """Like `uniform` for every item but far quicker, and from -½ to ½: one draw for each
-        examinee, times a fixed odd number for each item, modulo 1."""
+    def noise(self, purpose: draws.Purpose, width: Floats) -> NDArray[np.float32]:
+        """Like `uniform` for every item but far quicker, and from 0 to each examinee's `width`: one
+        draw for the examinee, times a fixed odd number for the item, modulo 1."""
 
         def odd() -> NDArray[np.uint32]:
             numbers = draws.uniform(draws.keys(0, 0), purpose, self.positions)
             return (numbers * 2**32).astype(np.uint32) | np.uint32(1)
 
         own = (self.uniform(purpose) * 2**32).astype(np.uint32)
-        noise = (own * self.pool.table(purpose, "odd", odd)).view(np.int32).astype(np.float32)
-        noise *= 2.0**-32
+        bits = own * self.pool.table(purpose, "odd", odd)
+        bits >>= 1  # Signed integers convert faster.
+        noise = bits.view(np.int32).astype(np.float32)
+        noise *= (width * 2.0**-31).astype(np.float32)[:, None]
         return noise
 
     def memory(self, name: str, start: ArrayLike) -> NDArray[Any]:

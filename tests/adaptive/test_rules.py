@@ -320,5 +320,7 @@ def test_a_shortlist_holds_the_best_items(rule):
 
 def test_noise_favours_no_item():
     cohort = Cohort(make_test().plan, draws.keys(0, range(24_000)))
-    wins = np.bincount(Step(cohort, 0, cohort.everyone).noise(draws.Purpose.EXPOSURE).argmax(1))
+    noise = Step(cohort, 0, cohort.everyone).noise(draws.Purpose.EXPOSURE, np.full(24_000, 2.0))
+    assert noise.min() >= 0 and noise.max() <= 2 and noise.mean() == pytest.approx(1, abs=0.01)
+    wins = np.bincount(noise.argmax(axis=1))
     assert wins == pytest.approx([200] * 120, abs=55)

@@ -45,15 +45,16 @@ class Progressive(Exposure):
 
     def merit(self, step: Step, selector: Selector) -> Floats:
         weight = (step.count / max(step.length - 1, 1)) ** self.acceleration + 1e-12
-        merit = selector.rough_merit(step)
+        merit = selector.rough_merit(step) * weight.astype(np.float32)[:, None]
         # The random numbers range as widely as the merits of the eligible items.
-        eligible = merit + np.zeros((len(step), 1), np.float32)
-        np.copyto(eligible, np.nan, where=~(step.eligible & (merit > -np.inf)))
-        spread = np.fmax.reduce(eligible, axis=1) - np.fmin.reduce(eligible, axis=1)
-        width = np.where(spread > 0, spread, 1) * np.maximum(1 - weight, 0) / weight
-        noise = step.noise(Purpose.EXPOSURE)
-        noise *= width.astype(np.float32)[:, None]
-        return np.asarray(noise + merit)
+        unfit = np.flatnonzero(~(step.eligible & (merit > -np.inf)))
+        kept = merit.take(unfit)
+        merit.put(unfit, np.nan)
+        spread = (np.fmax.reduce(merit, axis=1) - np.fmin.reduce(merit, axis=1)) / weight
+        merit.put(unfit, kept)
+        width = np.where(spread > 0, spread, 1) * np.maximum(1 - weight, 0)
+        merit += step.noise(Purpose.EXPOSURE, width)
+        return np.asarray(merit)
 
     def choose(self, step: Step, selector: Selector) -> Ints:
         items, last = np.empty(len(step), np.intp), step.count >= max(step.length - 1, 1)
