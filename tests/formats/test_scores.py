@@ -60,6 +60,8 @@ def load(request, tmp_path):
         ("1;3;2|3;0;3", GRADED, {"missing": 0}),
         ("1;1;2|3;9;3", GRADED, {"missing": 9, "reverse": "q"}),
         ("never;Never;Sometimes|Always;;ALWAYS", RATINGS, {}),
+        ("1 = Never;1 = Never;2 = Sometimes|3 = Always;;3=always", RATINGS, {}),
+        ("0 = Never;2 = Never;1 = Sometimes|2 = Always;;2 = Always", RATINGS, {}),
         ("A;A;B|C;;c", RATINGS, {"blank": "wrong"}),
         ("1;1;2|3;;3", RATINGS, {"answers_are": "options"}),
         ("0;0;1|2;;2", RATINGS, {"answers_are": "options"}),
@@ -122,6 +124,11 @@ def test_every_kind_of_question_in_one_file(load):
     ]:
         with pytest.raises(cat.InputError, match=re.escape(message)):
             load(row, QUIZ)
+
+
+def test_a_label_with_another_options_number_is_refused(load):
+    with pytest.raises(cat.InputError, match="3 = Never"):
+        load("3 = Never;1 = Never;2 = Sometimes|3 = Always;1 = Never;3 = Always", RATINGS)
 
 
 def test_an_option_is_never_reversed_twice(load):

@@ -34,6 +34,7 @@ _WORDS = {
 _NULL = -128
 """Stands for a blank in a column of small integers."""
 _POSITIVE = re.compile(r"\d+([.,]\d+)?")
+_NUMBERED = re.compile(r"(\d{1,2})\s*=\s*(.+)")
 _USUAL_CODE = re.compile(r"9*[789]|9+6|(.)\1+")
 """Such as 9, 88 and 998, which surveys use for no answer."""
 
@@ -149,8 +150,11 @@ class Marker:
 
     def _by_text(self, text: str, item: str) -> int:
         """A cell that could mean two options, by their letters or texts, means neither."""
-        options = self.bank[item].options if self.bank and item in self.bank else ()
+        own = self.bank[item] if self.bank and item in self.bank else None
+        options = own.options if own else ()
         meant = {n for n, option in enumerate(options, 1) if spelled(option) == text}
+        if own and not meant:
+            meant = _numbered_options(text, own)
         code = self._meanings.get(text, UNEXPLAINED)
         if not meant or text in self._no_answer:
             return code
@@ -238,6 +242,19 @@ class Marker:
         marked = re.split("[,;|]", text.replace(" ", "").strip("()"))
         several = len(set(marked)) > 1 and set(marked) <= set(self.options)
         return OMITTED if several and not _POSITIVE.fullmatch(text) else UNEXPLAINED
+
+
+def _numbered_options(text: str, item: Item) -> set[int]:
+    """The options, from 1, that a cell such as `1 = Never` names. Its number must be the option's
+    place or score, counted from 0 or from 1."""
+    if not (cell := _NUMBERED.fullmatch(text)):
+        return set()
+    number, scores = int(cell[1]), item.scores or range(len(item.options))
+    return {
+        place + 1
+        for place, (option, score) in enumerate(zip(item.options, scores, strict=False))
+        if spelled(option) == spelled(cell[2]) and number in (place, place + 1, score, score + 1)
+    }
 
 
 def _is_questionnaire(bank: Bank) -> bool:
