@@ -24,6 +24,7 @@ from cat_engine.formats.files import PathLike, check_output, split_sheet
 from cat_engine.formats.forms import read_forms
 from cat_engine.formats.tables import Columns, check_table_output, write_table
 from cat_engine.forms import NAMED, BestRecipe, EstRecipe, FixedRecipe, Form, ParallelRecipe
+from cat_engine.forms.est import CUTS
 from cat_engine.forms.recipes import AnyRecipe
 from cat_engine.forms.standards import population_of, targets
 from cat_engine.forms.tables import Forms, pick
@@ -96,7 +97,8 @@ class Assembly(Forms):
         """List the forms' items. `items()` is the same.
 
         Returns:
-            A row for each item of each form, in printing order. `a` is on scaling 1.7.
+            A row for each item of each form, in printing order. `a` is on scaling 1.7, or on 1
+            if the forms are scored in points.
         """
         return pl.DataFrame(self.item_rows(), infer_schema_length=None)
 
@@ -106,8 +108,8 @@ class Assembly(Forms):
         """Make the table for scoring on paper.
 
         Returns:
-            For each number right, by form and section: θ, the percentile, and any scaled score
-            and level.
+            For each number right or total of points, by form and section: θ, the percentile, and
+            any scaled score and level.
         """
         frame = pl.DataFrame(list(self.conversion_rows()), infer_schema_length=None)
         texts = cs.by_name("level", "category", require_all=False).cast(pl.String)
@@ -206,7 +208,7 @@ def assemble(
         method: `est`, `fixed`, `best` or `parallel`; or a form, its name, its file or its ids.
         form: Keep only the form of this name, such as `A`.
         percentiles: Cuts, at which EST forms also aim. By default the design's, or else, if it
-            has no levels, 31 and 50.
+            has no levels and is no questionnaire, 31 and 50.
         correlation: Between the sections' abilities. By default 0.8.
         reference_group: Whom percentiles compare with, if neither bank nor design says.
         design: Gives the forms their scale, cuts, prior and norms, and the items that they may
@@ -241,7 +243,8 @@ def assemble(
             reference_group=reference_group or scale.settings.reference_group
         )
     scale = with_some_cuts(replace(scale, composite=composite, settings=named))
-    population, aims = population_of(start or scale.prior), targets(scale)
+    population = population_of(start or scale.prior)
+    aims = targets(scale if scale.cuts else scale.with_cuts(CUTS))
     if not aims:
         raise InputError("the design's levels are percentiles of norms: give `group=` or `age=`")
     if design and method == "parallel":

@@ -15,8 +15,9 @@ from cat_engine.api import folders
 from cat_engine.api.assembly import form_path
 from cat_engine.api.banks import BankSource, load_bank
 from cat_engine.api.contest import Contest, Field, numbered, real_answers
-from cat_engine.api.designs import DesignSource, design_from, load_design, read_toml
+from cat_engine.api.designs import DesignSource, design_from, load_design, read_toml, usual_design
 from cat_engine.api.responses import Reading, ResponseSource
+from cat_engine.bank import Bank
 from cat_engine.errors import InputError
 from cat_engine.formats.tables import is_path
 from cat_engine.forms import NAMED, Form, Recipe
@@ -193,7 +194,8 @@ def compare(
 
     Args:
         study: A study or its TOML file. By default, a fixed form, two EST forms, the best form
-            of their length, and the designs `standard`, `efficient` and `screening`.
+            of their length, and the designs `standard`, `efficient` and `screening`. For a
+            questionnaire, the design `questionnaire` takes the place of those three.
         workers: How many processes may work. By default, one for each core.
         cluster: The address of a Dask scheduler, to do the work in their place.
         progress: Called with how much is done, and how much there is.
@@ -207,6 +209,8 @@ def compare(
         InputError: The study is not valid, or a bank cannot give one of its tests.
     """
     study = load_study(study, **changes)
+    banks = [load_bank(bank, study.scaling) for bank in study.banks]
+    study = _for_questionnaires(study, banks)
     variants = [variant for design in study.designs for variant in swept(design, study.sweep)]
     names = numbered([variant.design.name for variant in variants])
     named = {
@@ -216,7 +220,6 @@ def compare(
         raise InputError(f"a study can run {MAX_TRIALS:,} designs, over all banks and populations")
     designs = [variant.design for variant in named.values()]
     Placement(study.group, study.age).check(designs)
-    banks = [load_bank(bank, study.scaling) for bank in study.banks]
     truth = None if study.truth.bank is None else load_bank(study.truth.bank, study.scaling)
     fields: list[tuple[str, Field]] = []
     for bank, label in zip(banks, numbered([bank.name for bank in banks]), strict=True):
@@ -256,6 +259,17 @@ def load_rules(path: Path) -> None:
         raise InputError(f"{path} is not a Python file of rules")
     # The name cannot be imported, so cloudpickle sends workers the classes' code itself.
     runpy.run_path(str(path), run_name="<rules>")
+
+
+def _for_questionnaires(study: Study, banks: Sequence[Bank]) -> Study:
+    """The default designs aim at pass marks, so a questionnaire gets its own in their place."""
+    if not all(set(bank.sections) <= set(bank.questionnaires) for bank in banks):
+        return study
+    first, *others = map(usual_design, banks)
+    default = study.designs == tuple(map(load_design, DESIGNS))
+    if not default or any(design != first for design in others):
+        return study
+    return study.model_copy(update={"designs": (first,)})
 
 
 def _validated(settings: dict[str, Any], source: str) -> Study:

@@ -47,8 +47,8 @@ def scale_for_forms(
 
 
 def with_some_cuts(scale: Scale) -> Scale:
-    """The scale, with the usual cuts if it has none."""
-    return scale if scale.cuts else scale.with_cuts(CUTS)
+    """The scale, with the usual cuts if it has none. Nobody passes or fails a questionnaire."""
+    return scale if scale.cuts or scale.rated else scale.with_cuts(CUTS)
 
 
 def usual_population(placed: Placed) -> Population:

@@ -148,7 +148,8 @@ class Contest:
         scale = leveled and scale_for_forms(self.bank, leveled, self.placement).scale
         levels = levels_on_theta(scale) if scale else ()
         own = {cut for design in self.designs for cut in design.composite.cuts}
-        cuts = (own or (() if levels else CUTS)) if self.study.cuts is None else self.study.cuts
+        usual = () if levels or self.placed.scale.rated else CUTS
+        cuts = (own or usual) if self.study.cuts is None else self.study.cuts
         return Judging(tuple(sorted(set(cuts))), self.placement, levels, subscores=False)
 
     @cached_property

@@ -19,6 +19,12 @@ def whole_percentile(percentile: float) -> int:
     return min(max(math.floor(percentile), 1), 99)
 
 
+def percent_of(scale: Scale, percent: float) -> str:
+    """`70% right`, or `70% of the points` with partial credit or ratings."""
+    points = scale.in_points(*scale.sections or scale.bank.sections)
+    return f"{percent:g}% {'of the points' if points else 'right'}"
+
+
 class Figures(NamedTuple):
     """One scale's numbers, as text. A score is named by its section or `COMPOSITE`."""
 

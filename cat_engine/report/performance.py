@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cat_engine.report.figures import percent_of
 from cat_engine.report.text import Text, TextTable, ordinal
 from cat_engine.scoring import composite
 from cat_engine.scoring.scale import Scale
@@ -127,7 +128,8 @@ def cut_rule(scale: Scale, place: int) -> str:
         "theta": f"θ {value:zg}",
         "scaled": f"scaled score {value:g} ({theta})",
         "percentile": f"the {ordinal(value)} percentile ({theta})",
-        "percent": f"{value:g}% right" + ("" if scale.fixed else f" on the whole pool ({theta})"),
+        "percent": percent_of(scale, value)
+        + ("" if scale.fixed else f" on the whole pool ({theta})"),
     }[unit]
 
 

@@ -18,7 +18,7 @@ from cat_engine.adaptive.result import (
     Subscore,
 )
 from cat_engine.adaptive.session import Session
-from cat_engine.report.figures import Figures, whole_percentile
+from cat_engine.report.figures import Figures, percent_of, whole_percentile
 from cat_engine.report.text import TextTable, ordinal
 from cat_engine.scoring.composite import COMPOSITE
 from cat_engine.scoring.cuts import Cut
@@ -139,10 +139,9 @@ def is_t_score(scale: Scale, name: str) -> bool:
     return _rated(scale, name) and scale.line(name) == T_SCORE
 
 
-def _rated(scale: Scale, name: str = COMPOSITE) -> bool:
+def _rated(scale: Scale, name: str) -> bool:
     """Whether a score rests on questionnaires alone, and so is neither good nor bad."""
-    sections = (scale.sections or scale.bank.sections) if name == COMPOSITE else (name,)
-    return all(map(scale.is_questionnaire, sections))
+    return scale.rated if name == COMPOSITE else scale.is_questionnaire(name)
 
 
 def _tally(scale: Scale, section: str, score: SectionScore | Subscore) -> tuple[str, str]:
@@ -152,12 +151,6 @@ def _tally(scale: Scale, section: str, score: SectionScore | Subscore) -> tuple[
     if score.out_of is None:
         return "Right", f"{score.correct} of {score.items}"
     return "Points", f"{score.correct} of {score.out_of}"
-
-
-def _percent_of(scale: Scale) -> str:
-    return (
-        "% of the points" if scale.in_points(*scale.sections or scale.bank.sections) else "% right"
-    )
 
 
 def _score_card(title: str, name: str, score: Score, figures: Figures) -> Card:
@@ -256,7 +249,7 @@ def _start(cut: Cut, figures: Figures) -> str:
     if cut.unit == "percent":
         own = scale.fixed or not scale.sections
         expected = "" if own else ", as expected on all of the bank's questions"
-        return f"{cut.value:g}{_percent_of(scale)}{expected}"
+        return f"{percent_of(scale, cut.value)}{expected}"
     if cut.unit == "theta" and (scale.decisions_only or scale.line(COMPOSITE)):
         return ""
     return f"{cut.value:+zg}" if cut.unit == "theta" else f"{cut.value:g}"

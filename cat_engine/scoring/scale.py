@@ -27,7 +27,7 @@ NO_LEVEL = -1
 WIDEST_POPULATION = 5.0
 """A prior with a greater SD is only meant to be flat, and describes nobody."""
 
-_FEW = 50_000
+_FEW = 50_000  # Up to this many percentiles are quicker to work out than SciPy is to load.
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +90,11 @@ class Scale:
     def is_questionnaire(self, section: str) -> bool:
         """Whether a section's answers are neither right nor wrong. Any of the bank's will do."""
         return self.settings.is_questionnaire(self.bank, section)
+
+    @property
+    def rated(self) -> bool:
+        """Whether the composite rests on questionnaires alone, and so is neither good nor bad."""
+        return all(map(self.is_questionnaire, self.sections or self.bank.sections))
 
     def in_points(self, *sections: str) -> bool:
         """Whether a summed score over these sections is in points, and not a number right."""
@@ -233,8 +238,7 @@ class Scale:
         questionnaire's is always of the items answered.
         """
         mean, out_of = composite.mean, items if out_of is None else out_of
-        rated = all(map(self.is_questionnaire, self.sections))
-        most = out_of if whole_test is None or rated else whole_test
+        most = out_of if whole_test is None or self.rated else whole_test
         counted = [name in self._in_percent for name in self.sections]
         # A form's table by total has one column for all its sections.
         kept = slice(None) if all(counted) or right.shape[1] == 1 else np.array(counted)
@@ -366,8 +370,9 @@ class Scale:
 
     @cached_property
     def _tables(self) -> dict[str, Distribution]:
-        outside = not self.norms or self._cohort == OUTSIDE
-        return {} if outside or not self.norms else self.norms.for_test(self._cohort, self.sections)
+        if not self.norms or self._cohort == OUTSIDE:
+            return {}
+        return self.norms.for_test(self._cohort, self.sections)
 
     @cached_property
     def _cohorts(self) -> dict[int, "Scale"]:
@@ -377,6 +382,5 @@ class Scale:
 def _normal_percentile(z: Floats) -> Floats:
     if z.size > _FEW:
         return 100 * normal_cdf(z)
-    # For a few scores, this is quicker than loading SciPy for `normal_cdf`.
     tails = map(math.erfc, (z / -math.sqrt(2)).ravel().tolist())
     return np.asarray(50 * np.fromiter(tails, float, z.size).reshape(z.shape))

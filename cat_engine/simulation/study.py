@@ -42,7 +42,7 @@ class Study(Spec):
         replications: Each has new examinees, and the figures pool them all.
         seed: The same seed gives the same figures.
         cuts: Percentiles at which decisions are judged. By default the designs', or else, if they
-            have no levels, 31 and 50.
+            have no levels and the bank is no questionnaire, 31 and 50.
         scorings: How forms are scored.
         forms: Names, files or recipes. By default, whichever of the fixed form, the two EST
             forms and the best form the bank can give.

@@ -84,3 +84,35 @@ def test_every_method_draws_on_a_real_bank(data, name):
         assert {key: row[key] for key in item.parameter_values if key != "d"} == pytest.approx(
             {key: value for key, value in item.parameter_values.items() if key != "d"}
         )
+
+
+def questionnaire():
+    steps = np.linspace(-1.5, 1, 16).tolist()
+    return cat.Bank(
+        cat.Item(f"q{n}", a=2, model="grm", steps=(b, b + 1), reference_group="adults")
+        for n, b in enumerate(steps)
+    )
+
+
+def test_a_questionnaires_forms_have_only_the_cuts_that_are_asked_for():
+    made = cat.assemble(questionnaire(), "est", length=4)
+    assert not made.scale.cuts and list(made.targets.values()) == [-0.5, 0]
+    assert "P31" not in str(made.text())
+    asked = cat.assemble(questionnaire(), "est", length=4, percentiles=[84])
+    assert "P84" in str(asked.text())
+
+
+@pytest.mark.filterwarnings("ignore:the bank")
+@pytest.mark.parametrize("cuts", [None, [84]])
+def test_nobody_fails_a_questionnaire_unless_the_study_has_cuts(cuts):
+    found = cat.compare(bank=questionnaire(), examinees=200, cuts=cuts, workers=1)
+    (condition,) = found.conditions
+    assert [test.name for test in condition.tests if test.adaptive] == ["questionnaire"]
+    assert condition.cuts == (cuts or [])
+    assert ("fail" in str(found.text())) == bool(cuts)
+
+
+def test_a_cut_in_percent_is_said_to_be_of_the_points():
+    levels = [{"name": "Fail"}, {"name": "Pass", "percent": 60}]
+    design = cat.Design(stopping={"max_items": "all"}, scale={"levels": levels})
+    assert "from 60% of the points" in str(cat.assemble(MIXED, MIXED.ids, design=design).text())
