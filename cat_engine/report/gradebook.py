@@ -19,6 +19,7 @@ from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.result import Result, Score
 from cat_engine.report.figures import Figures, whole_percentile
 from cat_engine.report.results import ASSUMED_GROUP, heading, is_t_score, sureness, was_guessed
+from cat_engine.report.sessions import local
 from cat_engine.report.text import Text, TextTable, ordinal
 from cat_engine.scoring.composite import COMPOSITE
 
@@ -80,7 +81,7 @@ def entry(test: str, who: Cells, plan: Plan, events: list[Event], result: Result
     if result is None:
         return row
     overall, guessed = result.composite, was_guessed(plan, result)
-    row.rated = all(map(plan.scale.is_questionnaire, plan.sections))
+    row.rated = all(map(plan.scale.is_questionnaire, plan.scale.sections or plan.sections))
     applying = result.predicted, result.provisional, guessed, rescored_by(events)
     row.notes = tuple(note for note, applies in zip(_NOTES, applying, strict=True) if applies)
     row.result["Level"] = overall.level or overall.category
@@ -253,7 +254,7 @@ def _times(events: list[Event]) -> Cells:
         return {}
     spent = sum((stop - start for start, stop in _spells(events)), timedelta())
     minutes = Number(f"{spent.total_seconds() / 60:.1f}")
-    return {"Finished": f"{end.astimezone():%Y-%m-%d %H:%M}", "Minutes": minutes}
+    return {"Finished": local(end), "Minutes": minutes}
 
 
 def _spells(events: list[Event]) -> Iterator[tuple[datetime, datetime]]:
