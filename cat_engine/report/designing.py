@@ -100,11 +100,8 @@ def _cause(outcome: Outcome) -> str:
     if need.items or need.minutes:
         return "" if threshold else "No greater length would meet it."
     longest, scale = need.max_items or LONGEST, outcome.test.scale
-    if (
-        max(outcome.test.lengths)
-        >= longest
-        < sum(len(scale.positions(name)) for name in scale.sections)
-    ):
+    pool = sum(len(scale.positions(name)) for name in scale.sections)
+    if max(outcome.test.lengths) >= longest and pool > longest:
         return f"Nobody was given over {longest} items, which `max_items=` changes."
     return ""
 
@@ -126,7 +123,8 @@ def _figures(outcome: Outcome) -> TextTable:
     asked = {(check.kind, check.cut): check for check in outcome.found.checks}
     for kind, (_, spec) in _FIGURES.items():
         for cut in test.cuts if kind == "wrong" else [None]:
-            metric = kind.replace("exp", "max_exp") if cut is None else cut_metric(kind, cut)
+            metric = "max_exposure" if kind == "exposure" else kind
+            metric = metric if cut is None else cut_metric(metric, cut)
             plain = Check(kind, cut, np.nan, test.metrics[metric], test.errors[metric])
             check = asked.get((kind, cut), plain)
             figure = f"{cell(check.value, spec)} ± {cell(check.error, spec)}"

@@ -33,7 +33,7 @@ FormScoring = Literal["number right", "eap"]
 _SOLVER_BLOCK = 64  # Under a second of shadow tests, so that work spreads and Ctrl-C is prompt.
 _SLOW_SECONDS = 1e-4  # The least that a test takes with a solver, or by the value of answers.
 COPIES = 16
-"""Of the copies that score an unfinished test, how many a simulated examinee gets."""
+"""An unfinished test is scored from copies that guess the rest. A simulation makes this many."""
 
 
 def comparable(scale: Scale, other: Scale) -> bool:

@@ -25,7 +25,7 @@ class Rung(NamedTuple):
     figures: Floats
     fit: Fit | None
     longest: int
-    """The `total_items` that cuts hardly anyone's test shorter than it was."""
+    """A `total_items` so high that hardly anyone at this rung would have reached it."""
 
 
 class Ladder:

@@ -21,7 +21,7 @@ Curve = dict[str, Floats]
 CutKey = float | str
 """A percentile, or the name of the level that a cut opens."""
 COMPOSITE = ""
-"""The composite's name among the scores, which no section can have."""
+"""The composite's key in `Performance.curves`. It is empty, as its metrics have no prefix."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
