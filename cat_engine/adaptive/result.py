@@ -245,7 +245,7 @@ def _composite(scale: Scale, scores: Scores) -> CompositeScore:
         None if place == NO_LEVEL else scale.levels[place],
         scale.level_probability(scores),
     )
-    marked = not all(map(scale.is_questionnaire, scale.sections))
+    marked = not scale.rated
     return CompositeScore(
         **_score(scale, COMPOSITE, scores.composite[0], scores.composite_se[0]),
         level=level.name if level else None,

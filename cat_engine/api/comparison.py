@@ -266,7 +266,7 @@ def _for_questionnaires(study: Study, banks: Sequence[Bank]) -> Study:
     if not all(set(bank.sections) <= set(bank.questionnaires) for bank in banks):
         return study
     first, *others = map(usual_design, banks)
-    default = study.designs == tuple(map(load_design, DESIGNS))
+    default = not study.design_files and study.designs == tuple(map(load_design, DESIGNS))
     if not default or any(design != first for design in others):
         return study
     return study.model_copy(update={"designs": (first,)})
@@ -282,7 +282,7 @@ def _validated(settings: dict[str, Any], source: str) -> Study:
     entries = settings.get("designs", DESIGNS)
     if not isinstance(entries, list | tuple):
         raise InputError(f"{source}: designs must be a list")
-    files = [e.get("base") if isinstance(e, dict) else e for e in entries]
+    files = [e.get("base") if isinstance(e, dict) else e for e in settings.get("designs", ())]
     read = [str(file) for file in files if isinstance(file, str | Path)]
     settings = settings | {
         "designs": [_design(entry, Path(source)) for entry in entries],

@@ -149,7 +149,6 @@ def test_counting_gives_the_same_tests_as_shadow_tests(tied):
 
 @either_method
 def test_90_5_5_is_obeyed_or_refused(method):
-    """Case 15."""
     content = {"proportions": {"v0": 0.9, "v1": 0.05, "v2": 0.05}, "method": method}
     for items in given(plan_of(content_bank(90, sections="v"), 20, content), 20):
         assert sorted(item.content for item in items) == ["v0"] * 18 + ["v1", "v2"]
