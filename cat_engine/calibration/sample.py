@@ -24,7 +24,7 @@ MAX_GROUPS = 200
 _SPARSE_BELOW = 0.1  # the share of cells answered at which sparse products overtake dense ones
 _DENSE_CELLS = 60_000  # of a block that stays in a core's cache
 _SPARSE_ROWS = 6000
-_BLOCK_ANSWERS = 50_000
+_BLOCK_ANSWERS = 25_000
 _SINGLE_FROM = 50_000  # answers, from which an E-step is in single precision
 
 
@@ -267,9 +267,11 @@ def _numbered_groups(responses: Responses, reference: str | None) -> tuple[tuple
 
 class AnswerList(NamedTuple):
     """Some people's answers as a list, so that diagnostics treat dense and sparse data alike.
-    The arrays have a value per answer."""
+    The arrays have a value per answer, person by person."""
 
     rows: slice
+    lengths: Ints
+    """How many answers each of `rows` gave."""
     person: Ints
     """Counted from the first of `rows`."""
     item: Ints
@@ -277,11 +279,14 @@ class AnswerList(NamedTuple):
 
     def by_person(self, values: Any) -> Floats:
         """Each person's sum of a value per answer."""
-        return np.asarray(np.bincount(self.person, values, self.rows.stop - self.rows.start), float)
+        sums, some = np.zeros(len(self.lengths)), self.lengths > 0
+        starts = self.lengths.cumsum() - self.lengths
+        sums[some] = np.add.reduceat(values, starts[some], dtype=float)
+        return sums
 
     def of(self, per_person: Floats) -> Floats:
         """The value of whoever gave each answer."""
-        return per_person[self.rows][self.person]
+        return per_person[self.rows].repeat(self.lengths, axis=0)
 
 
 def answer_blocks(responses: Responses) -> Iterator[AnswerList]:
@@ -289,12 +294,15 @@ def answer_blocks(responses: Responses) -> Iterator[AnswerList]:
     for rows in slices(len(responses), size):
         signs: Any = responses.answers[rows]
         if isinstance(signs, np.ndarray):
-            person, item = signs.nonzero()
-            yield AnswerList(rows, person, item, signs[signs != 0].clip(0))
+            shown = signs != 0
+            lengths, codes = np.count_nonzero(shown, axis=1), signs[shown]
+            item = np.broadcast_to(np.arange(shown.shape[1]), shown.shape)[shown]
         else:
-            cells = signs.tocoo()
-            shown = cells.data != 0
-            yield AnswerList(rows, cells.row[shown], cells.col[shown], cells.data[shown].clip(0))
+            cells = signs.tocsr(copy=True)
+            cells.eliminate_zeros()
+            lengths, codes, item = np.diff(cells.indptr), cells.data, cells.indices
+        person = np.arange(len(lengths)).repeat(lengths)
+        yield AnswerList(rows, lengths, person, item, codes.clip(0))
 
 
 def effective_mass(responses: Responses) -> Floats:

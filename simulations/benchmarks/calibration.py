@@ -1,5 +1,6 @@
 """`calibrate` against the peers mirt and theta-irt, and against reading its input."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -131,6 +132,7 @@ def sparse(people=200_000, length=30):
 
 def command(bank, people, peer=False):
     job, right = f"`calibrate`, {people:,} × {len(bank)}", random_answers(bank, people)[1]
+    compileall.compile_dir(Path(cat.__file__).parent, quiet=1)  # As installing does.
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "answers.csv"
         pl.DataFrame(right, list(bank.ids)).rename(lambda name: f"q{name}").write_csv(path)
