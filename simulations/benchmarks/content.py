@@ -101,16 +101,16 @@ def time_row():
     return Row("Shadow test, 20 of 300 items, a tight time budget", seconds, "mirt", peer, notes)
 
 
-def fitting_row(examinees=1000):
+def fitting_row(rule, examinees=1000):
     bank = cat.Bank(replace(i, passage=f"p{n // 5}") for n, i in enumerate(random_bank(500)))
-    design = cat.Design(content={"sets": {}}, stopping={"max_items": 20})
-    capped = design.but(exposure={"rule": "sympson_hetter", "max_rate": 0.2})
+    design = cat.Design(content={"sets": {"items": 4}}, stopping={"max_items": 20})
+    capped = design.but(exposure={"rule": rule, "max_rate": 0.2})
     seconds, test = timed(lambda: cat.AdaptiveTest(bank, capped), 1)
     baseline, (given, _) = timed(lambda: run(test.plan, examinees), 1)
     notes = (
         f"greatest exposure {np.bincount(given.ravel()).max() / examinees:.3f}, for a cap of 0.2"
     )
-    job = "Fit Sympson-Hetter under passage sets, 20 of 500 items"
+    job = f"Fit {rule} under passage sets, 4 items of each 5, 20 of 500 items"
     return Row(job, seconds, f"simulating {examinees:,} such tests", baseline, notes)
 
 
@@ -136,4 +136,4 @@ def rows():
         yield from map(operational_row, (300, 3000))
         yield from shadow_rows()
         yield time_row()
-        yield fitting_row()
+        yield from map(fitting_row, ("sympson_hetter", "prices"))

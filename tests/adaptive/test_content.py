@@ -222,6 +222,25 @@ def test_sympson_hetter_holds_its_rate_on_whole_sets():
     assert 0.17 < np.unique(firsts, return_counts=True)[1].max() / 1000 < 0.24
 
 
+def test_prices_hold_their_rate_on_parts_of_sets():
+    items = content_bank(90, sections="v", enemies=0)
+    bank = Bank(replace(item, passage=f"p{n // 5}") for n, item in enumerate(items))
+    design = {"content": {"sets": {"items": 4}}, "stopping": {"max_items": 4}}
+    test = make_test(bank, exposure={"rule": "prices", "max_rate": 0.2}, **design)
+    ids = [item.id for items in given(test.plan, 1000) for item in items]
+    assert 0.17 < np.unique(ids, return_counts=True)[1].max() / 1000 < 0.25
+
+
+def test_a_set_of_like_items_goes_on_as_a_solve_would_have_it():
+    items = content_bank(60, sections="v", enemies=0)
+    bank = Bank(replace(item, passage=f"p{n // 5}") for n, item in enumerate(items))
+    counts = [{"where": {"id": [item.id for item in items.items[:30:2]]}, "max": 1}]
+    quick, solved = (plan_of(bank, 9, {"sets": {"items": 3}, "counts": counts}) for _ in range(2))
+    assert quick.content[0]._alike.tolist() == [False] * 7 + [True] * 6
+    solved.content[0]._alike[:] = False
+    assert given(quick, 12) == given(solved, 12)
+
+
 def test_a_required_item_does_not_count_against_the_exposure_target():
     exposure = {"rule": "sympson_hetter", "max_rate": 0.4}
     test = make_test(content_bank(120), content={"required": ["i70"]}, exposure=exposure)
