@@ -6,10 +6,8 @@ import numpy as np
 
 from cat_engine.forms.form import Form
 from cat_engine.irt import Prior
-from cat_engine.scoring.scale import Scale
+from cat_engine.scoring.scale import WIDEST_POPULATION, Scale
 from cat_engine.scoring.settings import Level
-
-_WIDEST_POPULATION = 5.0
 
 
 def form_scale(scale: Scale, form: Form) -> Scale:
@@ -69,4 +67,4 @@ def population_of(prior: Prior) -> tuple[float, float]:
     A very wide prior only says that little is assumed, so it stands for an SD of 1.
     """
     mean, sd = (values.item() for values in prior.arrays())
-    return mean, sd if sd <= _WIDEST_POPULATION else 1.0
+    return mean, sd if sd <= WIDEST_POPULATION else 1.0

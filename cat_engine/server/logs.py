@@ -2,6 +2,7 @@
 
 import json
 import logging
+import sys
 import time
 from datetime import UTC, datetime
 from typing import Any
@@ -12,13 +13,15 @@ from cat_engine.server.metrics import REQUEST_SECONDS
 
 logger = logging.getLogger("cat_engine.server")
 
+# On a terminal, a line for each request would scroll the credential and the link away.
+_LEVEL = "WARNING" if sys.stderr and sys.stderr.isatty() else "INFO"
 CONFIG: dict[str, Any] = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"json": {"()": "cat_engine.server.logs.JsonLines"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {logger.name: {"level": "INFO"}, "uvicorn.error": {"level": "INFO"}},
+    "loggers": {name: {"level": _LEVEL} for name in (logger.name, "uvicorn.error")},
 }
 
 

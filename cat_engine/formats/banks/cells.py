@@ -87,7 +87,7 @@ class Cells:
         # Someone's questions, not yet calibrated.
         if not {"b", "intercept"} & set(self.columns) and not form_of(self.columns):
             fields["source"] = [source or TRYOUT for source in fields.get("source", [""] * count)]
-            self.notes.append("no parameters, so the items are tryouts")
+            self.notes.append("no parameters, so the questions are not yet calibrated")
         fields |= self._parameters()
         questions = Questions(self.table, self.columns, fields, self.saved)
         questions.read(folder)
