@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 from pydantic import ValidationError
@@ -128,6 +128,17 @@ def bank_for(bank: Bank, design: Design) -> Bank:
     return provisional_bank(bank)
 
 
+class CandidateSettings(TypedDict, total=False):
+    """The arguments of `AdaptiveTest.start` that bear on a score or on the choice of items."""
+
+    prior: tuple[float, float] | None
+    birth_date: date | None
+    test_date: date | None
+    group: str | int | None
+    examinee: int
+    exclude: Iterable[str]
+
+
 class AdaptiveTest:
     """A bank and a design, ready to give. Any number of threads can share one.
 
@@ -208,7 +219,10 @@ class AdaptiveTest:
         return begin(self.plan, candidate)
 
     def assess(
-        self, answers: Mapping[str, int | str | None], seed: int | None = None, **settings: Any
+        self,
+        answers: Mapping[str, int | str | None],
+        seed: int | None = None,
+        **settings: Unpack[CandidateSettings],
     ) -> Assessment:
         """Score any answers and choose the next item, for a host that keeps a test's state.
 

@@ -52,7 +52,8 @@ class Candidates:
         self.variance = base.scoring.population.arrays()[1].item() ** 2
         self.solves = any(content.solves for content in self.plan.content)
         cap = need.exposure or 1
-        self.rate = max(cap - 1.5 * share_error(cap, Prices.rounds[-1]), cap / 2)
+        self._rounds = Prices.small_rounds if self.solves else Prices.rounds
+        self.rate = max(cap - 1.5 * share_error(cap, self._rounds[-1]), cap / 2)
         """What prices are fitted to. The top rate of many items lies above it, by a fit's noise."""
 
     def design(self, selection: AnswerValue, threshold: float, longest: int) -> Design:
@@ -72,7 +73,7 @@ class Candidates:
         """On from `fit`, and again while the top rate is higher than noise would explain."""
         if not isinstance(rule := design.exposure, Capped):
             return None
-        plan, noise = Plan(self.bank, design), share_error(self.rate, Prices.rounds[rounds[-1]])
+        plan, noise = Plan(self.bank, design), share_error(self.rate, self._rounds[rounds[-1]])
         for _ in range(3):
             fit = refit(plan, rule.but(max_rate=self.rate, fit=fit), rounds)
             if fit.greatest_rate < self.rate + 3 * noise:
