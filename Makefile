@@ -15,7 +15,7 @@ serve: .venv/server.installed  ## Take the practice test in a browser
 
 test: .venv/test.installed
 	$(BIN)/python -m compileall -q cat_engine  # many tests start a process
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto  # one worker a core, so one thread a worker
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal  # one worker a core, so one thread a worker
 
 lowest: .venv/test.installed  ## The smoke test, at the oldest versions that pyproject.toml allows
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)

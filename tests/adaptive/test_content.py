@@ -342,7 +342,8 @@ def test_counting_does_not_load_the_solver():
     script = """
 import sys
 import cat_engine as cat
-design = cat.load_design("screening").but(content={"proportions": {"AR": 0.5, "MK": 0.5}})
+content = {"proportions": {"AR": 0.5, "MK": 0.5}}
+design = cat.load_design("screening").but(content=content, exposure="none")
 cat.AdaptiveTest("practice", design).start().next_item()
 sys.exit("highspy" in sys.modules)
 """

@@ -127,7 +127,13 @@ class Tab:
     AXE = (files("axe_playwright_python") / "axe.min.js").read_text(encoding="utf-8")
 
     def __init__(self, page):
-        self.page = page
+        self._page = page
+
+    @property
+    def page(self):
+        """In front, since Chromium draws a tab behind others only once a second."""
+        self._page.bring_to_front()
+        return self._page
 
     def press(self, label, then=None):
         self.page.get_by_role("button", name=re.compile(f"^{label}")).click()
