@@ -148,7 +148,7 @@ class Session(SessionState):
         if correct is not None:
             if not isinstance(correct, NUMBERS) or correct not in (0, 1):
                 raise InputError(f"`correct` must be true or false, not {correct!r}")
-            if item.max_score > 1:
+            if (item.steps or item.scores) and item.max_score > 1:
                 raise InputError(f"item {item.id!r} needs a `score`, from 0 to {item.max_score}")
             score = correct
         draft = draft_of(item, choice, score)

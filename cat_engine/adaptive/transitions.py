@@ -72,10 +72,10 @@ class Stage(NamedTuple):
 
     def without(self, ids: Collection[str]) -> "Stage":
         """The stage with these items gone."""
-        if not (items := tuple(item for item in self.items if item.id not in ids)):
+        if not (items := [item for item in self.items if item.id not in ids]):
             return _BETWEEN_STAGES
         drafts = {key: draft for key, draft in self.drafts.items() if key not in ids}
-        return Stage(items, drafts, self.flagged.difference(ids))
+        return Stage(tuple(items), drafts, self.flagged.difference(ids))
 
 
 _BETWEEN_STAGES = Stage((), {})
@@ -108,8 +108,8 @@ class SessionState:
     @property
     def pending(self) -> Item | None:
         """The item that has been shown and not yet answered: in a module, the first of those."""
-        items = self.stage.items
-        return (self.stage.unanswered or items)[0] if len(items) > 1 else next(iter(items), None)
+        items = (self.stage.drafts and self.stage.unanswered) or self.stage.items
+        return items[0] if items else None
 
     @property
     def marked(self) -> str | None:
