@@ -77,7 +77,7 @@ class Server:
         return [answer.choice for answer in self.session(name).answers().values()]
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def server(browser, tmp_path_factory):
     running = Server(tmp_path_factory.mktemp("service"))
     yield running
@@ -85,7 +85,7 @@ def server(browser, tmp_path_factory):
     running.store.close()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
     """Not for the whole session: while Playwright runs, no other test can start an event loop."""
     need(program := shutil.which("chromium"), "Chromium (apt-get install chromium)")
@@ -127,7 +127,7 @@ class Profile:
             self.faults.append(message.text)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def profiles():
     return {}
 
