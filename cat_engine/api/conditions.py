@@ -22,9 +22,9 @@ from cat_engine.simulation.examinees import (
     MAX_THETA,
     People,
     Population,
+    Strands,
 )
 from cat_engine.simulation.placement import Placed, Placement
-from cat_engine.simulation.strands import Strands
 from cat_engine.simulation.timing import ResponseTimes
 from cat_engine.simulation.truth import MAX_CALIBRATION_ANSWERS, Truth, estimated
 from cat_engine.types import Floats, Progress

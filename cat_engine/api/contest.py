@@ -34,12 +34,13 @@ from cat_engine.forms.terms import Terms
 from cat_engine.irt import Prior
 from cat_engine.scoring.scale import Scale
 from cat_engine.simulation.arms import AdaptiveArm, Arm, FormArm, FormScoring, Judging, comparable
-from cat_engine.simulation.examinees import People, one_row_each, replayed, true_parameters
-from cat_engine.simulation.holdout import judged_alike, split_items
+from cat_engine.simulation.examinees import People
 from cat_engine.simulation.panels import assembled
 from cat_engine.simulation.placement import Placed, Placement
+from cat_engine.simulation.replay import judged_alike, one_row_each, replayed, split_items
 from cat_engine.simulation.run import Trial
 from cat_engine.simulation.study import Study
+from cat_engine.simulation.truth import true_parameters
 from cat_engine.types import Progress
 
 

@@ -28,11 +28,10 @@ from cat_engine.report import designing
 from cat_engine.report.text import Text
 from cat_engine.scoring.checks import check_for_new_scores
 from cat_engine.scoring.settings import UNITS, Unit
-from cat_engine.simulation.candidates import Candidates
 from cat_engine.simulation.gaps import gaps_of
 from cat_engine.simulation.needs import Need
 from cat_engine.simulation.performance import cut_metric
-from cat_engine.simulation.search import Found, search
+from cat_engine.simulation.search import Candidates, Found, search
 from cat_engine.simulation.tradeoff import ERROR
 from cat_engine.spec import explained
 from cat_engine.types import Progress

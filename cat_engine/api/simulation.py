@@ -31,16 +31,13 @@ from cat_engine.report.performance import simulation_text
 from cat_engine.report.text import Text
 from cat_engine.scoring.scores import Scores
 from cat_engine.simulation.arms import AdaptiveArm, Arm, FormArm, Judging
-from cat_engine.simulation.examinees import (
-    Population,
-    replayed,
-    true_parameters,
-)
+from cat_engine.simulation.examinees import Population
 from cat_engine.simulation.performance import assumed_line
 from cat_engine.simulation.placement import Placement
+from cat_engine.simulation.replay import replayed
 from cat_engine.simulation.run import Keep, Runner, Trial
 from cat_engine.simulation.tally import Records, true_levels
-from cat_engine.simulation.truth import Truth
+from cat_engine.simulation.truth import Truth, true_parameters
 from cat_engine.spec import explained
 from cat_engine.types import Bools, Floats, Ints, Progress, TableSource
 

@@ -7,11 +7,10 @@ import numpy as np
 
 from cat_engine.report.performance import cell, cut_name
 from cat_engine.report.text import Text, TextTable
-from cat_engine.simulation.candidates import LONGEST
 from cat_engine.simulation.gaps import Gap
 from cat_engine.simulation.needs import AIMS, MARGIN, Check, Need
 from cat_engine.simulation.performance import Performance, cut_metric, metric_name
-from cat_engine.simulation.search import Found
+from cat_engine.simulation.search import LONGEST, Found
 from cat_engine.simulation.tradeoff import ERROR, ITEMS, MINUTES, WRONG, cost_of, limits, observed
 
 if TYPE_CHECKING:

@@ -23,9 +23,8 @@ from cat_engine.irt.estimators import as_answers
 from cat_engine.scoring.scale import Scale
 from cat_engine.scoring.scores import Scores
 from cat_engine.scoring.settings import Level
-from cat_engine.simulation.examinees import Block, People
+from cat_engine.simulation.examinees import Block, People, section_places
 from cat_engine.simulation.placement import Placement
-from cat_engine.simulation.strands import section_places
 from cat_engine.simulation.timing import TimedCohort
 from cat_engine.types import Bools, Floats, Ints
 

@@ -1,34 +1,30 @@
 """Who takes a simulated test. An examinee's ability and answers follow from the seed and their
 number alone, so they are the same in every design and form. Real people can be replayed instead."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from cat_engine import draws
-from cat_engine.bank import Bank, Responses, parameters_of
-from cat_engine.errors import InputError, listing
-from cat_engine.forms import Form, FormScorer
+from cat_engine.bank import Bank, Responses
+from cat_engine.blueprint import bank_proportions, canonical_values
+from cat_engine.blueprint.conditions import folded
+from cat_engine.errors import listing
 from cat_engine.irt import ItemModel, Prior
 from cat_engine.irt.estimators import as_answers
 from cat_engine.scoring.composite import Correlation, correlated_abilities, normal_cdf
-from cat_engine.scoring.scale import Scale
 from cat_engine.simulation.answering import drawn_scores
-from cat_engine.simulation.strands import Strands
 from cat_engine.simulation.timing import ResponseTimes
 from cat_engine.spec import Spec
 from cat_engine.types import Floats, Ints, Keys
 
 MAX_EXAMINEES = 1_000_000_000
-MAX_REPLAYED = 20_000_000
 MAX_THETA = 50
-_CELLS = 2**22  # Answers scored at a time in a replay.
 Theta = Annotated[float, Field(ge=-MAX_THETA, le=MAX_THETA)]
 
 _KEYS = {
@@ -105,40 +101,68 @@ class Population(Spec):
         return self.mean + self.sd * z
 
 
-class ParameterError(Spec):
-    """SDs by which true parameters differ from the bank's: of log a, of b and of logit c."""
-
-    a: float = Field(0.0, ge=0, le=2)
-    b: float = Field(0.0, ge=0, le=5)
-    c: float = Field(0.0, ge=0, le=5)
-
-    def drawn(self, items: ItemModel, seed: int, replication: int) -> ItemModel:
-        key = draws.keys(seed, replication)
-        a, b, c = draws.normal(
-            key, draws.Purpose.PARAMETER_ERROR, np.arange(3 * len(items)).reshape(3, -1)
-        )
-        return items.perturbed(self.a * a, self.b * b, self.c * c)
+def section_places(bank: Bank) -> Ints:
+    """Each item's section, as its place in `bank.sections`."""
+    places = {name: place for place, name in enumerate(bank.sections)}
+    return np.array([places[item.section] for item in bank], np.intp)
 
 
-def true_parameters(bank: Bank, truth: Bank | ItemModel | None) -> ItemModel:
-    """In the bank's order. A true bank is matched by id, and may leave out tryout items."""
-    if truth is None:
-        return bank.parameters
-    if isinstance(truth, ItemModel):
-        if len(truth) != len(bank):
-            raise InputError(f"there are {len(truth)} true items for a bank of {len(bank)}")
-        items = Bank.from_parameters(truth).parameters  # A bank checks them.
-    elif missing := [
-        i.id for i in bank if i.scored and (i.id not in truth or not truth[i.id].has_parameters)
-    ]:
-        raise InputError(f"the true bank has no parameters for {listing(map(repr, missing))}")
-    else:
-        items = parameters_of(truth[i.id] if i.id in truth else i for i in bank)  # noqa: SIM401
-    scored = bank.scored()
-    if len(unlike := scored[items.max_score[scored] != bank.parameters.max_score[scored]]):
-        ids = listing(repr(bank.ids[position]) for position in unlike)
-        raise InputError(f"the true bank has another highest score for {ids}")
-    return items
+class Strands(NamedTuple):
+    """Strands as abilities of their own, so that a test which neglects one pays for it.
+
+    Within a section, any two strands' abilities s correlate ρ, and θ is their mean by weights w.
+    θ is drawn first, so it does not depend on ρ. The strands are then drawn given θ, as they would
+    be in a normal population: s = t + β (θ - w·t), where t is a draw of all the strands that
+    ignores θ, and β = Cov(s, θ) / Var(θ) = (ρ + (1 - ρ) w) / (ρ + (1 - ρ) w·w).
+    """
+
+    correlation: float
+    mean: float
+    sd: float
+    """These two are of θ."""
+    weights: dict[int, Floats]
+    """By the place in the bank of each section that has strands."""
+    columns: Ints
+    """For each item of the bank, the column of `abilities` that answers it."""
+
+    @classmethod
+    def of(
+        cls,
+        bank: Bank,
+        correlation: float,
+        mean: float,
+        sd: float,
+        proportions: Mapping[str, float] | None = None,
+    ) -> "Strands":
+        """`proportions`, by strand, replace the bank's own in a section where they name any."""
+        sections = bank_proportions(bank) if correlation < 1 else {}
+        named = {folded(strand): share for strand, share in (proportions or {}).items()}
+        weights, places = {}, dict[tuple[str, str], int]()
+        for section, shares in sections.items():
+            own = np.array([named.get(folded(strand), 0.0) for strand in shares])
+            own = own if own.any() else np.array(list(shares.values()))
+            weights[bank.sections.index(section)] = own / own.sum()
+            for strand in shares:
+                places[section, strand] = len(bank.sections) + len(places)
+        columns = section_places(bank)
+        for position, strand in enumerate(canonical_values(bank, "content") if places else ()):
+            columns[position] = places.get(
+                (bank.items[position].section, strand), columns[position]
+            )
+        return cls(correlation, mean, sd, weights, columns)
+
+    def abilities(self, keys: Keys, theta: Floats) -> Floats:
+        """`theta`, (people, sections), and after it a column for each strand."""
+        rho, parts = self.correlation, [theta]
+        for section, w in self.weights.items():
+            variance = rho + (1 - rho) * (w @ w)  # Of θ, if each strand's is 1.
+            slopes = (rho + (1 - rho) * w) / variance
+            counters = (section + 1 << 20) + np.arange(len(w) + 1)  # Clear of the sections' own.
+            z = draws.normal(keys[:, None], draws.Purpose.ABILITY, counters)
+            free = (np.sqrt(rho) * z[:, :1] + np.sqrt(1 - rho) * z[:, 1:]) / np.sqrt(variance)
+            free = self.mean + self.sd * free
+            parts.append(free + slopes * (theta[:, section] - (free * w).sum(axis=1))[:, None])
+        return np.hstack(parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -238,43 +262,3 @@ class Block:
     @cached_property
     def _paces(self) -> Floats:
         return self.people.times.paces(self.keys) if self.people.times else np.ones(len(self.keys))
-
-
-def replayed(
-    scale: Scale, responses: Responses, seed: int, criterion: Sequence[str] = ()
-) -> People:
-    """Real people as examinees. Their EAP scores from the `criterion` items, or else from all
-    their answers, stand for the truth."""
-    bank, sections = scale.bank, scale.sections
-    responses = one_row_each(responses)
-    items = criterion or responses.items
-    items = [i for i in items if bank[i].scored and bank[i].section in sections]
-    if missing := set(sections) - {bank[item].section for item in items}:
-        raise InputError(f"there are no responses to the items of {listing(sorted(missing))}")
-    plain = Scale(bank, sections, scale.composite.but(cuts=()), prior=scale.prior)
-    scorer = FormScorer(bank, Form("all answers", tuple(items)), scale=plain)
-    theta = np.full((len(responses), len(bank.sections)), np.nan)
-    whole = np.empty(len(responses))
-    columns = [bank.sections.index(name) for name in scorer.sections]
-    scored, size = responses.columns(items), max(1, _CELLS // len(items))
-    for start in range(0, len(responses), size):
-        rows = slice(start, start + size)
-        scores = scorer.eap(scored.dense(rows))
-        theta[rows, columns], whole[rows] = scores.theta, scores.composite
-    numbers = range(len(responses))
-    strands = Strands.of(bank, 1, 0, 1)
-    return People(
-        seed, numbers, Population(), bank.parameters, strands, theta, None, responses, whole
-    )
-
-
-def one_row_each(responses: Responses) -> Responses:
-    """Expand frequencies, since people with the same answers may be given different items."""
-    if responses.weights is not None:
-        warnings.warn("a replay does not use sampling weights", stacklevel=4)
-    if (counts := responses.frequencies) is None:
-        return responses
-    if (counts % 1).any() or counts.sum() > MAX_REPLAYED:
-        raise InputError(f"a replay needs whole frequencies, for up to {MAX_REPLAYED:,} people")
-    rows = np.repeat(np.arange(len(responses)), counts.astype(np.intp))
-    return replace(responses.people(rows), frequencies=None, ids=None)

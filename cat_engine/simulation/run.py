@@ -8,9 +8,10 @@ from typing import Literal, NamedTuple
 
 from cat_engine.errors import listing
 from cat_engine.simulation.arms import Arm, is_timed
-from cat_engine.simulation.examinees import Block, ParameterError, People
+from cat_engine.simulation.examinees import Block, People
 from cat_engine.simulation.performance import Performance, performance
 from cat_engine.simulation.tally import Records, Tally, added, tally_of
+from cat_engine.simulation.truth import ParameterError
 from cat_engine.simulation.workers import cores, on_cluster, on_cores
 from cat_engine.types import Progress
 

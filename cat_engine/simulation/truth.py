@@ -8,11 +8,12 @@ import numpy as np
 from pydantic import BeforeValidator, Field, InstanceOf, model_validator
 
 from cat_engine import draws
-from cat_engine.bank import TRYOUT, Bank, Item, Responses
-from cat_engine.errors import listing
+from cat_engine.bank import TRYOUT, Bank, Item, Responses, parameters_of
+from cat_engine.errors import InputError, listing
+from cat_engine.irt import ItemModel
 from cat_engine.irt.estimators import as_answers
 from cat_engine.irt.models.coordinates import simplest_model
-from cat_engine.simulation.examinees import Block, ParameterError, People
+from cat_engine.simulation.examinees import Block, People
 from cat_engine.spec import Spec
 
 BOOKLET = 40
@@ -29,6 +30,21 @@ def _bank(value: Any) -> Any:
 
 
 BankOrName = Annotated[InstanceOf[Bank] | str, BeforeValidator(_bank)]
+
+
+class ParameterError(Spec):
+    """SDs by which true parameters differ from the bank's: of log a, of b and of logit c."""
+
+    a: float = Field(0.0, ge=0, le=2)
+    b: float = Field(0.0, ge=0, le=5)
+    c: float = Field(0.0, ge=0, le=5)
+
+    def drawn(self, items: ItemModel, seed: int, replication: int) -> ItemModel:
+        key = draws.keys(seed, replication)
+        a, b, c = draws.normal(
+            key, draws.Purpose.PARAMETER_ERROR, np.arange(3 * len(items)).reshape(3, -1)
+        )
+        return items.perturbed(self.a * a, self.b * b, self.c * c)
 
 
 class Truth(Spec):
@@ -69,6 +85,27 @@ class Truth(Spec):
         ]
         said = " and ".join(part for part in words if isinstance(part, str))
         return f"item parameters {said}" if said else "no calibration error"
+
+
+def true_parameters(bank: Bank, truth: Bank | ItemModel | None) -> ItemModel:
+    """In the bank's order. A true bank is matched by id, and may leave out tryout items."""
+    if truth is None:
+        return bank.parameters
+    if isinstance(truth, ItemModel):
+        if len(truth) != len(bank):
+            raise InputError(f"there are {len(truth)} true items for a bank of {len(bank)}")
+        items = Bank.from_parameters(truth).parameters  # A bank checks them.
+    elif missing := [
+        i.id for i in bank if i.scored and (i.id not in truth or not truth[i.id].has_parameters)
+    ]:
+        raise InputError(f"the true bank has no parameters for {listing(map(repr, missing))}")
+    else:
+        items = parameters_of(truth[i.id] if i.id in truth else i for i in bank)  # noqa: SIM401
+    scored = bank.scored()
+    if len(unlike := scored[items.max_score[scored] != bank.parameters.max_score[scored]]):
+        ids = listing(repr(bank.ids[position]) for position in unlike)
+        raise InputError(f"the true bank has another highest score for {ids}")
+    return items
 
 
 def estimated(bank: Bank, people: People, answers: int) -> Bank:

@@ -1,10 +1,12 @@
-"""Judging tests on real answers, by items that none of them may use.
+"""Real people as examinees, and judging tests on their answers.
 
 A score agrees with any criterion that shares its items, and the more so the longer its test is. So
-some items are held out, the same for every test, and the score on those is the criterion.
+a comparison holds some items out of every test, and the score on those is the criterion.
 """
 
+import warnings
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +14,58 @@ import numpy as np
 from cat_engine import draws
 from cat_engine.bank import Bank, Responses
 from cat_engine.blueprint import canonical_values
-from cat_engine.forms import Form
+from cat_engine.errors import InputError, listing
+from cat_engine.forms import Form, FormScorer
+from cat_engine.scoring.scale import Scale
+from cat_engine.simulation.examinees import People, Population, Strands
 from cat_engine.types import Bools, Ints
 
+MAX_REPLAYED = 20_000_000
+_CELLS = 2**22  # Answers scored at a time.
 HELD = 1 / 3
 _COMPLETE = 0.9
 """If this share of people answered all of every form, the rest are left out, so that number right
 can be used."""
+
+
+def replayed(
+    scale: Scale, responses: Responses, seed: int, criterion: Sequence[str] = ()
+) -> People:
+    """Real people as examinees. Their EAP scores from the `criterion` items, or else from all
+    their answers, stand for the truth."""
+    bank, sections = scale.bank, scale.sections
+    responses = one_row_each(responses)
+    items = criterion or responses.items
+    items = [i for i in items if bank[i].scored and bank[i].section in sections]
+    if missing := set(sections) - {bank[item].section for item in items}:
+        raise InputError(f"there are no responses to the items of {listing(sorted(missing))}")
+    plain = Scale(bank, sections, scale.composite.but(cuts=()), prior=scale.prior)
+    scorer = FormScorer(bank, Form("all answers", tuple(items)), scale=plain)
+    theta = np.full((len(responses), len(bank.sections)), np.nan)
+    whole = np.empty(len(responses))
+    columns = [bank.sections.index(name) for name in scorer.sections]
+    scored, size = responses.columns(items), max(1, _CELLS // len(items))
+    for start in range(0, len(responses), size):
+        rows = slice(start, start + size)
+        scores = scorer.eap(scored.dense(rows))
+        theta[rows, columns], whole[rows] = scores.theta, scores.composite
+    numbers = range(len(responses))
+    strands = Strands.of(bank, 1, 0, 1)
+    return People(
+        seed, numbers, Population(), bank.parameters, strands, theta, None, responses, whole
+    )
+
+
+def one_row_each(responses: Responses) -> Responses:
+    """Expand frequencies, since people with the same answers may be given different items."""
+    if responses.weights is not None:
+        warnings.warn("a replay does not use sampling weights", stacklevel=4)
+    if (counts := responses.frequencies) is None:
+        return responses
+    if (counts % 1).any() or counts.sum() > MAX_REPLAYED:
+        raise InputError(f"a replay needs whole frequencies, for up to {MAX_REPLAYED:,} people")
+    rows = np.repeat(np.arange(len(responses)), counts.astype(np.intp))
+    return replace(responses.people(rows), frequencies=None, ids=None)
 
 
 class Split(NamedTuple):
