@@ -1,23 +1,23 @@
 """Confirmatory factor models of polychoric correlations, by diagonally weighted least squares.
 
-Residuals are measured in standard errors throughout, so no weights appear in the formulas. The
-plain χ² treats the correlations as independent. The adjusted one is scaled and shifted to have a
-χ²'s mean and variance, given how they vary together (Asparouhov and Muthén, 2010).
+The plain χ² treats the correlations as independent. The adjusted one is scaled and shifted to have
+a χ²'s mean and variance, given how they vary together (Asparouhov and Muthén, 2010).
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.sparse import csc_array, csr_array
 from scipy.special import chndtr, chndtrinc
 
 from cat_engine.bank import Responses
-from cat_engine.dimensionality.polychoric import Pairs, Polychorics
+from cat_engine.dimensionality.polychoric import Polychorics
+from cat_engine.dimensionality.sensitivity import FactorModel, Sampling, Singles, looked_up
+from cat_engine.newton import Quadratic, minimum
 from cat_engine.types import Floats, Ints
+
+_ALL_AT_ONCE, _GROUP, _MOST_COMPARED = 2000, 256, 8000  # people, in `_moments`
+_GROUP_CELLS = 4_000_000  # people × pairs
 
 
 @dataclass(frozen=True)
@@ -45,148 +45,127 @@ class Fit:
     converged: bool
 
 
-class _Model(NamedTuple):
-    loadings: Floats
-    correlations: Floats
-    residuals: Floats
-    """(pairs,), in standard errors."""
-    jacobian: "csr_array[np.float64, tuple[int, int]]"
-    """(parameters, pairs), in standard errors."""
-    converged: bool = False
-
-    @property
-    def information(self) -> Floats:
-        """J Jᵀ, (parameters, parameters)."""
-        return (self.jacobian @ self.jacobian.T).toarray()
-
-
 def confirm(responses: Responses, table: Polychorics, models: Sequence[Ints]) -> list[Fit | None]:
     """Fit each model, given as every item's factor, (items,).
 
     The fit is None for a model without degrees of freedom.
     """
-    pairs = Pairs(responses, table)
-    fitted = [_fit(pairs, factor_of) for factor_of in models]
+    sampling, observed = Sampling(responses, table), np.nan_to_num(table.correlations) * table.known
+    pairs, people, items = sampling.pairs, sampling.people, len(observed)
+    fitted, converged = zip(*(_fit(observed, sampling.precisions, m) for m in models), strict=True)
     bases = [_whitener(model) for model in fitted]
-    (null_moments, *moments), variances = _moments(pairs, fitted, bases)
-    count, items = len(pairs.observed), len(responses.items)
-    null = _statistics(pairs.observed / pairs.errors, count, null_moments, pairs.people)
+    (null_moments, *moments), variances = _moments(sampling, fitted, bases)
+    null = _statistics(observed, pairs, null_moments, sampling)
     fits: list[Fit | None] = []
-    for model, basis, own, variance in zip(fitted, bases, moments, variances, strict=True):
-        if (df := count - len(basis)) < 1:
+    for n, model in enumerate(fitted):
+        if (df := pairs - len(bases[n])) < 1:
             fits.append(None)
             continue
-        plain, adjusted = (
-            _indices(chi_square, df, baseline, count, pairs.people)
-            for chi_square, baseline in zip(
-                _statistics(model.residuals, df, own, pairs.people), null, strict=True
-            )
-        )
+        residuals = (model.implied - observed) * table.known
+        both = zip(_statistics(residuals, df, moments[n], sampling), null, strict=True)
+        plain, adjusted = (_indices(own, df, baseline, pairs, people) for own, baseline in both)
         # As in LISREL and lavaan, the mean includes the diagonal's residuals of 0.
-        rmsr = float(np.sqrt(((model.residuals * pairs.errors) ** 2).sum() / (count + items)))
-        estimates = model.loadings, np.sqrt(variance[:items]), model.correlations
-        fits.append(Fit(*estimates, df, rmsr, plain, adjusted, model.converged))
+        rmsr = float(np.sqrt((residuals**2).sum() / 2 / (pairs + items)))
+        estimates = model.pattern.sum(axis=1), np.sqrt(variances[n][:items]), model.correlations
+        fits.append(Fit(*estimates, df, rmsr, plain, adjusted, converged[n]))
     return fits
 
 
-def _fit(pairs: Pairs, factor_of: Ints) -> _Model:
-    """Minimise Σ ((λᵢ λⱼ φ − rᵢⱼ) / SE)², where φ is the correlation of the two items' factors.
+def _fit(observed: Floats, weights: Floats, factor_of: Ints) -> tuple[FactorModel, bool]:
+    """The model with the least weighted sum of squared residuals, and whether it converged."""
+    items, factors = len(factor_of), int(factor_of.max()) + 1
+    members, upper = factor_of[:, None] == np.arange(factors), np.triu_indices(factors, 1)
 
-    The parameters are the loadings and then the factors' correlations. `place` is where a pair's φ
-    is among them, or 0 for a pair within one factor, whose φ is 1.
-    """
-    items, factors, count = len(factor_of), int(factor_of.max()) + 1, len(pairs.first)
-    upper = np.triu_indices(factors, 1)
-    places = np.zeros((factors, factors), np.intp)
-    places[upper] = places[upper[::-1]] = items + np.arange(len(upper[0]))
-    place = places[factor_of[pairs.first], factor_of[pairs.second]]
-    depends_on = np.column_stack([pairs.first, pairs.second, place]).ravel()
+    def model(x: Floats) -> FactorModel:
+        phi = np.eye(factors)
+        phi[upper] = phi[upper[::-1]] = x[items:]
+        return FactorModel(members * x[:items, None], phi, (np.arange(items), factor_of), weights)
 
-    @lru_cache(1)  # SciPy asks for the misfit and the Hessian at a point separately.
-    def at(*parameters: float) -> _Model:
-        x = np.array(parameters)
-        one, other, phi = x[pairs.first], x[pairs.second], np.where(place, x[place], 1)
-        slopes = np.array([other * phi, one * phi, one * other * (place > 0)]) / pairs.errors
-        entries = slopes.T.ravel(), depends_on, 3 * np.arange(count + 1)
-        jacobian = csc_array(entries, shape=(len(x), count)).tocsr()
-        residuals = (one * other * phi - pairs.observed) / pairs.errors
-        return _Model(x[:items], np.where(places, x[places], 1), residuals, jacobian)
+    def misfit(x: Floats) -> Quadratic:
+        own = model(x)
+        weighted = weights * (residuals := own.implied - observed)
+        value = float(np.vdot(weighted, residuals)) / 4
+        return value, own.gradient(own.pattern.T @ weighted), own.information()
 
-    def misfit(x: Floats) -> tuple[float, Floats]:
-        _, _, residuals, jacobian, _ = at(*x)
-        return float(residuals @ residuals) / 2, np.asarray(jacobian @ residuals)
-
-    def hessian(x: Floats) -> Floats:
-        return at(*x).information
-
-    # A trust region with the Gauss-Newton Hessian is Levenberg and Marquardt's method. On a sparse
-    # Jacobian it takes half the time of `least_squares`.
-    found = minimize(
-        misfit,
-        _start(pairs, factor_of),
-        method="trust-exact",
-        jac=True,
-        hess=hessian,
-        tol=1e-7 * items * float(np.mean(pairs.errors**-2)),  # Loadings to about six decimals.
-        options={"maxiter": 200},
-    )
-    return at(*found.x)._replace(converged=bool(found.success))
-
-
-def _start(pairs: Pairs, factor_of: Ints) -> Floats:
-    """Loadings of ±0.6, with the signs of each factor's first principal component, so that reversed
-    items start on the right side of 0; and the factors' correlations that go with them."""
-    observed = np.zeros((len(factor_of),) * 2)
-    observed[pairs.first, pairs.second] = observed[pairs.second, pairs.first] = pairs.observed
-    pattern = np.zeros((len(factor_of), factor_of.max() + 1))
-    for factor in range(pattern.shape[1]):
-        own = np.flatnonzero(factor_of == factor)
+    # Loadings start at ±0.6, with the signs of their factor's first principal component, so that
+    # reversed items start on the right side of 0.
+    start = np.zeros(members.shape)
+    for factor, own in enumerate(members.T):
         component = np.linalg.eigh(observed[np.ix_(own, own)])[1][:, -1]
-        pattern[own, factor] = np.copysign(0.6, component * np.copysign(1, component.sum()))
-    between = (pattern.T @ observed @ pattern)[np.triu_indices(pattern.shape[1], 1)]
-    return np.append(pattern.sum(axis=1), np.copysign(0.5, between))
+        start[own, factor] = np.copysign(0.6, component * np.copysign(1, component.sum()))
+    between = np.copysign(0.5, (start.T @ observed @ start)[upper])
+    x, converged = minimum(misfit, np.append(start.sum(axis=1), between), 1e-6)
+    return model(x), converged
 
 
-def _whitener(model: _Model) -> Floats:
-    """The matrix, (rank, parameters), that turns the Jacobian's rows into an orthonormal basis."""
-    values, vectors = np.linalg.eigh(model.information)
+def _whitener(model: FactorModel) -> Singles:
+    """The matrix, (rank, parameters), that turns the information into the identity."""
+    values, vectors = np.linalg.eigh(model.information())
     kept = values > 1e-10 * values.max()
-    return np.asarray((vectors[:, kept] / np.sqrt(values[kept])).T)
+    return np.asarray((vectors[:, kept] / np.sqrt(values[kept])).T, np.float32)
 
 
 def _moments(
-    pairs: Pairs, models: list[_Model], bases: list[Floats]
+    sampling: Sampling, models: Sequence[FactorModel], bases: list[Singles]
 ) -> tuple[Floats, list[Floats]]:
     """tr UΓ and tr (UΓ)², (1 + models, 2), the first row for the model of no correlation;
     and the variances of each model's parameters.
 
-    Γ is the covariance matrix of the correlations, and U projects out what a model can fit.
-    Γ has a row for each pair of items, so it is never formed. Both traces are sums over the
-    products of two people's deviations. While the people fit in one block every product is taken;
-    beyond that, those within random blocks are a sample of them all.
+    Γ is the covariance matrix of the correlations in standard errors, and U projects out what a
+    model can fit. Γ has a row for each pair of items, so it is never formed. The first trace is the
+    sum of each person's squared deviations. The second adds the squared products of two people's,
+    for which in a large sample those within random groups stand.
     """
-    sums, taken = np.zeros((1 + len(models), 3)), 0
-    jacobians = [model.jacobian.astype(np.float32) for model in models]
+    standard = sampling.weighted(np.sqrt(sampling.precisions))
+    squared, gradients = standard**2 / 2, [model.moved_by(sampling) for model in models]
+    people = len(sampling.responses)
+    size = max(
+        min(people if people <= _ALL_AT_ONCE else _GROUP, _GROUP_CELLS // sampling.pairs), 32
+    )
     variances = [np.zeros(basis.shape[1]) for basis in bases]
-    for block in pairs.deviations():
-        products = block.T @ block
+    trace, squares, crossed, share = np.zeros((4, 1 + len(models)))
+    compared = 0
+    for got, roots in sampling.blocks():
         absorbed = [
-            b.astype(np.float32) @ (j @ block) for j, b in zip(jacobians, bases, strict=True)
+            basis @ (move(got) * roots) for basis, move in zip(bases, gradients, strict=True)
         ]
         for variance, basis, part in zip(variances, bases, absorbed, strict=True):
-            variance += np.square(basis.T @ part).sum(axis=1)
-        for row, left in enumerate([products, *(products - a.T @ a for a in absorbed)]):
-            own = left.diagonal().astype(float)
-            sums[row] += own.sum(), own @ own, np.square(left).sum(dtype=float) - own @ own
-        taken += len(products) * (len(products) - 1)
-    people = len(pairs.responses)
-    squares = sums[:, 1] + sums[:, 2] * people * (people - 1) / taken
-    return np.column_stack([sums[:, 0], squares]), variances
+            variance += np.square(basis.T @ part).sum(axis=1, dtype=float)
+        absorbed.insert(0, np.zeros((0, len(roots)), np.float32))
+        whole = looked_up(squared, got).sum(axis=0, dtype=float) * roots**2
+        own = whole - [np.square(part).sum(axis=0) for part in absorbed]
+        trace += own.sum(axis=1)
+        squares += (own**2).sum(axis=1)
+        for group in np.array_split(np.arange(len(roots)), -(-len(roots) // size)):
+            if (compared := compared + len(group)) > _MOST_COMPARED:
+                break
+            products = _products(standard, got.take(group, axis=2), roots[group])
+            for row, part in enumerate(part[:, group] for part in absorbed):
+                left = products - part.T @ part
+                np.fill_diagonal(left, 0)
+                crossed[row] += np.square(left).sum(dtype=float)
+            share += own[:, group].sum(axis=1) ** 2 - (own[:, group] ** 2).sum(axis=1)
+    # Two people's squared product goes with the product of their squares, which is known for all.
+    crossed *= (trace**2 - squares) / np.maximum(share, 1e-300)
+    return np.column_stack([trace, squares + crossed]), variances
 
 
-def _statistics(residuals: Floats, df: int, moments: Floats, people: float) -> tuple[float, float]:
+def _products(tables: Singles, got: Singles, roots: Singles) -> Singles:
+    """Of each two people's deviations over all the pairs of items, (people, people)."""
+    items, scores, people = got.shape
+    deviations, end = np.empty((items * (items - 1) // 2, people), np.float32), 0
+    for item in range(1, items):  # With the items before it, which stays in the cache.
+        terms = tables[:item, :, item].reshape(-1, scores) @ (got[item] * roots)
+        own = deviations[end : (end := end + item)]
+        np.einsum("isp,isp->ip", terms.reshape(item, scores, people), got[:item], out=own)
+    return deviations.T @ deviations
+
+
+def _statistics(
+    residuals: Floats, df: int, moments: Floats, sampling: Sampling
+) -> tuple[float, float]:
     """The plain χ², and the adjusted."""
-    plain = float(residuals @ residuals) * (people - 1) / people
+    plain = float(np.vdot(sampling.precisions, residuals**2)) / 2 * (1 - 1 / sampling.people)
     return plain, max(df + float(np.sqrt(df / moments[1]) * (plain - moments[0])), 0.0)
 
 

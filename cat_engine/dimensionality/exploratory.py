@@ -1,6 +1,7 @@
 """The scree with parallel analysis, and exploratory factors by least squares."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
@@ -13,7 +14,7 @@ from cat_engine.types import Floats
 USUAL_FACTORS, MOST_FACTORS = 3, 10
 _MOST_LOADINGS = 1500  # of a solution with more than the usual factors
 REPLICATIONS = 20
-_MOST_SIMULATED = 4000
+_SIMULATED, _SIMULATED_PAIR = 4000, 200  # people enough for a chance sample, and for a pair in it
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,9 @@ class Scree:
 def unrelated(responses: Responses, table: Polychorics, rng: np.random.Generator) -> Floats:
     """Correlations, (items, items), among independent items with the margins in this table, given
     to people with the same blanks and weights."""
-    size = int(min(responses.sample_size, _MOST_SIMULATED))
+    # In a sparse design, too small a part of the people would leave most pairs without anyone.
+    share = _SIMULATED_PAIR / np.quantile(table.people[table.known], 0.1)
+    size = int(min(responses.sample_size, max(_SIMULATED, share * responses.sample_size)))
     if responses.frequencies is None:
         rows = rng.permutation(len(responses))[:size]
     else:
@@ -51,7 +54,8 @@ def unrelated(responses: Responses, table: Polychorics, rng: np.random.Generator
     scores = (rng.random(seen.shape, np.float32) < table.margins[:, None]).sum(0, np.int8)
     drawn = replace(sample, answers=as_answers(scores, seen))
     # Chance correlations shrink with the root of the sample's size.
-    shrunk = np.nan_to_num(polychorics(drawn).correlations) * np.sqrt(size / responses.sample_size)
+    shrunk = np.nan_to_num(polychorics(drawn, rough=True).correlations)
+    shrunk *= np.sqrt(size / responses.sample_size)
     np.fill_diagonal(shrunk, 1)
     return np.asarray(shrunk)
 
@@ -133,11 +137,14 @@ def oblimin(loadings: Floats) -> tuple[Floats, Floats]:
         slope -= axes * (axes * slope).sum(axis=0)
         return float((pattern**2 * others).sum() / 4), (slope / lengths).ravel()
 
-    # The principal axes can be a saddle or a poor local minimum, so turned axes are tried too.
-    turns = np.linalg.qr(np.random.default_rng(0).standard_normal((2, factors, factors)))[0]
+    # The principal axes can be a saddle or a poor local minimum. So the search starts from the
+    # simplest of some random turns of them, and from more of those the more factors there are.
+    turns = np.linalg.qr(np.random.default_rng(0).standard_normal((32, factors, factors)))[0]
+    starts = turns[np.argsort(-np.square((loadings @ turns) ** 2).sum(axis=(1, 2)))[: factors - 1]]
+    options: Any = {"gtol": 1e-6, "ftol": 0}
     tries = (
-        minimize(complexity, start.ravel(), jac=True, method="BFGS", options={"gtol": 1e-6})
-        for start in (np.eye(factors), *turns)
+        minimize(complexity, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+        for start in starts
     )
     axes = min(tries, key=lambda found: found.fun).x.reshape(factors, factors)
     axes = axes / np.linalg.norm(axes, axis=0)

@@ -9,11 +9,10 @@ A table is held as `at_least[k, l]`: the share who scored k or more on one item 
 other. So its first column and row are the margins, and the bivariate normal gives the rest.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.polynomial.legendre import leggauss
 from scipy.special import ndtr, ndtri
 
 from cat_engine.bank import Responses
@@ -23,10 +22,9 @@ from cat_engine.types import Bools, Floats, Ints
 FEWEST_PEOPLE = 10
 """A pair that fewer people saw together has no correlation."""
 
-_BLOCK, _BLOCK_CELLS = 8192, 4_000_000
-_ALL_AT_ONCE, _SAMPLED_BLOCK = 2000, 256  # people
+_BLOCK = 8192
 _WIDEST_ANGLE = float(np.arcsin(0.9999))
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
+_FINE, _ROUGH = leggauss(16), leggauss(4)  # nodes and weights
 _FARTHEST = 12.0  # stands for the infinite threshold of a score that nobody got
 _NOBODY = 1e-12  # as a share: below it is rounding error
 
@@ -101,47 +99,11 @@ class Polychorics:
         return np.asarray(moves / (information * self.mass[first, second]))
 
 
-class Pairs:
-    """The known correlations as a list, with their standard errors."""
-
-    def __init__(self, responses: Responses, table: Polychorics) -> None:
-        self.first, self.second = np.nonzero(np.triu(table.known))
-        self.observed = table.correlations[self.first, self.second]
-        self.people = float(table.people[self.first, self.second].mean())
-        self.responses = responses
-        counts = head_counts(responses)
-        self.squared_mass = responses.mass**2 / np.maximum(counts, 1e-300)
-        influence = table.influence(self.first, self.second)
-        in_cells = table.cells(self.first, self.second) * table.mass[self.first, self.second]
-        # Unequal weights inflate every variance by Kish's design effect.
-        effect = self.squared_mass.sum() / responses.sample_size
-        self.errors = np.sqrt(effect * (in_cells * influence**2).sum(axis=(0, 1)))
-        self.influence = influence / self.errors
-
-    def deviations(self) -> Iterator[NDArray[np.float32]]:
-        """What each person adds to each correlation, in blocks of (pairs, people)."""
-        count, scores = len(self.responses), len(self.influence)
-        size = count if count <= _ALL_AT_ONCE else _SAMPLED_BLOCK
-        size = max(min(size, _BLOCK_CELLS // len(self.first)), 32)
-        order = np.random.default_rng(0).permutation(count)
-        # Products with 0s and 1s pick out a person's cell faster than a look-up would, and give 0
-        # unless both items were seen.
-        by_second = np.ascontiguousarray(self.influence.transpose(1, 2, 0), np.float32)
-        codes = np.array([-1, *range(1, scores)], np.int8)[:, None, None]
-        starts = np.flatnonzero(np.diff(self.first, prepend=-1, append=-1))
-        for rows in np.array_split(order, -(-count // size)):
-            got = (self.responses.people(rows).dense().T.copy() == codes).astype(np.float32)
-            weighted = got * np.sqrt(self.squared_mass[rows]).astype(np.float32)
-            block = np.empty((len(self.first), len(rows)), np.float32)
-            for run in map(slice, starts, starts[1:]):  # An item at a time stays in the cache.
-                terms = by_second[:, run] @ weighted[:, self.first[run.start]]
-                terms *= got[:, self.second[run]]
-                terms.sum(axis=0, out=block[run])
-            yield block
-
-
-def polychorics(responses: Responses, max_score: int | None = None) -> Polychorics:
-    """`max_score` sets the tables' size: by default, the highest score in these responses."""
+def polychorics(
+    responses: Responses, max_score: int | None = None, rough: bool = False
+) -> Polychorics:
+    """`max_score` sets the tables' size: by default, the highest score in these responses. `rough`
+    is three times as fast, and good to about 0.001 for correlations as small as chance gives."""
     people, at_least = _tables(responses, max_score or max(int(responses.answers.max()), 1))
     mass = at_least[0, 0].copy()
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -155,7 +117,7 @@ def polychorics(responses: Responses, max_score: int | None = None) -> Polychori
     correlations = np.where(np.eye(len(mass)), 1.0, np.nan)
     for part in slices(len(first), max(_BLOCK // len(tables) ** 2, 1)):
         one, other = first[part], second[part]
-        correlations[one, other] = correlations[other, one] = _solve(tables[:, :, part])
+        correlations[one, other] = correlations[other, one] = _solve(tables[:, :, part], rough)
     return Polychorics(correlations, people, mass, at_least, corrected)
 
 
@@ -216,22 +178,23 @@ class _Normal:
     def part(self, pairs: Bools) -> "_Normal":
         return _Normal(self.independent[..., pairs], self.h[:, pairs], self.k[:, pairs])
 
-    def cells(self, angle: Floats) -> tuple[Floats, Floats]:
+    def cells(self, angle: Floats, rough: bool = False) -> tuple[Floats, Floats]:
         """The cells' probabilities at the correlations sin α, and their derivatives along α.
 
         Φ₂(h, k; sin α) = Φ(h) Φ(k) + ∫₀^α exp((hk sin t − (h² + k²) / 2) / cos² t) dt / 2π.
         """
         h, k = self.h[:, None, None], self.k[:, None]
-        sine = np.sin(np.append((_NODES + 1) / 2, 1)[:, None] * angle)
+        nodes, weights = _ROUGH if rough else _FINE
+        sine = np.sin(np.append((nodes + 1) / 2, 1)[:, None] * angle)
         exponent = (h * k * sine - (h * h + k * k) / 2) / (1 - sine * sine)
         integrand = np.exp(np.maximum(exponent, -100))  # Subnormal floats are slow.
         at_least, change = self.independent.copy(), np.zeros(self.independent.shape)
-        at_least[1:, 1:] += angle / (4 * np.pi) * (_WEIGHTS @ integrand[:, :, :-1])
+        at_least[1:, 1:] += angle / (4 * np.pi) * (weights @ integrand[:, :, :-1])
         change[1:, 1:] = integrand[:, :, -1] / (2 * np.pi)
         return np.maximum(_cells(at_least), _NOBODY), _cells(change)
 
 
-def _solve(tables: Floats) -> Floats:
+def _solve(tables: Floats, rough: bool) -> Floats:
     """The correlations, sin α, that make these tables most likely.
 
     Fisher's scoring finds α, and bisects whenever a step would leave the bracket.
@@ -244,13 +207,13 @@ def _solve(tables: Floats) -> Floats:
     unsolved = np.arange(len(angle))
     for _ in range(60):
         now = angle[unsolved]
-        expected, change = normal.cells(now)
+        expected, change = normal.cells(now, rough)
         slope = (shares * change / expected).sum(axis=(0, 1))
         high[unsolved[slope < 0]], low[unsolved[slope > 0]] = now[slope < 0], now[slope > 0]
         step = now + slope / np.maximum((change**2 / expected).sum(axis=(0, 1)), 1e-300)
         inside = (low[unsolved] <= step) & (step <= high[unsolved])
         angle[unsolved] = np.where(inside, step, (low[unsolved] + high[unsolved]) / 2)
-        if not (moved := abs(angle[unsolved] - now) > 1e-5).any():
+        if not (moved := abs(angle[unsolved] - now) > (0.02 if rough else 1e-5)).any():
             break
         unsolved, normal, shares = unsolved[moved], normal.part(moved), shares[..., moved]
     return np.asarray(np.sin(angle))

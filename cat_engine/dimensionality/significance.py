@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array
 from scipy.special import ndtri
 
 from cat_engine.bank import Responses
 from cat_engine.dimensionality.exploratory import Solution
-from cat_engine.dimensionality.polychoric import Pairs, Polychorics
+from cat_engine.dimensionality.polychoric import Polychorics
+from cat_engine.dimensionality.sensitivity import FactorModel, Sampling, Singles
 from cat_engine.types import Bools, Floats
 
 LEVEL = 0.05
@@ -30,68 +30,46 @@ def with_standard_errors(
     solutions: Sequence[Solution], responses: Responses, table: Polychorics
 ) -> tuple[Solution, ...]:
     """`solutions` are of this `table`, which is of these `responses`."""
-    pairs = Pairs(responses, table)
-    systems = [_sensitivity(solution, pairs, table) for solution in solutions]
-    variances = [np.zeros(solution.loadings.size) for solution in solutions]
-    for block in pairs.deviations():
+    sampling, weights = Sampling(responses, table), table.people * table.known / table.people.max()
+    systems, variances = [], [np.zeros(solution.loadings.size) for solution in solutions]
+    for solution in solutions:
+        free = np.nonzero(np.ones(solution.loadings.shape))
+        model = FactorModel(solution.loadings, solution.correlations, (free[0], free[1]), weights)
+        systems.append((_inverse(model, table.correlations), model.moved_by(sampling)))
+    for got, roots in sampling.blocks():
         for variance, (inverse, gradient) in zip(variances, systems, strict=True):
-            variance += np.square(inverse @ (gradient @ block)).sum(axis=1)
+            variance += np.square(inverse @ gradient(got)) @ roots**2
     return tuple(
         replace(solution, standard_errors=np.sqrt(variance).reshape(solution.loadings.shape))
         for solution, variance in zip(solutions, variances, strict=True)
     )
 
 
-def _sensitivity(
-    solution: Solution, pairs: Pairs, table: Polychorics
-) -> tuple[Floats, "csr_array[np.float32, tuple[int, int]]"]:
-    """How the gradient moves the loadings, (loadings, parameters), and how a standard error of each
-    correlation moves the gradient, (parameters, pairs). The factors' correlations come last."""
-    pattern, phi, size = solution.loadings, solution.correlations, solution.loadings.size
-    weights = table.people * table.known / table.people.max()
-    own = weights[pairs.first, pairs.second]
-    jacobian = _jacobian(solution, pairs)
-    hessian = ((jacobian * own) @ jacobian.T).toarray()
-    residuals = np.nan_to_num(pattern @ phi @ pattern.T - table.correlations)
-    hessian[:size, :size] += np.kron(weights * residuals, phi)
-    rotation = _rotation_slopes(solution)
+def _inverse(model: FactorModel, observed: Floats) -> Singles:
+    """How the gradient moves the loadings, (loadings, parameters)."""
+    hessian, size, rotation = model.information(), model.pattern.size, _rotation_slopes(model)
+    residuals = np.nan_to_num(model.implied - observed)
+    hessian[:size, :size] += np.kron(model.weights * residuals, model.correlations)
     bordered = np.block([[hessian, rotation.T], [rotation, np.zeros((len(rotation),) * 2)]])
     try:
-        inverse = np.linalg.inv(bordered)[:size, : len(hessian)]
+        return np.linalg.inv(bordered)[:size, : len(hessian)].astype(np.float32)
     except np.linalg.LinAlgError:
-        inverse = np.full((size, len(hessian)), np.nan)
-    return inverse, csr_array(jacobian * (own * pairs.errors), dtype=np.float32)
+        return np.full((size, len(hessian)), np.nan, np.float32)
 
 
-def _jacobian(solution: Solution, pairs: Pairs) -> "csc_array[np.float64]":
-    """Of the implied correlations λᵢ Φ λⱼ, (parameters, pairs)."""
-    pattern, first, second = solution.loadings, pairs.first, pairs.second
-    factors, structure = pattern.shape[1], pattern @ solution.correlations
-    one, other = np.triu_indices(factors, 1)
-    products = pattern[first, :, None] * pattern[second, None, :]
-    slopes = np.hstack(
-        [structure[second], structure[first], (products + products.mT)[:, one, other]]
-    )
-    place = np.arange(pattern.size).reshape(pattern.shape)
-    last = np.tile(pattern.size + np.arange(len(one)), (len(first), 1))
-    rows = np.hstack([place[first], place[second], last])
-    entries = slopes.ravel(), rows.ravel(), slopes.shape[1] * np.arange(len(first) + 1)
-    return csc_array(entries, shape=(pattern.size + len(one), len(first)))
-
-
-def _rotation_slopes(solution: Solution, step: float = 1e-6) -> Floats:
+def _rotation_slopes(model: FactorModel) -> Floats:
     """At a quartimin rotation, Λᵀ G Φ⁻¹ is diagonal, where G is the criterion's gradient. These are
     the slopes of its other entries, (entries, parameters)."""
-    shape, size = solution.loadings.shape, solution.loadings.size
-    upper, off = np.triu_indices(shape[1], 1), ~np.eye(shape[1], dtype=bool)
-
-    x = np.append(solution.loadings, solution.correlations[upper])
-    moved = x + step * np.eye(len(x) + 1, len(x), -1)  # The first is not moved.
-    pattern, phi = (
-        moved[:, :size].reshape(-1, *shape),
-        np.tile(np.eye(shape[1]), (len(moved), 1, 1)),
-    )
-    phi[:, *upper] = phi[:, *upper[::-1]] = moved[:, size:]
-    others = (pattern**2).sum(axis=2, keepdims=True) - pattern**2
-    entries = (pattern.mT @ (pattern * others) @ np.linalg.pinv(phi))[:, off]
-    return np.asarray((entries[1:] - entries[0]).T / step)
+    pattern, factors = model.pattern, len(model.correlations)
+    inverse, identity = np.linalg.pinv(model.correlations), np.eye(factors)
+    others = (pattern**2).sum(axis=1, keepdims=True) - pattern**2
+    gradient = pattern * others
+    # Each is (parameters…, factors, factors). `bent` is how λᵢf moves the row i of G.
+    bent = 2 * pattern[:, :, None] * pattern[:, None] * (1 - identity) + others[:, None] * identity
+    by_loading = identity[:, :, None] * gradient[:, None, None]
+    by_loading += pattern[:, None, :, None] * bent[:, :, None]
+    one, other = np.triu_indices(factors, 1)
+    units = identity[one, :, None] * identity[other, None]
+    by_correlation = -pattern.T @ gradient @ inverse @ (units + units.mT)
+    slopes = np.vstack([by_loading.reshape(-1, factors, factors), by_correlation]) @ inverse
+    return np.asarray(slopes[:, identity == 0].T)

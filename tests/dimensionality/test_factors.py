@@ -13,7 +13,7 @@ from scipy.special import ndtr
 from scipy.stats import multivariate_normal, norm
 
 import cat_engine as cat
-from cat_engine.dimensionality import confirmatory, exploratory, polychoric
+from cat_engine.dimensionality import confirmatory, exploratory
 from cat_engine.dimensionality.polychoric import polychorics
 from cat_engine.dimensionality.significance import significant, with_standard_errors
 from cat_engine.irt.estimators import as_answers
@@ -166,7 +166,7 @@ def test_the_adjusted_statistic_is_a_chi_square_despite_weights_and_blanks():
 def test_blocks_of_people_stand_for_all_their_products(monkeypatch):
     responses = normal_ogive(np.linspace(0.3, 0.8, 20)[:, None], np.eye(1), 1500)
     exact = one_factor(responses).adjusted
-    monkeypatch.setattr(polychoric, "_BLOCK_CELLS", 25_000)
+    monkeypatch.setattr(confirmatory, "_GROUP_CELLS", 25_000)
     blocked = one_factor(responses).adjusted
     assert blocked != exact
     assert blocked.chi_square == pytest.approx(exact.chi_square, rel=0.002)
@@ -244,3 +244,26 @@ def test_standard_errors_match_lavaan(data):
     errors = [[0.0194, 0.0197], [0.0301, 0.0341], [0.0294, 0.0295], [0.0294, 0.0293]]
     assert abs(solution.loadings[items]) == pytest.approx(np.array(loadings), abs=1e-3)
     assert solution.standard_errors[items] == pytest.approx(np.array(errors), rel=0.07)
+
+
+def test_chance_allows_for_how_few_saw_each_pair_in_a_large_sparse_sample():
+    """Each pair has about 25 of the 20,000 people, and would have 5 of a sample of 4,000."""
+    rng = np.random.default_rng(0)
+    seen = rng.random((20_000, 30)) < 0.035
+    responses = cat.Responses(
+        tuple(map(str, range(30))), as_answers(rng.random(seen.shape) < 0.5, seen)
+    )
+    table = polychorics(responses)
+    chance = exploratory.unrelated(responses, table, rng)
+    assert chance[table.known].std() == pytest.approx(
+        table.correlations[table.known].std(), rel=0.2
+    )
+
+
+def test_a_sample_of_the_products_stands_for_them_all_despite_frequencies(monkeypatch):
+    responses = normal_ogive(np.kron([[0.7, 0], [0.5, 0.4]], np.ones((8, 1))), np.eye(2), 2000)
+    responses = replace(responses, frequencies=np.random.default_rng(0).integers(1, 9, 2000) * 1.0)
+    exact = one_factor(responses).adjusted.chi_square
+    monkeypatch.setattr(confirmatory, "_ALL_AT_ONCE", 0)
+    monkeypatch.setattr(confirmatory, "_MOST_COMPARED", 800)
+    assert one_factor(responses).adjusted.chi_square == pytest.approx(exact, rel=0.01)
