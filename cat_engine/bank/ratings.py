@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import NormalDist
-from typing import Literal
 
 import numpy as np
 
@@ -12,9 +11,7 @@ from cat_engine.bank.bank import Bank
 from cat_engine.bank.item import PROVISIONAL, Item
 from cat_engine.errors import InputError, listing
 from cat_engine.irt import PartialCredit, StepUncertainty, Uncertainty
-from cat_engine.types import Floats
-
-Kind = Literal["words", "points", "proportions"]
+from cat_engine.types import Bools, Floats
 
 _WORDS = {
     word: float(level)
@@ -46,21 +43,6 @@ _PROPORTION_ERROR = 0.5  # the SD of b given a proportion correct from some othe
 _GUESSING_SD = 0.4  # of the logit of c
 _STEP_GAP, _STEP_SD = 0.6, 0.8  # between the steps of partial credit, and of each about its place
 _UNIT_SD, _ORIGIN_SD = 0.1, 0.25  # all the questions may be steeper, or harder, than assumed
-
-
-def rating_kind(cells: Sequence[str]) -> Kind | None:
-    """What a column of difficulties holds, if it is not b: words such as Easy, whole points up to
-    10, or proportions correct. Blank cells are passed over."""
-    filled = [_plain(cell) for cell in cells if cell.strip()]
-    if not filled:
-        return None
-    if all(cell in _WORDS for cell in filled):
-        return "words"
-    numbers = np.array([_number(cell) for cell in cells if cell.strip()])
-    percent = any("%" in cell for cell in cells)
-    if np.isin(numbers, range(_MOST_POINTS + 1)).all() and not percent:
-        return "points"
-    return "proportions" if ((numbers >= 0) & (numbers <= 1)).all() else None
 
 
 def provisional_bank(bank: Bank) -> Bank:
@@ -96,10 +78,22 @@ def rating_column(items: Sequence[Item]) -> str | None:
     for name in _COLUMNS:
         if column := columns.get(name):
             # A `level` may as well be a year group or a kind of thinking.
-            cells = [item.attributes.get(column, "") for item in items]
-            if name != "level" or rating_kind(cells) or any(_plain(c) in _WORDS for c in cells):
+            if name != "level" or _are_ratings(_cells(items, column)):
                 return column
     return None
+
+
+def _cells(items: Sequence[Item], column: str) -> list[str]:
+    return [item.attributes.get(column, "").strip() for item in items]
+
+
+def _are_ratings(cells: list[str]) -> bool:
+    filled = list(filter(None, cells))
+    return _has_words(filled) or bool(filled and _read("level", filled)[2].all())
+
+
+def _has_words(cells: list[str]) -> bool:
+    return any(_plain(cell) in _WORDS for cell in set(cells))
 
 
 def _guessing(item: Item) -> float:
@@ -116,9 +110,16 @@ def _difficulties(items: Sequence[Item], guessing: Floats) -> tuple[Floats, Floa
     mean, sd = np.zeros(len(items)), np.full(len(items), _DIFFICULTY_SD)
     if (column := rating_column(items)) is None:
         return mean, sd
-    kind, values = _read(items, column)
-    rated = ~np.isnan(values)
-    if kind == "proportions":
+    cells = _cells(items, column)
+    values, are_proportions, rated = _read(_plain(column), cells)
+    rows = zip(items, cells, rated, strict=True)
+    if wrong := [f"{cell!r} (item {item.id})" for item, cell, ok in rows if cell and not ok]:
+        raise InputError(
+            f"the column {column!r} has {listing(wrong)}. Fill it with Easy, Medium and Hard, or "
+            f"with points up to {_MOST_POINTS} where more is harder, or with proportions correct "
+            "from 0 to 1; or rename it, if it does not say how hard the questions are"
+        )
+    if are_proportions:
         # In a standard normal population, the share who solve an item is Φ(-b / √(1 + (1.7/a)²)).
         solved = np.clip((values - guessing) / (1 - guessing), 0.05, 0.97)[rated]
         z = np.array([NormalDist().inv_cdf(share) for share in solved])
@@ -131,28 +132,26 @@ def _difficulties(items: Sequence[Item], guessing: Floats) -> tuple[Floats, Floa
     return mean, sd
 
 
-def _read(items: Sequence[Item], column: str) -> tuple[Kind, Floats]:
-    """The column as numbers, with NaN for a blank."""
-    cells = [item.attributes.get(column, "") for item in items]
-    kind, values = rating_kind(cells), np.array([_number(cell) for cell in cells])
-    if _plain(column) in _PROPORTIONS:
-        if _plain(column) == "percent correct" or (values > 1).sum() > (values <= 1).sum():
+def _read(name: str, cells: list[str]) -> tuple[Floats, bool, Bools]:
+    """A column's numbers, whether they are proportions correct, and which of them can be used.
+
+    The name `rating`, or one for proportions, says which way they run. Under any other name, such
+    as `difficulty`, whole points rise with the difficulty and fractions are proportions correct.
+    """
+    values = np.array([_number(cell) for cell in cells])
+    percent = any("%" in cell for cell in cells)
+    if name in _PROPORTIONS:
+        # Under `percent correct` too, 65% may come as 0.65: a workbook stores it so.
+        if (values > 1).sum() > (values <= 1).sum():
             values = np.array([_number(cell.removesuffix("%")) for cell in cells]) / 100
-        kind = "proportions"
-    elif kind == "words" or (kind is None and any(_plain(cell) in _WORDS for cell in cells)):
-        kind, values = "words", np.array([_WORDS.get(_plain(cell), np.nan) for cell in cells])
-    points = np.isin(values, range(_MOST_POINTS + 1))
-    if kind is None and ((values > 0) & (values < 1)).any():
-        kind = "proportions"
-    usable = (values >= 0) & (values <= 1) if kind == "proportions" else points
-    rows = zip(items, cells, usable, strict=True)
-    if wrong := [f"{cell!r} (item {i.id})" for i, cell, ok in rows if cell.strip() and not ok]:
-        raise InputError(
-            f"the column {column!r} has {listing(wrong)}. Fill it with Easy, Medium and Hard, or "
-            f"with points up to {_MOST_POINTS} where more is harder, or with proportions correct "
-            "from 0 to 1; or rename it, if it does not say how hard the questions are"
-        )
-    return kind or "points", values
+    elif _has_words(cells):
+        values = np.array([_WORDS.get(_plain(cell), np.nan) for cell in cells])
+        return values, False, ~np.isnan(values)
+    elif name == "rating":
+        return values, False, np.isfinite(values)
+    elif not (percent or ((values > 0) & (values < 1)).any()):
+        return values, False, np.isin(values, range(_MOST_POINTS + 1))
+    return values, True, (values >= 0) & (values <= 1)
 
 
 def _rated(item: Item, b: float, sd: float, c: float) -> Item:

@@ -7,7 +7,7 @@ import pytest
 
 from cat_engine import load_bank
 from cat_engine.bank import Bank, BankError, Item
-from cat_engine.bank.ratings import provisional_bank, rating_kind
+from cat_engine.bank.ratings import provisional_bank
 from cat_engine.errors import InputError
 from cat_engine.irt import Uncertainty
 
@@ -21,29 +21,18 @@ def quiz(cells, column="Difficulty"):
 
 
 @pytest.mark.parametrize(
-    ("cells", "kind"),
-    [
-        (["Easy", " hard", "", "Very_Hard"], "words"),
-        (["1", "5", "3.0"], "points"),
-        (["0.35", "0,8", "1"], "proportions"),
-        (["35%", "100%"], "proportions"),
-        (["-1", "0", "1"], None),
-        (["0.4", "1.7"], None),
-        (["easy", "2"], None),
-        (["", ""], None),
-    ],
-)
-def test_kinds_of_column(cells, kind):
-    assert rating_kind(cells) == kind
-
-
-@pytest.mark.parametrize(
     ("column", "cells"),
     [
         ("Level", ["Easy", "medium", "HARD"]),
         ("Difficulty", ["1", "3", "5"]),
         ("difficulty", ["0.85", "0.62", "0.4"]),
+        ("difficulty", ["85%", "62%", "0,4"]),
+        ("Level", [" very easy", "Moderate", "Very_Hard"]),
+        ("Level", ["1", "3.0", "5"]),
         ("Percent correct", ["85", "62", "40"]),
+        ("Percent correct", ["0.85", "0.62", "0.4"]),  # As a workbook stores 85%.
+        ("rating", ["0.2", "0.5", "0.8"]),
+        ("rating", ["20", "50", "80"]),
     ],
 )
 def test_ratings_order_the_items_about_the_middle_of_the_class(column, cells):
@@ -62,7 +51,9 @@ def test_a_proportion_correct_is_about_what_the_class_is_expected_to_get():
     )
 
 
-@pytest.mark.parametrize("cells", [["Year 7", "Year 8"], ["", ""], ["Easy", "Easy"]])
+@pytest.mark.parametrize(
+    "cells", [["Year 7", "Year 8"], ["", ""], ["Easy", "Easy"], ["-1", "1"], ["0.4", "1.7"]]
+)
 def test_without_useful_ratings_the_items_are_alike(cells):
     assert [item.b for item in provisional_bank(quiz(cells, "Level"))] == [0, 0]
 
