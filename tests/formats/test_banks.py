@@ -93,6 +93,11 @@ def test_keys_by_letter_text_or_number_and_options_that_stay_text(load):
     assert load("b,option_a,option_b,key\n0,x,y,2\n")["1"].key == "B"
 
 
+def test_a_version_may_have_gained_a_decimal_point(load):
+    saved = '{"format": "cat-engine/bank", "version": 1.0, "items": [{"b": 0.5}]}'
+    assert load(saved, name="bank.json")["1"].b == 0.5
+
+
 def test_an_accent_typed_in_two_ways_is_one_section(load):
     assert load("b,section\n0,caf\u00e9\n1,cafe\u0301\n").sections == ("café",)
 

@@ -14,7 +14,6 @@ from cat_engine.errors import InputError
 from cat_engine.formats.tables.table import UNNAMED, Table, plain
 
 _MAX_PADDED_CELLS = 100_000_000
-_VERSIONS = [f"{version}{end}" for version in bank.VERSIONS for end in ("", ".0")]
 _SHAPES = "a list of rows, each an object or a list, or an object of equally long columns"
 
 
@@ -104,13 +103,13 @@ def _from_pandas(frame: Any, name: str) -> Table:
 
 def _from_mapping(source: Mapping[Any, Any], name: str) -> Table:
     if "version" in source and str(source.get("format")) == bank.FORMAT:
-        version = _cell(source["version"])
-        if version not in _VERSIONS:
+        version = str(source["version"]).removesuffix(".0")
+        if version not in map(str, bank.VERSIONS):
             raise InputError(
                 f"{name} has version {version}: a newer release of cat-engine saved it"
             )
         rest = {key: value for key, value in source.items() if key != "version"}
-        return replace(_from_mapping(rest, name), version=int(str(version)))
+        return replace(_from_mapping(rest, name), version=int(version))
     lists = [k for k, v in source.items() if isinstance(v, list) and v and isinstance(v[0], dict)]
     if len(lists) == 1:
         return _from_document(source, lists[0], name)
