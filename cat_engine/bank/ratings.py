@@ -76,10 +76,10 @@ def rating_column(items: Sequence[Item]) -> str | None:
     """The attribute that says how hard the items are, if there is one."""
     columns = {_plain(name): name for item in items for name in item.attributes}
     for name in _COLUMNS:
-        if column := columns.get(name):
-            # A `level` may as well be a year group or a kind of thinking.
-            if name != "level" or _are_ratings(_cells(items, column)):
-                return column
+        column = columns.get(name)
+        # A `level` may as well be a year group or a kind of thinking.
+        if column and (name != "level" or _are_ratings(_cells(items, column))):
+            return column
     return None
 
 
