@@ -4,14 +4,13 @@ import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import polars as pl
 
 from cat_engine.api.banks import BankSource, load_bank
-from cat_engine.api.designs import DesignSource, load_design
-from cat_engine.api.diagnostics import decisions, item_statistics, section_statistics
+from cat_engine.api.diagnostics import item_statistics, section_statistics
 from cat_engine.api.responses import Reading, ResponseSource, load_responses
 from cat_engine.bank import Bank, Item, Responses
 from cat_engine.bank.reversal import keeping_reversal, noting_reversal
@@ -23,6 +22,9 @@ from cat_engine.errors import InputError
 from cat_engine.report.calibration import Record, calibration_page, calibration_text
 from cat_engine.report.text import Text
 from cat_engine.types import Progress
+
+if TYPE_CHECKING:
+    from cat_engine.api.designs import DesignSource
 
 FORMAT, VERSION = "cat-engine/calibration", 1
 
@@ -124,7 +126,7 @@ def calibrate(
     drop_miskeyed: bool = False,
     min_answers: int | None = None,
     standard_errors: bool = True,
-    design: DesignSource | None = None,
+    design: "DesignSource | None" = None,
     progress: Progress | None = None,
     **reading: Unpack[Reading],
 ) -> Calibration:
@@ -194,7 +196,7 @@ def diagnose(
     responses: ResponseSource,
     bank: BankSource,
     *,
-    design: DesignSource | None = None,
+    design: "DesignSource | None" = None,
     progress: Progress | None = None,
     **reading: Unpack[Reading],
 ) -> Calibration:
@@ -222,19 +224,23 @@ def _run(
     responses: ResponseSource,
     bank: BankSource | None,
     settings: Settings,
-    design: DesignSource | None,
+    design: "DesignSource | None",
     reading: Reading,
     max_score: int | Mapping[str, int] | None = None,
 ) -> Calibration:
     loaded = None if bank is None else load_bank(bank)
-    deciding = None if design is None else load_design(design)
+    if design is not None:  # Only then is the adaptive engine imported.
+        from cat_engine.api.decisions import decisions
+        from cat_engine.api.designs import load_design
+
+        deciding = load_design(design)
     answers = load_responses(responses, loaded, **reading)
     name = Path(responses).name if isinstance(responses, str | os.PathLike) else ""
     highest = _highest_scores(answers, loaded, max_score, reading)
     settings = replace(settings, max_score=keeping_reversal(answers, highest))
     new, sections = calibrate_bank(answers, loaded, settings)
     new = new if settings.anchors == "all" else noting_reversal(new, answers)
-    cuts = decisions(deciding, new, answers, sections) if deciding else ()
+    cuts = () if design is None else decisions(deciding, new, answers, sections)
     return Calibration(new, sections, name, cuts)
 
 

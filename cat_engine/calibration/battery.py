@@ -19,7 +19,7 @@ import numpy as np
 from cat_engine.bank import Responses
 from cat_engine.calibration.estimates import Fit
 from cat_engine.calibration.fitting import FitOptions
-from cat_engine.calibration.sample import PersonPriors, informative
+from cat_engine.calibration.sample import PersonPriors, even_part, informative
 from cat_engine.types import Floats, Progress
 
 _MOST_SWEEPS = 30
@@ -113,8 +113,8 @@ def _implied(sites: Floats, correlation: Floats, section: int) -> PersonPriors:
 
 def _correlation(sites: Floats, mass: Floats, start: Floats) -> Floats:
     """The sections' correlations, by EM from `start`."""
-    stride = len(mass) // _MOST_PEOPLE + 1
-    sites, mass, correlation = sites[:, ::stride], mass[::stride], start
+    rows = even_part(len(mass), _MOST_PEOPLE / len(mass))
+    sites, mass, correlation = sites[:, rows], mass[rows], start
     identity = np.eye(len(start))
     for _ in range(200):
         mean, covariance = _posterior(sites, correlation)

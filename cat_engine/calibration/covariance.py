@@ -9,7 +9,6 @@ given the scale, and that of the scale's unit and origin, which all items share.
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -156,24 +155,27 @@ def _missing_information(likelihood: Likelihood, point: Point, free: Bools) -> F
     more = likelihood.types.ordinal.any() or free[sample.items :].any()
     degree = min(2 + int(25 // np.median(sample.lengths)) + int(more), 8)
     lost = np.zeros((len(row), len(row)))
-    for (rows, _), posterior, _ in sample.posteriors(logs):
+    for (rows, _), posterior, _ in sample.posteriors(logs, exact=False):
         member = sample.group[rows] == np.arange(len(sample.groups))[:, None]
         answers = np.vstack([sample.responses.dense(rows).T, -member.astype(np.int8)])[row]
-        got = [answers == (score or -1) for score in range(len(tables))]
-        for weights in _polynomials(posterior, point.nodes, degree):
-            weights = (weights.T * np.sqrt(sample.mass[rows])).astype(sample.precision)
-            projection: Any = sum((t @ weights) * own for t, own in zip(tables, got, strict=True))
+        got = [(answers == (score or -1)).astype(sample.precision) for score in range(len(tables))]
+        roots = np.sqrt(sample.mass[rows]).astype(sample.precision)
+        for weights in _polynomials(posterior.T, point.nodes, degree):
+            weights = weights * roots
+            projection = tables[0] @ weights * got[0]
+            for table, own in zip(tables[1:], got[1:], strict=True):
+                projection += table @ weights * own
             lost += projection @ projection.T
     return lost
 
 
 def _polynomials(posterior: Floats, nodes: Floats, degree: int) -> Iterator[Floats]:
-    """Each person's orthonormal polynomials of degree 1 and up, times their posterior."""
-    before: Any = 0.0
-    current, norm = np.ones_like(posterior), np.zeros((len(posterior), 1))
+    """Each person's orthonormal polynomials of degree 1 and up, times their posterior, which is
+    (nodes, people). This is the recurrence of Stieltjes, on polynomials times its square root."""
+    root, nodes = np.sqrt(posterior), nodes.astype(posterior.dtype)
+    before, current, norm = root, root, np.zeros_like(root[0])
     for _ in range(degree):
-        centre = (posterior * current * current) @ nodes[:, None]
-        following = (nodes - centre) * current - norm * before
-        norm = np.sqrt((posterior * following * following).sum(axis=1, keepdims=True)) + 1e-100
+        following = (nodes[:, None] - nodes @ current**2) * current - norm * before
+        norm = np.sqrt(np.einsum("np,np->p", following, following)) + 1e-15
         before, current = current, following / norm
-        yield posterior * current
+        yield root * current

@@ -6,11 +6,11 @@ anchors this is the Lagrange multiplier test (Glas, 1999).
 """
 
 import numpy as np
-from scipy.special import chdtrc
 
 from cat_engine.calibration.estimates import Fit
 from cat_engine.calibration.likelihood import masked
 from cat_engine.calibration.sample import design_effect
+from cat_engine.calibration.tails import chi_square_tail
 from cat_engine.irt.models import coordinates
 from cat_engine.irt.models.item_types import GUESSING, SLOPE
 
@@ -53,6 +53,6 @@ def worst_drifted(found: Fit) -> list[str]:
     share = (sample.score_of / sample.max_score[sample.item_of])[:, None]
     spread = (sample.by_item(p * share**2) - sample.by_item(p * share) ** 2)[rows].clip(0)
     gap = np.sqrt((apart - df).clip(0) * (shown * spread).sum(axis=1)) / shown.sum(axis=1)
-    statistic *= (chdtrc(df, statistic) < _LEVEL / len(rows)) & (gap > _LEAST_GAP)
+    statistic *= (chi_square_tail(statistic, df) < _LEVEL / len(rows)) & (gap > _LEAST_GAP)
     worst = np.argsort(-statistic, kind="stable")[: (statistic > statistic.max() / 2).sum()]
     return [found.responses.items[column] for column in columns[worst]]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cat_engine.bank import Responses
 from cat_engine.calibration import covariance
 from cat_engine.calibration.families import LearnedPriors, Members
+from cat_engine.calibration.faults import moments
 from cat_engine.calibration.likelihood import Likelihood, Point, inverse
 from cat_engine.calibration.priors import Known
 from cat_engine.calibration.sample import Sample
@@ -88,6 +89,11 @@ class Solution:
         """The groups' densities, mixed by their sizes, (nodes,)."""
         sizes = self.sample.by_group(self.point.counts).sum(axis=1)
         return np.asarray(sizes @ np.exp(self.sample.by_group(self._logs)) / sizes.sum())
+
+    @property
+    def moments(self) -> tuple[float, float]:
+        """The mean and SD of `population`."""
+        return moments(self.nodes, self.population)
 
     @cached_property
     def pooled_theta(self) -> Floats:

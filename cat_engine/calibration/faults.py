@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from cat_engine.calibration.answer_tables import AnswerTable, add_at, answer_tables
 from cat_engine.calibration.likelihood import Likelihood, Point
-from cat_engine.calibration.sample import answer_blocks
+from cat_engine.irt import ItemModel
 from cat_engine.irt.models import coordinates
 from cat_engine.irt.models.item_types import SLOPE
 from cat_engine.types import Bools, Floats
@@ -37,9 +38,9 @@ def not_rising(likelihood: Likelihood, point: Point, clearly: bool) -> Bools:
 def misfitted(likelihood: Likelihood, point: Point) -> Bools:
     """The items with steps that clearly fall, though the model allows them no slope of their own.
 
-    Each score is set against its person's θ from the other items, one Newton step away: on a short
-    scale the score itself would draw θ after it. A reversed item makes sound ones seem to fall a
-    little, so only those at least half as bad as the worst are named.
+    Each score is set against its person's θ from the other items: on a short scale the score itself
+    would draw θ after it. A reversed item makes sound ones seem to fall a little, so only those at
+    least half as bad as the worst are named.
     """
     sample = likelihood.sample
     tied = likelihood.types.ordinal & ~likelihood.free[: sample.items, SLOPE]
@@ -47,15 +48,19 @@ def misfitted(likelihood: Likelihood, point: Point) -> Bools:
         return tied
     items, sums = likelihood.types.parameters(point.rows[: sample.items]), np.zeros((6, len(tied)))
     theta, se = likelihood.abilities(point)
-    for answers in answer_blocks(sample.responses):
-        own, at, precision = items[answers.item], answers.of(theta), answers.of(se) ** -2
-        x, pull = answers.score.astype(float), own.log_likelihood_slopes(at)
-        pull = pull[answers.score, np.arange(len(x))]
-        rest = at - pull / np.maximum(precision - own.information(at), precision / 2)
-        terms = np.array([np.ones_like(x), x, x * x, rest, rest * rest, rest * x])
-        sums += [np.bincount(answers.item, t, len(tied)) for t in terms * answers.of(sample.mass)]
+    for answers in answer_tables(sample.responses):
+        people, item, x = answers
+        rest = theta_without(answers, items[item], theta[people], se[people])
+        for row, term in zip(sums, (1, x, x * x, rest, rest * rest, rest * x), strict=True):
+            add_at(row, item, term * sample.mass[people])
     z = np.where(tied & (sums[0] >= _LEAST_JUDGED), np.nan_to_num(_correlation_z(sums)), 0)
     return np.asarray(z <= min(-_CLEARLY, z.min() / 2))
+
+
+def theta_without(answers: AnswerTable, items: ItemModel, theta: Floats, se: Floats) -> Floats:
+    """For each answer, the person's θ when one Newton step takes it back out of the posterior."""
+    pull, precision = answers.given(items.log_likelihood_slopes(theta)), se**-2
+    return theta - pull / np.maximum(precision - items.information(theta), precision / 2)
 
 
 def _correlation_z(sums: Floats) -> Floats:

@@ -18,13 +18,13 @@ import numpy as np
 
 from cat_engine.bank import Responses
 from cat_engine.errors import InputError
+from cat_engine.irt.estimators import answered
 from cat_engine.types import Bools, Floats, Ints
 
 MAX_GROUPS = 200
 _SPARSE_BELOW = 0.1  # the share of cells answered at which sparse products overtake dense ones
 _DENSE_CELLS = 60_000  # of a block that stays in a core's cache
 _SPARSE_ROWS = 6000
-_BLOCK_ANSWERS = 25_000
 _SINGLE_FROM = 50_000  # answers, from which an E-step is in single precision
 
 
@@ -60,9 +60,7 @@ class Sample:
         self.item_of: Ints = np.repeat(np.arange(self.items), max_score + 1)
         self.answer_events = len(self.item_of)
         self.score_of: Ints = np.arange(self.answer_events) - self.first[self.item_of]
-        signs: Any = responses.answers
-        self.lengths: Ints = (signs != 0).sum(axis=1)
-        """How many items each person answered."""
+        self.lengths = answer_counts(responses)
         share = self.lengths.mean() / max(self.items, 1)
         self.complete, self.sparse = (
             bool(share == 1 and not person_priors),
@@ -78,18 +76,28 @@ class Sample:
         self._blocks = list(self._sparse_blocks() if self.sparse else self._dense_blocks())
 
     def posteriors(
-        self, logs: Floats, weighted: bool = False
+        self, logs: Floats, weighted: bool = False, exact: bool = True
     ) -> Iterator[tuple[Block, Floats, Floats]]:
         """Each block with its people's posteriors, (people, nodes), and log-likelihoods, given
-        the events' log-probabilities, (events, nodes). `weighted` multiplies by each one's mass."""
-        return self._posteriors(self._by_column(logs), weighted)
+        the events' log-probabilities, (events, nodes). `weighted` multiplies by each one's mass.
+        Unless `exact`, they are worked out in the sample's `precision`."""
+        logs = self._by_column(logs).astype(np.float64 if exact else self.precision, copy=False)
+        floor = np.log(np.finfo(logs.dtype).tiny) / 2  # subnormal numbers are slow
+        for rows, stored in self._blocks:
+            events = stored.astype(logs.dtype, copy=False)
+            # Each product leaves the posteriors in the order that suits the next one.
+            table = events @ logs if self.sparse else (logs.T @ events.T).T
+            peak = table.max(axis=1)
+            table -= peak[:, None]
+            np.exp(np.maximum(table, floor, out=table), out=table)
+            total = (table @ np.ones(table.shape[1], table.dtype)).astype(np.float64)
+            table *= ((self.mass[rows] if weighted else 1) / total).astype(table.dtype)[:, None]
+            yield Block(rows, events), table, peak + np.log(total) + self._constant[rows]
 
     def expected_counts(self, logs: Floats, exact: bool = False) -> tuple[Floats, float]:
-        """How often each event happened at each node, (events, nodes), and the log-likelihood.
-        Unless `exact`, they are worked out in the sample's `precision`."""
-        table = self._by_column(logs).astype(np.float64 if exact else self.precision, copy=False)
-        counts, total = np.zeros(table.shape), 0.0
-        for (rows, events), posterior, log_likelihood in self._posteriors(table, True):
+        """How often each event happened at each node, (events, nodes), and the log-likelihood."""
+        counts, total = np.zeros((self._blocks[0].events.shape[1], logs.shape[1])), 0.0
+        for (rows, events), posterior, log_likelihood in self.posteriors(logs, True, exact):
             counts += events.T @ posterior
             total += float(self.mass[rows] @ log_likelihood)
         return self.every_event(counts), total
@@ -109,7 +117,7 @@ class Sample:
     @cached_property
     def _some_shown(self) -> Any:
         """Which items an even part of the people saw, with whoever saw most."""
-        rows = np.arange(0, len(self.lengths), len(self.lengths) // _SPARSE_ROWS + 1)
+        rows = even_part(len(self.lengths), _SPARSE_ROWS / len(self.lengths))
         return self.responses.answers[np.append(rows, self.lengths.argmax())] != 0
 
     def log_likelihood(self, logs: Floats) -> float:
@@ -185,19 +193,6 @@ class Sample:
         table[-groups:] += lowest.sum(axis=0)
         return table
 
-    def _posteriors(self, logs: Any, weighted: bool) -> Iterator[tuple[Block, Floats, Floats]]:
-        floor = np.log(np.finfo(logs.dtype).tiny) / 2  # subnormal numbers are slow
-        for rows, stored in self._blocks:
-            events = stored.astype(logs.dtype, copy=False)
-            # Each product leaves the posteriors in the order that suits the next one.
-            table = events @ logs if self.sparse else (logs.T @ events.T).T
-            peak = table.max(axis=1)
-            table -= peak[:, None]
-            np.exp(np.maximum(table, floor, out=table), out=table)
-            total = (table @ np.ones(table.shape[1], table.dtype)).astype(np.float64)
-            table *= ((self.mass[rows] if weighted else 1) / total).astype(table.dtype)[:, None]
-            yield Block(rows, events), table, peak + np.log(total) + self._constant[rows]
-
     def _dense_blocks(self) -> Iterator[Block]:
         kept = self.score_of >= int(self.complete)
         items, scores = self.item_of[kept], self.score_of[kept, None]
@@ -229,8 +224,18 @@ class Sample:
 
 def informative(responses: Responses) -> Bools:
     """The people who have at least one answer and a weight above 0."""
-    signs: Any = responses.answers
-    return np.asarray(((signs != 0).sum(axis=1) > 0) & (responses.mass > 0))
+    return (answer_counts(responses) > 0) & (responses.mass > 0)
+
+
+def answer_counts(responses: Responses) -> Ints:
+    """How many items each person answered."""
+    return answered(responses.answers).astype(np.intp)
+
+
+def even_part(count: int, share: float) -> Ints:
+    """About this share of so many rows, evenly spread. Taking every nth row could miss a booklet
+    that is dealt out in turn; steps of the golden ratio keep time with no cycle."""
+    return np.flatnonzero(np.arange(count) * (np.sqrt(5) - 1) / 2 % 1 < share)
 
 
 def slices(count: int, size: int) -> Iterator[slice]:
@@ -263,46 +268,6 @@ def _numbered_groups(responses: Responses, reference: str | None) -> tuple[tuple
         raise InputError(f"there are {len(names):,} groups, and the most is {MAX_GROUPS}")
     order = np.lexsort((-np.bincount(group, head_counts(responses)), names != reference))
     return tuple(names[order].tolist()), np.argsort(order)[group]
-
-
-class AnswerList(NamedTuple):
-    """Some people's answers as a list, so that diagnostics treat dense and sparse data alike.
-    The arrays have a value per answer, person by person."""
-
-    rows: slice
-    lengths: Ints
-    """How many answers each of `rows` gave."""
-    person: Ints
-    """Counted from the first of `rows`."""
-    item: Ints
-    score: Ints
-
-    def by_person(self, values: Any) -> Floats:
-        """Each person's sum of a value per answer."""
-        sums, some = np.zeros(len(self.lengths)), self.lengths > 0
-        starts = self.lengths.cumsum() - self.lengths
-        sums[some] = np.add.reduceat(values, starts[some], dtype=float)
-        return sums
-
-    def of(self, per_person: Floats) -> Floats:
-        """The value of whoever gave each answer."""
-        return per_person[self.rows].repeat(self.lengths, axis=0)
-
-
-def answer_blocks(responses: Responses) -> Iterator[AnswerList]:
-    size = max(1, _BLOCK_ANSWERS * len(responses) // max(responses.answers.size, 1))
-    for rows in slices(len(responses), size):
-        signs: Any = responses.answers[rows]
-        if isinstance(signs, np.ndarray):
-            shown = signs != 0
-            lengths, codes = np.count_nonzero(shown, axis=1), signs[shown]
-            item = np.broadcast_to(np.arange(shown.shape[1]), shown.shape)[shown]
-        else:
-            cells = signs.tocsr(copy=True)
-            cells.eliminate_zeros()
-            lengths, codes, item = np.diff(cells.indptr), cells.data, cells.indices
-        person = np.arange(len(lengths)).repeat(lengths)
-        yield AnswerList(rows, lengths, person, item, codes.clip(0))
 
 
 def effective_mass(responses: Responses) -> Floats:

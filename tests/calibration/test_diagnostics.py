@@ -174,3 +174,18 @@ def test_infit_and_outfit_match_tam(data):
     assert (
         pytest.approx(np.array([infit, outfit]), abs=5e-4) == found["infit", "outfit"].to_numpy().T
     )
+
+
+def test_a_part_of_the_people_misses_no_booklet_that_is_dealt_in_turn():
+    for booklets in range(2, 21):
+        counts = np.bincount(layout.even_part(60_000, 1 / booklets) % booklets)
+        assert counts == pytest.approx([60_000 / booklets**2] * booklets, rel=0.05)
+
+
+def test_rankings_count_sampling_weights():
+    signs, times = answers(ITEMS, 400), np.tile([1.0, 9.0], 200)
+    weighted, repeated = (
+        cat.calibrate(as_responses(signs, **{name: times})).sections["main"].diagnostics.rankings
+        for name in ("weights", "frequencies")
+    )
+    assert weighted.models[0].reversed == pytest.approx(repeated.models[0].reversed, rel=1e-3)

@@ -5,16 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cat_engine.bank import Responses
+from cat_engine.calibration.answer_tables import AnswerTable, add_at, answer_tables, rows_by_value
 from cat_engine.calibration.diagnostics.people import People, on_one_form
 from cat_engine.calibration.estimates import Fit
-from cat_engine.calibration.sample import (
-    AnswerList,
-    answer_blocks,
-    effective_mass,
-    head_counts,
-    ratio,
-)
-from cat_engine.irt.estimators import total_score
+from cat_engine.calibration.faults import theta_without
+from cat_engine.calibration.sample import effective_mass, head_counts, ratio
 from cat_engine.types import Floats, Ints
 
 LEAST_ON_A_FORM = 30  # people, for its alpha, unless it is the only form
@@ -45,16 +40,18 @@ def classical_statistics(fit: Fit, people: People) -> Classical:
     width, scores = 1 + len(responses.options), int(highest.max()) + 1
     rest = _RestScore(fit, people)
     heads, sums = head_counts(responses), np.zeros((4, items * width * scores))
-    for answers in answer_blocks(responses):
-        cell = answers.item.astype(np.intp) * width
+    for answers in answer_tables(responses):
+        rows, item, score = answers
+        cell = item * width * scores + score
         if responses.choices is not None:
-            choices: Any = responses.choices[answers.rows]
-            cell += choices[answers.person, answers.item] if len(cell) else 0
-        cell = cell * scores + answers.score
-        weight, ability = answers.of(mass), rest(answers)
-        terms = weight, weight * ability, weight * ability * ability, answers.of(heads)
-        for place, values in enumerate(terms):
-            sums[place] += np.bincount(cell, values, sums.shape[1])
+            choices: Any = responses.choices[rows]
+            places = np.broadcast_arrays(np.arange(len(rows)), item)
+            chosen = choices[places[0].ravel(), places[1].ravel()].astype(np.intp)
+            cell += scores * chosen.reshape(cell.shape)
+        weight, ability = mass[rows], rest(answers)
+        terms = weight, weight * ability, weight * ability * ability, heads[rows]
+        for row, values in zip(sums, terms, strict=True):
+            add_at(row, cell, values)
     table, counts = np.split(sums.reshape(4, items, width, scores), [3])
     counts = counts[0].sum(axis=1).T
     by_score, credit = table.sum(axis=2), np.arange(scores) / highest[:, None]
@@ -95,14 +92,15 @@ def coefficient_alpha(responses: Responses) -> Alpha | None:
     None unless most people share their items with enough others: in an adaptive test few do.
     """
     # Sums of random numbers tell sets of items apart, and these are small enough to add exactly.
-    marks = np.random.default_rng(0).integers(
-        2**52 // len(responses.items), size=len(responses.items)
-    )
-    keys = np.concatenate([a.by_person(marks[a.item]) for a in answer_blocks(responses)])
+    items, keys = len(responses.items), np.zeros(len(responses), np.intp)
+    marks = np.random.default_rng(0).integers(2**62 // items, size=items)
+    for answers in answer_tables(responses):
+        keys[answers.people] = marks[answers.item].sum(axis=0)
     form = np.unique(keys, return_inverse=True)[1]
     people = np.bincount(form, head_counts(responses))
-    taken = np.flatnonzero(people >= min(LEAST_ON_A_FORM, people.sum()))
-    alphas = np.array([_alpha(responses.people(form == own)) for own in taken])
+    taken = people >= min(LEAST_ON_A_FORM, people.sum())
+    rows = np.flatnonzero(taken[form])
+    alphas = np.array([_alpha(responses.people(rows[own])) for own in rows_by_value(form[rows])])
     sizes, alphas = people[taken][np.isfinite(alphas)], alphas[np.isfinite(alphas)]
     if (share := float(sizes.sum() / people.sum())) <= 0.5:
         return None
@@ -112,11 +110,17 @@ def coefficient_alpha(responses: Responses) -> Alpha | None:
 
 def _alpha(responses: Responses) -> float:
     """Of people who all answered the same items."""
-    answers: Any = responses.answers
-    scores, shares = answers * (answers > 0), responses.mass / responses.mass.sum()
-    means, length = shares @ scores, np.count_nonzero(responses.dense(slice(1)))
-    of_items = (shares @ (scores.astype(np.int16) * scores)).sum() - means @ means
-    of_total = shares @ (total_score(answers) - means.sum()) ** 2
+    shares, length = (
+        responses.mass / responses.mass.sum(),
+        np.count_nonzero(responses.dense(slice(1))),
+    )
+    means, squares, total_squares = np.zeros(length), 0.0, 0.0
+    for people, _, score in answer_tables(responses):
+        values, share = score.astype(float), shares[people]
+        means += values @ share
+        squares += (values**2 @ share).sum()
+        total_squares += values.sum(axis=0) ** 2 @ share
+    of_items, of_total = squares - means @ means, total_squares - means.sum() ** 2
     return float(ratio(length, length - 1) * (1 - ratio(of_items, of_total)))
 
 
@@ -130,18 +134,12 @@ class _RestScore:
         self.items, self.place = fit.solution.parameters, np.full(len(fit.answers), -1)
         self.place[fit.solution.columns] = np.arange(len(self.items))
 
-    def __call__(self, answers: AnswerList) -> Floats:
+    def __call__(self, answers: AnswerTable) -> Floats:
         if self.one_form:
             # As a share of the points on offer, so that a blank does not count as a low score.
-            score, most = (
-                answers.by_person(own)[answers.person] - own
-                for own in (answers.score, self.max_score[answers.item])
-            )
-            return np.where(most > 0, score / np.maximum(most, 1), 0.5)
-        # One Newton step takes this answer back out of the posterior, if its item is in the fit.
-        theta, place = answers.of(self.people.theta), self.place[answers.item]
-        items, fitted = self.items[place], place >= 0
-        slope = items.log_likelihood_slopes(theta)[answers.score * fitted, np.arange(len(theta))]
-        precision = answers.of(self.people.se) ** -2
-        precision = np.maximum(precision - items.information(theta), precision / 2)
-        return np.asarray(theta - fitted * slope / precision)
+            points = answers.score, self.max_score[answers.item]
+            score, most = (own.sum(axis=0) - own for own in points)
+            return np.asarray((score + 0.5 * (most == 0)) / np.maximum(most, 1.0))
+        theta, se = self.people.theta[answers.people], self.people.se[answers.people]
+        place = self.place[answers.item]
+        return np.where(place >= 0, theta_without(answers, self.items[place], theta, se), theta)

@@ -1,12 +1,14 @@
 """How often the decision at a cut is right, and how often a retest would repeat it."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
 
-from cat_engine.scoring.scores import Scores
+from cat_engine.calibration.tails import normal_tail
 from cat_engine.types import Floats
+
+if TYPE_CHECKING:
+    from cat_engine.scoring.scores import Scores
 
 
 class DecisionQuality(NamedTuple):
@@ -44,8 +46,8 @@ def measure_decision(
     name: str,
     theta: float,
     place: int,
-    reported: Scores,
-    true: Scores,
+    reported: "Scores",
+    true: "Scores",
     prior: Shrinkage,
     mass: Floats,
 ) -> DecisionQuality:
@@ -73,7 +75,7 @@ def measure_decision(
         threshold = float(
             np.quantile(estimates, failed, weights=mass[scored], method="inverted_cdf")
         )
-    again = ndtr((expected - threshold) / np.sqrt(r * error + (r * true.composite_se) ** 2))
+    again = normal_tail((threshold - expected) / np.sqrt(r * error + (r * true.composite_se) ** 2))
     consistency = share(passed * again + (1 - passed) * (1 - again))
     first, second = share(passed), share(again)
     chance = first * second + (1 - first) * (1 - second)

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtrc
 
+from cat_engine.calibration.answer_tables import counts_by_stratum
 from cat_engine.calibration.diagnostics.items import Residuals, points_and_answers
 from cat_engine.calibration.diagnostics.people import on_one_form
-from cat_engine.calibration.sample import answer_blocks, effective_mass, ratio
+from cat_engine.calibration.sample import effective_mass, ratio
+from cat_engine.calibration.tails import chi_square_tail
 from cat_engine.irt.estimators import total_score
 from cat_engine.types import Floats, Ints
 
@@ -29,7 +30,7 @@ class MantelHaenszel(NamedTuple):
 
     @property
     def p(self) -> Floats:
-        return np.asarray(chdtrc(1, self.chi_square))
+        return chi_square_tail(self.chi_square, 1)
 
     @property
     def ets_class(self) -> NDArray[np.str_]:
@@ -100,11 +101,11 @@ class Curves(NamedTuple):
 
     @property
     def level_p(self) -> Floats:
-        return np.asarray(chdtrc(1, self.level**2))
+        return chi_square_tail(self.level**2, 1)
 
     @property
     def slope_p(self) -> Floats:
-        return np.asarray(chdtrc(1, self.slope**2))
+        return chi_square_tail(self.slope**2, 1)
 
 
 class Dif(NamedTuple):
@@ -149,8 +150,7 @@ def _strata(residuals: Residuals) -> tuple[str, Ints]:
         totals = total_score(sample.responses.answers)
         return name, np.where(sample.lengths == sample.items, totals, -1)
     # Under their own groups' priors, people with the same answers would not be matched.
-    theta, population = residuals.solution.pooled_theta, residuals.solution.population
-    width = STRATUM * np.sqrt(np.cov(residuals.nodes, aweights=population, ddof=0))
+    theta, width = residuals.solution.pooled_theta, STRATUM * residuals.solution.moments[1]
     strata: Ints = np.unique(np.floor(theta / width), return_inverse=True)[1]
     return "θ", strata
 
@@ -158,16 +158,10 @@ def _strata(residuals: Residuals) -> tuple[str, Ints]:
 def _counts(residuals: Residuals, strata: Ints, group: int) -> Floats:
     """How many of one group got each score, (scores, items, strata)."""
     sample = residuals.solution.sample
-    members = sample.group == group
-    mass, own = (effective_mass(sample.responses) * (strata >= 0))[members], strata[members].clip(0)
+    rows = np.flatnonzero((sample.group == group) & (strata >= 0))
+    responses, mass = sample.responses.people(rows), effective_mass(sample.responses)[rows]
     shape = len(residuals.counts), sample.items, int(strata.max()) + 1
-    counts = np.zeros(shape)
-    for answers in answer_blocks(sample.responses.people(members)):
-        cell = np.ravel_multi_index(
-            (answers.score, answers.item, own[answers.rows][answers.person]), shape
-        )
-        counts += np.bincount(cell, answers.of(mass), counts.size).reshape(shape)
-    return counts
+    return counts_by_stratum(responses, mass, strata[rows], shape)
 
 
 def _compare_curves(residuals: Residuals, group: int) -> Curves:

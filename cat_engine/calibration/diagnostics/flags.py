@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
 
-from cat_engine.calibration.diagnostics.items import Pairs
+from cat_engine.calibration.diagnostics.dependence import Pairs
 from cat_engine.calibration.diagnostics.section import Diagnostics
 from cat_engine.calibration.estimates import Status
+from cat_engine.calibration.tails import normal_tail
 from cat_engine.errors import listing
 from cat_engine.types import Bools, Floats
 
@@ -72,16 +72,12 @@ def _where(mask: Bools) -> list[int]:
 
 
 def _backward(found: Diagnostics) -> Bools:
-    return _significant(ndtr(found.classical.right.correlation * np.sqrt(found.classical.size)))
+    size, _, right, *_ = found.classical
+    return _significant(normal_tail(-right.correlation * np.sqrt(size)))
 
 
 def _having(found: Diagnostics, status: Status) -> Bools:
     return np.array([own is status for own in found.fit.status])
-
-
-def _people_sd(found: Diagnostics) -> float:
-    people, mass = found.people, found.sample.mass
-    return float(np.sqrt(np.cov(people.theta, aweights=mass, ddof=0) + np.mean(people.se**2)))
 
 
 def _miskeys(found: Diagnostics) -> Findings:
@@ -90,7 +86,7 @@ def _miskeys(found: Diagnostics) -> Findings:
     backward = _backward(found) & keyed_once
     if options is not None and key is not None:
         labels, r = found.fit.responses.options, options.correlation
-        preferred = _significant(ndtr(-r * np.sqrt(size[:, None])))
+        preferred = _significant(normal_tail(r * np.sqrt(size[:, None])))
         preferred &= (r > np.nan_to_num(right.correlation)[:, None]) & (r > WEAK_CORRELATION)
         preferred &= (np.arange(len(labels)) != key[:, None]) & (options.proportion > 0.05)
         preferred &= keyed_once[:, None]
@@ -109,7 +105,8 @@ def _miskeys(found: Diagnostics) -> Findings:
 def _reversed(found: Diagnostics) -> Findings:
     """Where nearly half of a scale is reversed, every item can correlate negatively with the total
     of the rest. So the fitted slope decides, unless the item was held at the bank's."""
-    falling = _having(found, Status.NOT_RISING) & (found.slopes * _people_sd(found) < -WEAK_SLOPE)
+    sd = found.solution.moments[1]
+    falling = _having(found, Status.NOT_RISING) & (found.slopes * sd < -WEAK_SLOPE)
     falling |= _having(found, Status.FIXED) & _backward(found)
     for j in _where(falling & (found.fit.max_score > 1)):
         yield j, "runs against the rest: if it is worded the other way, reverse its scores"
@@ -125,11 +122,8 @@ def _sparse(found: Diagnostics) -> Findings:
 
 
 def _weak(found: Diagnostics) -> Findings:
-    sd, a, r = (
-        _people_sd(found),
-        found.fit.parameters.discrimination,
-        found.classical.right.correlation,
-    )
+    sd, a = found.solution.moments[1], found.fit.parameters.discrimination
+    r = found.classical.right.correlation
     flat = found.fit.estimated & (found.slopes * sd < WEAK_SLOPE)
     for j in _where(flat):
         yield j, f"barely tells people apart (a = {a[j]:.2f})"

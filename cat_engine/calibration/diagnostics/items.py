@@ -1,25 +1,15 @@
-"""Tests of the items: their fit to their curves, drift and local dependence."""
+"""Tests of the items: their fit to their curves, and drift."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, ndtr
 
-from cat_engine.calibration.diagnostics.people import People
 from cat_engine.calibration.estimates import Solution
-from cat_engine.calibration.sample import (
-    answer_blocks,
-    design_effect,
-    effective_mass,
-    ratio,
-)
-from cat_engine.irt import ItemModel
-from cat_engine.types import Floats, Ints
+from cat_engine.calibration.sample import design_effect, ratio
+from cat_engine.calibration.tails import chi_square_tail
+from cat_engine.types import Floats
 
 _RIDGE = 0.25  # the information of one more answer, so that one surprise is not significant
-_MOST_PAIRS = 2e7  # of answers in sparse data; past it, an even sample of the people is used
-_MOST_CELLS = 2e6  # in dense data, likewise
-_LEAST_PEOPLE_PER_PAIR = 50
 
 
 class FitTest(NamedTuple):
@@ -39,7 +29,7 @@ class FitTest(NamedTuple):
 
     @property
     def p(self) -> Floats:
-        return np.asarray(chdtrc(self.df, np.maximum(self.statistic, 0)))
+        return chi_square_tail(self.statistic, self.df)
 
 
 class MeanSquares(NamedTuple):
@@ -150,73 +140,3 @@ def score_moments(probabilities: Floats) -> tuple[Floats, Floats]:
 
 def _inverse(information: Floats) -> Floats:
     return np.asarray(np.linalg.inv(information + _RIDGE * np.eye(information.shape[-1])), float)
-
-
-class Pairs(NamedTuple):
-    """Arrays with a value per pair of items that enough people answered."""
-
-    first: Ints
-    second: Ints
-    q3: Floats
-    """The residuals' correlation, less the mean of all pairs."""
-    p: Floats
-
-
-def local_dependence(solution: Solution, people: People) -> Pairs:
-    """Yen's (1984) Q3, and a test of whether two items' answers agree more than θ explains."""
-    (shown, residual, averaged, posterior_sd), mass = _residual_tables(solution, people)
-
-    def summed(left: Any, right: Any) -> Any:
-        return (left * mass[:, None]).T @ right
-
-    counts = summed(shown, shown)
-    first, second = (counts >= _LEAST_PEOPLE_PER_PAIR).nonzero()
-    first, second = first[first < second], second[first < second]
-    if not len(first):
-        return Pairs(first, second, np.empty(0), np.empty(0))
-    n, sums, squares = counts[first, second], summed(residual, shown), summed(residual**2, shown)
-    means = [sums[i, j] / n for i, j in ((first, second), (second, first))]
-    variances = (squares[first, second] / n - means[0] ** 2) * (
-        squares[second, first] / n - means[1] ** 2
-    )
-    covariance = summed(residual, residual)[first, second] / n - means[0] * means[1]
-    q3 = np.nan_to_num(ratio(covariance, np.sqrt(variances.clip(0))))
-    q3 -= np.average(q3, weights=n)
-    # Q3 itself is biased where one answer decides who sees the other item. So the test uses the
-    # posterior mean of the residuals' product, whose expectation is zero in any design.
-    products = (summed(averaged, averaged) + summed(posterior_sd, posterior_sd))[first, second]
-    z = ratio(products, np.sqrt(summed(averaged**2, averaged**2)[first, second]))
-    return Pairs(first, second, q3, ndtr(-z))
-
-
-def _residual_tables(solution: Solution, people: People) -> tuple[list[Any], Floats]:
-    """What `_residual_terms` gives as tables of shape (people, items), and the people's mass."""
-    sample, items = solution.sample, solution.parameters
-    work = (sample.lengths**2.0).sum() / _MOST_PAIRS
-    stride = int(work if sample.sparse else len(sample.mass) * sample.items / _MOST_CELLS) + 1
-    rows = slice(None, None, stride)
-    responses, theta, se = sample.responses.people(rows), people.theta[rows], people.se[rows]
-    mass = effective_mass(sample.responses)[rows]
-    blocks = list(answer_blocks(responses))
-    values = np.hstack(
-        [_residual_terms(a.score, items[a.item], a.of(theta), a.of(se)) for a in blocks]
-    )
-    cells = tuple(np.hstack([(a.person + a.rows.start, a.item) for a in blocks]))
-    if sample.sparse:
-        from scipy.sparse import csr_array
-
-        return [csr_array((row, cells), responses.answers.shape) for row in values], mass
-    tables = np.zeros((len(values), *responses.answers.shape))
-    tables[:, cells[0], cells[1]] = values
-    return list(tables), mass
-
-
-def _residual_terms(score: Ints, items: ItemModel, theta: Floats, se: Floats) -> Floats:
-    """For each answer: 1, its residual at θ, and the residual's mean and SD over the posterior, by
-    three-point Gauss-Hermite integration. A reversed item's are turned round, so that a positive
-    residual always points to a higher θ."""
-    low, middle, high = (items.expected_score(theta + z * np.sqrt(3) * se) for z in (-1, 0, 1))
-    averaged = score - (low + 4 * middle + high) / 6
-    terms = np.array([np.ones_like(middle), score - middle, averaged, (high - low) / np.sqrt(12)])
-    terms[1:] *= np.where((items.discrimination < 0) & (items.max_score > 1), -1, 1)
-    return terms

@@ -7,17 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cat_engine.bank import Responses
+from cat_engine.calibration.answer_tables import AnswerTable, answer_tables
 from cat_engine.calibration.estimates import Solution
 from cat_engine.calibration.fitting import fit
-from cat_engine.calibration.sample import (
-    AnswerList,
-    answer_blocks,
-    head_counts,
-    ratio,
-    slices,
-)
+from cat_engine.calibration.sample import answer_counts, even_part, ratio, slices
 from cat_engine.irt import ItemModel, Scorer
-from cat_engine.irt.estimators import answered
 from cat_engine.irt.models.coordinates import Model
 from cat_engine.types import Floats, Ints
 
@@ -42,18 +36,18 @@ class People(NamedTuple):
 def measure_people(solution: Solution) -> People:
     sample, items = solution.sample, solution.parameters
     theta, se = solution.likelihood.abilities(solution.point)
-    fit = np.empty(len(theta))
-    for answers in answer_blocks(sample.responses):
-        enough = answers.by_person(items.max_score[answers.item]) >= _LEAST_POINTS
-        own = _person_fit(answers, items[answers.item], answers.of(theta))
-        fit[answers.rows] = np.where(enough, own, np.nan)
-    fit[sample.lengths < _LEAST_ANSWERS] = np.nan
+    fit = np.full(len(theta), np.nan)
+    for answers in answer_tables(sample.responses):
+        if len(answers.score) >= _LEAST_ANSWERS:
+            own, rows = items[answers.item], answers.people
+            enough = own.max_score.sum(axis=0) >= _LEAST_POINTS
+            fit[rows] = np.where(enough, _person_fit(answers, own, theta[rows]), np.nan)
     return People(theta, se, fit)
 
 
 def on_one_form(responses: Responses) -> bool:
     """Whether nearly everyone answered every item, so that totals can be compared."""
-    complete = answered(responses.answers) == len(responses.items)
+    complete = answer_counts(responses) == len(responses.items)
     return bool(np.average(complete, weights=responses.mass) >= _LEAST_COMPLETE)
 
 
@@ -68,27 +62,27 @@ def log_likelihoods(
         yield rows, sum(terms, np.zeros((answers.shape[0], len(nodes))))
 
 
-def _person_fit(answers: AnswerList, items: ItemModel, theta: Floats) -> Floats:
+def _person_fit(answers: AnswerTable, items: ItemModel, theta: Floats) -> Floats:
     """Snijders' (2001) lz*, with its skew taken out by Wilson and Hilferty's cube root.
 
     It standardises the log-likelihood of the answers, less the part that goes with its own slope,
     which estimating θ has already used up. So written, it holds for items with any scores.
     """
-    p, slopes, total = (
-        items.probabilities(theta),
-        items.log_likelihood_slopes(theta),
-        answers.by_person,
-    )
-    terms = np.log(p.clip(1e-9))
+    p, slopes = items.probabilities(theta), items.log_likelihood_slopes(theta)
+    terms = np.log(np.maximum(p, 1e-9))
     terms -= (p * terms).sum(axis=0)
     rises = p * slopes
-    along = ratio(total((rises * terms).sum(axis=0)), total((rises * slopes).sum(axis=0)))
-    terms -= along[answers.person] * slopes
-    squares = p * terms * terms
-    sd = np.sqrt(total(squares.sum(axis=0)))
-    z = ratio(total(terms[answers.score, np.arange(len(theta))]), sd)
-    skew = np.minimum(ratio(total((squares * terms).sum(axis=0)), sd**3), -1e-3).clip(-2)
+    terms -= ratio(_by_person(rises, terms), _by_person(rises, slopes)) * slopes
+    weighted = p * terms
+    sd = np.sqrt(_by_person(weighted, terms))
+    z = ratio(answers.given(terms).sum(axis=0), sd)
+    skew = np.minimum(ratio(_by_person(weighted * terms, terms), sd**3), -1e-3).clip(-2)
     return np.asarray(6 / skew * (np.cbrt(1 + skew * z / 2) - 1) + skew / 6)
+
+
+def _by_person(left: Floats, right: Floats) -> Floats:
+    """The sum of the products of two arrays, (scores, answers, people)."""
+    return np.asarray(np.einsum("sap,sap->p", left, right))
 
 
 class Reliability(NamedTuple):
@@ -144,13 +138,13 @@ def compare_rankings(responses: Responses, min_answers: int) -> Rankings | None:
 
     For people who all answered every item, right or wrong. None unless both models can be fitted.
     """
-    stride = (len(responses) - 1) // _MOST_RANKED + 1
-    responses = replace(responses.people(slice(None, None, stride)), groups=None)
+    rows = even_part(len(responses), _MOST_RANKED / len(responses))
+    responses = replace(responses.people(rows), groups=None)
     fits = [fit(responses, model, min_answers=min_answers) for model in _RANKED_BY]
     usable = fits[0].usable & fits[1].usable
     if not (usable.any() and all(found.converged for found in fits)):
         return None
-    signs, mass = responses.dense()[:, usable], head_counts(responses)
+    signs, mass = responses.dense()[:, usable], responses.mass
     right = (signs > 0).sum(axis=1)
     thetas = [Scorer(found.parameters[usable]).estimate(signs).theta.round(9) for found in fits]
     models = (

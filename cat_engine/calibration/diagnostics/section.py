@@ -12,14 +12,9 @@ from cat_engine.calibration.diagnostics.classical import (
     classical_statistics,
     coefficient_alpha,
 )
+from cat_engine.calibration.diagnostics.dependence import Pairs, local_dependence
 from cat_engine.calibration.diagnostics.dif import Curves, Dif, MantelHaenszel, measure_dif
-from cat_engine.calibration.diagnostics.items import (
-    FitTest,
-    MeanSquares,
-    Pairs,
-    Residuals,
-    local_dependence,
-)
+from cat_engine.calibration.diagnostics.items import FitTest, MeanSquares, Residuals
 from cat_engine.calibration.diagnostics.people import (
     MISFIT_BELOW,
     People,

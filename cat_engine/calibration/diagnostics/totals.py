@@ -8,10 +8,12 @@ from operator import add
 
 import numpy as np
 
+from cat_engine.calibration.answer_tables import counts_by_stratum
 from cat_engine.calibration.diagnostics.items import FitTest, Residuals
 from cat_engine.calibration.diagnostics.people import on_one_form
 from cat_engine.calibration.estimates import Solution
-from cat_engine.calibration.sample import effective_mass, slices
+from cat_engine.calibration.sample import effective_mass
+from cat_engine.irt.estimators import total_score
 from cat_engine.irt.summed import scores_by_total
 from cat_engine.types import Floats
 
@@ -35,17 +37,9 @@ def s_x2(solution: Solution, residuals: Residuals) -> FitTest:
     """
     responses, highest = solution.sample.responses, residuals.max_score
     joint = scores_by_total(residuals.probabilities, solution.population)
-    observed, mass = np.zeros(joint.shape), effective_mass(responses)
-    for rows in slices(len(responses), 4096):
-        answers = responses.dense(rows)
-        scores, weights = answers.clip(0), mass[rows] * answers.all(axis=1)
-        members = (scores.sum(axis=1)[:, None] == np.arange(joint.shape[2])) * weights[:, None]
-        observed[0] += members.sum(axis=0)
-        for score in range(1, len(observed)):
-            observed[score] += (scores == score).T @ members
-    people = observed[0].copy()
-    observed[0] -= observed[1:].sum(axis=0)
-    expected = joint / joint.sum(axis=0).clip(1e-14) * people
+    mass = effective_mass(responses) * (solution.sample.lengths == len(highest))
+    observed = counts_by_stratum(responses, mass, total_score(responses.answers), joint.shape)
+    expected = joint / joint.sum(axis=0).clip(1e-14) * observed.sum(axis=0)
     tables = (
         (_by_total(observed[: top + 1, j]), _by_total(expected[: top + 1, j]))
         for j, top in enumerate(highest.tolist())
