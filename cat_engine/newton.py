@@ -23,17 +23,25 @@ def minimum(
 ) -> tuple[Floats, bool]:
     """The point, and whether it converged: no parameter would move by more than `tolerance`.
 
+    No parameter moves by more than 1 at a time, lest it leap to where the criterion is flat.
     A step that fails is shortened and turned toward the gradient (Levenberg and Marquardt).
     """
-    x, damping, identity = start, _LEAST_DAMPING, np.eye(len(start))
+    x, damping = start, _LEAST_DAMPING
     value, gradient, hessian = criterion(x)
     for _ in range(_MOST_STEPS):
-        step = np.linalg.solve(hessian + damping * (hessian.max() or 1) * identity, -gradient)
-        if abs(step).max() < tolerance:
+        step = newton_step(gradient, hessian, damping)
+        if (length := abs(step).max()) < tolerance:
             return x + step, True
+        step /= max(length, 1)
         if (trial := criterion(x + step))[0] < value:
             x, (value, gradient, hessian) = x + step, trial
             damping = max(damping / 10, _LEAST_DAMPING)
         else:
             damping = max(damping * 10, 1e-3)
     return x, False
+
+
+def newton_step(gradient: Floats, hessian: Floats, damping: float = _LEAST_DAMPING) -> Floats:
+    """To the minimum of a quadratic, or of each of a stack of them."""
+    ridge = damping * (hessian.max() or 1) * np.eye(hessian.shape[-1])
+    return np.asarray(np.linalg.solve(hessian + ridge, -gradient[..., None])[..., 0])

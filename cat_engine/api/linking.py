@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -23,6 +23,7 @@ from cat_engine.spec import explained
 from cat_engine.types import TableSource
 
 METHODS = (*COMMON_ITEM_METHODS, DIVGI)
+_WORKINGS = ("parameters", "error")
 _REMARKS = ("note", "notes", "remarks", "comment", "comments", "source")
 
 
@@ -68,12 +69,9 @@ class Linking(linking.PooledBank):
             `base`, the number of `items`, the `links` with their common items, and `renamed`.
         """
         links = [
-            {
-                name: value
-                for name, value in asdict(link).items()
-                if name not in ("parameters", "error")
-            }
+            {name: value for name, value in vars(link).items() if name not in _WORKINGS}
             | link.chosen._asdict()
+            | {"common": [item._asdict() for item in link.common]}
             | {"constants": {method: own._asdict() for method, own in link.constants.items()}}
             | {"standard_errors": {m: own._asdict() for m, own in link.standard_errors.items()}}
             for link in self.links

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import compress
+from statistics import correlation
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def match(new: Bank, known: Mapping[str, Item], common: Common) -> tuple[dict[st
     if isinstance(common, Mapping):
         pairs, how = {str(own): str(other) for own, other in common.items()}, "as listed"
     elif common in (None, BY_ID):
-        pairs, how = {item.id: item.id for item in new if item.id in known}, "by id"
+        pairs, how = {name: name for name in new.ids if name in known}, "by id"
         if common is None:
             _check_ids(new, known, pairs)
     elif "," in str(common):
@@ -124,25 +125,26 @@ def link_by_items(
         dropped |= pairs.keys() & set(drop)
         links = {}
         for section in form.sections:
-            shared = [
-                (form[n], pool.known[b]) for n, b in pairs.items() if form[n].section == section
-            ]
+            own = [item for item in form if item.section == section and item.id in pairs]
+            twins = [pool.known[pairs[item.id]] for item in own]
             where = form.name if len(form.sections) == 1 else f"section {section} of {form.name}"
-            usable = _comparable(where, shared, drop)
-            used = np.array([new.id not in drop for new, _ in usable], bool)
+            usable = _comparable(where, own, twins, drop)
+            used = np.array([item.id not in drop for item in compress(own, usable)], bool)
             if used.sum() < FEWEST:
                 raise InputError(
                     f"{where} has {used.sum()} common items with parameters (matched {how}), and "
                     f"needs at least {FEWEST}; name them with `common=`, or link without any "
                     "through `equating=`"
                 )
-            target = pool.section_for(form, section, (old for _, old in shared))
-            new, old = (parameters_of(side) for side in zip(*usable, strict=True))
-            drifted = np.zeros(len(usable), bool)
+            target = pool.section_for(form, section, twins)
+            sides = [list(compress(side, usable)) for side in (own, twins)]
+            new, old = map(parameters_of, sides)
+            drifted = np.zeros(len(used), bool)
             drifted[used] = find_drift(new[used], old[used], nodes)
             used &= ~drifted | keep_drifted
-            _check_agreement(where, new[used], old[used], stated=common is not None)
-            constants, of_items = by_common_items(new[used], old[used], nodes)
+            counted = new[used], old[used]
+            _check_agreement(where, *counted, stated=common is not None)
+            constants, of_items = by_common_items(*counted, nodes)
             if np.isnan(constants[method].A):
                 raise InputError(
                     f"{method} needs common items of different difficulties in {where}"
@@ -151,13 +153,14 @@ def link_by_items(
             gaps = curve_gaps(linked, old, nodes)
             compared = linked.discrimination, linked.difficulty, old.discrimination, old.difficulty
             columns = (x.tolist() for x in (*compared, gaps, used, drifted))
-            ids = [new.id for new, _ in usable], [old.id for _, old in usable]
-            items = tuple(map(CommonItem, *ids, *columns))
+            items = tuple(
+                map(CommonItem, *([item.id for item in side] for side in sides), *columns)
+            )
             basis = f"{used.sum()} common items, matched {how}"
             scored = form.parameters[form.scored(section)]
-            own, inherited = map(_scale_error, zip(*compress(usable, used), strict=True))
-            errors = {m: _errors(constants[m], of_items[m], own, inherited) for m in constants}
-            error = LinkError(of_items[method], inherited, bool(own.any()) + bool(inherited.any()))
+            scales = [_scale_error(list(compress(side, used.tolist()))) for side in sides]
+            errors = {m: _errors(constants[m], of_items[m], *scales) for m in constants}
+            error = LinkError(of_items[method], scales[1], sum(bool(s.any()) for s in scales))
             links[section] = Link(
                 form.name, target, method, constants, basis, scored, items, None, errors, error
             )
@@ -168,21 +171,20 @@ def link_by_items(
 
 
 def _comparable(
-    where: str, shared: Sequence[tuple[Item, Item]], drop: Collection[str]
-) -> list[tuple[Item, Item]]:
-    """The common items that have parameters of the same kind in both banks."""
+    where: str, own: Sequence[Item], twins: Sequence[Item], drop: Collection[str]
+) -> list[bool]:
+    """Which common items have parameters of the same kind in both banks."""
 
     def kind(item: Item) -> str:
         return f"{item.model.upper()}, 0 to {item.max_score}" if item.steps else "right or wrong"
 
     usable, unlike = [], []
-    for new, old in shared:
-        if not (new.has_parameters and old.has_parameters):
-            continue
-        if not (new.steps or old.steps) or kind(new) == kind(old):
-            usable.append((new, old))
-        elif new.id not in drop:
-            unlike.append(f"{new.id} ({kind(new)}; in the base {kind(old)})")
+    for new, old in zip(own, twins, strict=True):
+        usable.append(new.has_parameters and old.has_parameters)
+        if usable[-1] and (new.steps or old.steps) and kind(new) != kind(old):
+            usable[-1] = False
+            if new.id not in drop:
+                unlike.append(f"{new.id} ({kind(new)}; in the base {kind(old)})")
     if unlike:
         raise InputError(
             f"common items of {where} have another model or other scores than in the base: "
@@ -194,7 +196,7 @@ def _comparable(
 def _scale_error(items: Sequence[Item]) -> Floats:
     """The covariance of the unit and origin that these items share, (2, 2), or 0 if not stated."""
     stated = [item.uncertainty.scale for item in items if item.uncertainty]
-    return np.asarray(np.sum([np.zeros((2, 2)), *stated], axis=0) / len(items))
+    return sum(stated, np.zeros((2, 2))) / len(items)
 
 
 def _errors(link: Constants, of_items: Floats, new: Floats, base: Floats) -> Constants:
@@ -209,9 +211,9 @@ def _check_agreement(where: str, new: ItemModel, base: ItemModel, stated: bool) 
     if len(new) < ENOUGH:
         warnings.warn(f"the link of {where} rests on only {len(new)} common items", stacklevel=2)
     own, other = (steps[np.isfinite(steps)] for steps in (Arrays.of(i).steps for i in (new, base)))
-    if min(own.std(), other.std()) < 1e-9:
+    if min(map(np.ptp, (own, other))) < 1e-9:
         return
-    agreement = np.corrcoef(own, other)[0, 1]
+    agreement = correlation(own.tolist(), other.tolist())
     text = (
         f"the difficulties of the common items of {where} correlate {agreement:.2f} with the base's"
     )

@@ -1,15 +1,17 @@
 """The constants A and B that take parameters to another scale: a / A and A b + B."""
 
+import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import least_squares, minimize
 
 from cat_engine.errors import InputError
 from cat_engine.irt import ItemModel
 from cat_engine.irt.models.mixed import Arrays
+from cat_engine.newton import Quadratic, minimum, newton_step
 from cat_engine.types import Bools, Floats
 
 COMMON_ITEM_METHODS = ("mean-mean", "mean-sigma", "haebara", "stocking-lord")
@@ -29,6 +31,9 @@ class Constants(NamedTuple):
     B: float
 
 
+_SAME = Constants(1.0, 0.0)
+
+
 class Quadrature(NamedTuple):
     """Abilities, (nodes,), and their weights in the new and the base group, each on its scale."""
 
@@ -37,6 +42,7 @@ class Quadrature(NamedTuple):
     base: Floats
 
     @classmethod
+    @cache
     def normal(cls) -> "Quadrature":
         theta = np.linspace(-4, 4, 41)
         weights = np.exp(-(theta**2) / 2)
@@ -49,25 +55,25 @@ class _Gaps(NamedTuple):
 
     gaps: Floats
     slopes: Floats
-    """Both (curves, nodes, columns). A column is an item, or a sum of items."""
+    """Both (curves, nodes, items)."""
     levers: Floats
-    """(2, nodes)."""
+    """(3, nodes): 1, and then the two."""
     weights: Floats
     """(nodes,)."""
 
     def summed(self, members: Floats) -> "_Gaps":
-        """Between expected totals, given which items each column sums, (items, columns)."""
-        return self._replace(gaps=self.gaps @ members, slopes=self.slopes @ members)
+        """Between expected totals, given which items each sums, (items, totals)."""
+        return _Gaps(self.gaps @ members, self.slopes @ members, self.levers, self.weights)
 
     def products(self) -> Floats:
-        """The weighted sums of products of the gap and its two derivatives, (3, 3, columns). They
+        """The weighted sums of products of the gap and its two derivatives, (3, 3, items). They
         hold the sum of squares, half its gradient, and half its Gauss-Newton Hessian."""
-        factors = np.vstack([np.ones(len(self.weights)), self.levers])
-        weights = factors[:, None] * factors * self.weights
-        products = np.empty((3, 3, self.gaps.shape[2]))
-        products[0, 0] = self.weights @ (self.gaps * self.gaps).sum(axis=0)
-        products[0, 1:] = products[1:, 0] = weights[0, 1:] @ (self.gaps * self.slopes).sum(axis=0)
-        products[1:, 1:] = weights[1:, 1:] @ (self.slopes * self.slopes).sum(axis=0)
+        gaps, slopes, levers, weights = self
+        weights = levers[:, None] * (levers * weights)
+        products = np.empty((3, 3, gaps.shape[2]))
+        products[0, 0] = weights[0, 0] @ np.einsum("cni,cni->ni", gaps, gaps)
+        products[0, 1:] = products[1:, 0] = weights[0, 1:] @ np.einsum("cni,cni->ni", gaps, slopes)
+        products[1:, 1:] = weights[1:, 1:] @ np.einsum("cni,cni->ni", slopes, slopes)
         return products
 
 
@@ -96,18 +102,18 @@ class _Comparison:
 
     def __init__(self, new: ItemModel, base: ItemModel, nodes: Quadrature, curves: _Curves) -> None:
         self.new, self.base, self.nodes, self.curves = new, base, nodes, curves
-        self._base, self._new = (curves(items, nodes.theta[:, None]) for items in (base, new))
+        self._ones = np.ones(len(nodes.theta))
         self.both = lru_cache(1)(self._both)
 
     def on_base(self, link: Constants) -> _Gaps:
         theta = (self.nodes.theta - link.B) / link.A
-        levers = np.array([-theta, np.full(len(theta), -1 / link.A)])
+        levers = np.array([self._ones, -theta, self._ones / -link.A])
         return _Gaps(*self._moved(self.new, theta, self._base), levers, self.nodes.base)
 
     def _both(self, link: Constants) -> tuple[_Gaps, _Gaps]:
         stretched = link.A * self.nodes.theta
         moved = self._moved(self.base, stretched + link.B, self._new)
-        levers = np.array([stretched, np.ones(len(stretched))])
+        levers = np.array([self._ones, stretched, self._ones])
         return self.on_base(link), _Gaps(*moved, levers, self.nodes.new)
 
     def _moved(self, items: ItemModel, theta: Floats, other: Floats) -> tuple[Floats, Floats]:
@@ -115,6 +121,14 @@ class _Comparison:
         beside -= here
         beside *= 1 / _STEP
         return np.subtract(here, other, out=here), beside
+
+    @cached_property
+    def _base(self) -> Floats:
+        return self.curves(self.base, self.nodes.theta[:, None])
+
+    @cached_property
+    def _new(self) -> Floats:
+        return self.curves(self.new, self.nodes.theta[:, None])
 
 
 def by_common_items(
@@ -138,25 +152,30 @@ def by_common_items(
     kept = (np.arange(len(new))[:, None] % parts != np.arange(-1, parts)).astype(float)
     mean_mean, mean_sigma = _by_moments(new, base, kept, same_unit)
     found = [Constants(*own[0].tolist()) for own in (mean_mean, mean_sigma)]
-    # What is left may have no spread of difficulty.
-    without = [mean_mean[1:], np.where(np.isnan(mean_sigma), mean_mean, mean_sigma)[1:]]
     by_score = totals = _Comparison(new, base, nodes, _by_score)
     if new.max_score.max() > 1:
         totals = _Comparison(new, base, nodes, _expected)
 
-    def haebara(link: Constants, columns: Floats = kept[:, :1]) -> Floats:
-        return np.asarray(sum(side.products() @ columns for side in by_score.both(link)))
+    def haebara(link: Constants) -> Floats:
+        one, other = (side.products() for side in by_score.both(link))
+        return (one + other) @ kept
 
-    def stocking_lord(link: Constants, columns: Floats = kept[:, :1]) -> Floats:
-        return np.asarray(sum(side.summed(columns).products() for side in totals.both(link)))
+    def stocking_lord(link: Constants) -> Floats:
+        one, other = (side.summed(kept).products() for side in totals.both(link))
+        return one + other
 
+    without = np.zeros((len(COMMON_ITEM_METHODS), parts, 2))
+    # What is left may have no spread of difficulty.
+    without[:2] = mean_mean[1:], np.where(np.isnan(mean_sigma), mean_mean, mean_sigma)[1:]
     link, free = found[0], slice(1 + same_unit, 3)
-    for method in (haebara, stocking_lord):
-        found.append(link := _minimum(method, link, same_unit, 1e-7))
-        products, steps = method(link, kept[:, 1:]).T, np.zeros((parts, 2, 1))
-        steps[:, same_unit:] = np.linalg.pinv(products[:, free, free]) @ products[:, free, :1]
-        without.append(steps[..., 0] * [link.A, 1])
-    covariances = [np.cov(own, rowvar=False, ddof=0) * (parts - 1) for own in without]
+    for steps, method in zip(without[2:], (haebara, stocking_lord), strict=True):
+        link, products = _minimum(method, link, same_unit, 1e-6)
+        found.append(link)
+        left = products[..., 1:].T
+        steps[:, same_unit:] = newton_step(left[:, free, 0], left[:, free, free])
+        steps[:, 0] *= link.A
+    without -= without.mean(axis=1, keepdims=True)
+    covariances = without.mT @ without * ((parts - 1) / parts)
     return (
         dict(zip(COMMON_ITEM_METHODS, found, strict=True)),
         dict(zip(COMMON_ITEM_METHODS, covariances, strict=True)),
@@ -167,8 +186,9 @@ def _by_moments(new: ItemModel, base: ItemModel, kept: Floats, same_unit: bool) 
     """A and B by mean/mean and by mean/sigma, (2, columns, 2), from the items that each column of
     `kept` marks with 1."""
     steps = np.array([Arrays.of(items).steps for items in (new, base)])
-    centres = np.nanmean(steps, axis=(1, 2), keepdims=True)
-    centred, count = np.nan_to_num(steps - centres), new.max_score @ kept
+    known, count = np.isfinite(steps), new.max_score @ kept
+    centres = steps.sum(axis=(1, 2), keepdims=True, where=known) / count[0]
+    centred = np.where(known, steps - centres, 0)
     means = centred.sum(axis=2) @ kept / count
     variances = (centred * centred).sum(axis=2) @ kept / count - means**2
     variances[variances < 1e-12] = np.nan
@@ -187,35 +207,21 @@ def share_a_unit(new: ItemModel, base: ItemModel) -> bool:
 
 
 def _minimum(
-    products: Callable[[Constants], Floats], start: Constants, same_unit: bool, tolerance: float
-) -> Constants:
-    """The link that minimises a criterion, given as by `_Gaps.products` for one column."""
-    free = slice(1 + same_unit, 3)
+    criterion: Callable[[Constants], Floats], start: Constants, same_unit: bool, tolerance: float
+) -> tuple[Constants, Floats]:
+    """The link that minimises a criterion, and the criterion's last value. That is laid out as
+    `_Gaps.products`, and its first column counts."""
+    free, products = slice(1 + same_unit, 3), np.empty(0)
 
-    def link(x: Sequence[float]) -> Constants:
-        return _constants(np.array([0, *x][-2:]))
+    def link(x: Floats) -> Constants:
+        return _constants(np.array([0, *x][-2:]), start)
 
-    @lru_cache(2)  # SciPy asks for the criterion and its Hessian separately.
-    def at(*x: float) -> Floats:
-        return products(link(x))[..., 0]
+    def quadratic(x: Floats) -> Quadratic:
+        nonlocal products
+        products = criterion(link(x))
+        return float(products[0, 0, 0]), products[0, free, 0], products[free, free, 0]
 
-    def criterion(x: Floats) -> tuple[float, Floats]:
-        return float(at(*x)[0, 0]) / 2, at(*x)[0, free]
-
-    def hessian(x: Floats) -> Floats:
-        return at(*x)[free, free]
-
-    first = np.array([np.log(start.A), start.B][same_unit:])
-    found = minimize(
-        criterion,
-        first,
-        method="trust-exact",
-        jac=True,
-        hess=hessian,
-        tol=tolerance * max(float(at(*first)[2, 2]), 1e-12),
-        options={"maxiter": 60},
-    )
-    return link(found.x.tolist())
+    return link(minimum(quadratic, np.zeros(2 - same_unit), tolerance)[0]), products
 
 
 def find_drift(new: ItemModel, base: ItemModel, nodes: Quadrature) -> Bools:
@@ -236,11 +242,11 @@ def find_drift(new: ItemModel, base: ItemModel, nodes: Quadrature) -> Bools:
         products[0, 0] = 2 * gaps.sum()
         return np.asarray(products)
 
-    slope = float(np.median(new.discrimination / base.discrimination))
-    start = Constants(slope, float(np.median(base.difficulty - slope * new.difficulty)))
-    link = _minimum(sum_of_gaps, start, share_a_unit(new, base), 1e-3)
+    slope = median((new.discrimination / base.discrimination).tolist())
+    start = Constants(slope, median((base.difficulty - slope * new.difficulty).tolist()))
+    link, _ = _minimum(sum_of_gaps, start, share_a_unit(new, base), 1e-3)
     found = curve_gaps(new.rescaled(*link), base, nodes)
-    return np.asarray(found > max(DRIFT, _OUTLYING * float(np.median(found))))
+    return np.asarray(found > max(DRIFT, _OUTLYING * median(found.tolist())))
 
 
 def curve_gaps(linked: ItemModel, base: ItemModel, nodes: Quadrature) -> Floats:
@@ -273,7 +279,12 @@ def by_score_moments(forms: Sequence[ItemModel], mean: float, sd: float) -> Cons
         moved = [form.rescaled(*_constants(x)) for form in forms]
         return np.subtract(score_moments(moved), (mean, sd))
 
-    found = least_squares(misses, np.zeros(2), ftol=1e-10).x
+    def squares(x: Floats) -> Quadratic:
+        here = misses(x)
+        slopes = np.array([misses(x + step) - here for step in _STEP * np.eye(2)]) / _STEP
+        return float(here @ here), slopes @ here, slopes @ slopes.T
+
+    found, _ = minimum(squares, np.zeros(2), 1e-8)
     if abs(misses(found)).max() > 1e-4:
         own = score_moments(forms)
         raise InputError(
@@ -284,6 +295,6 @@ def by_score_moments(forms: Sequence[ItemModel], mean: float, sd: float) -> Cons
     return _constants(found)
 
 
-def _constants(x: Floats) -> Constants:
-    """Searching on log A keeps A positive."""
-    return Constants(float(np.exp(np.clip(x[0], -10, 10))), float(x[1]))
+def _constants(x: Floats, start: Constants = _SAME) -> Constants:
+    """A link with its log A and B moved by x. Searching on log A keeps A positive."""
+    return Constants(start.A * math.exp(min(max(x[0], -10), 10)), start.B + float(x[1]))

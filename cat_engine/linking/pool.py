@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 from cat_engine.bank import Bank, Item
@@ -20,8 +19,7 @@ MARK = "common"
 _QUESTION = ("stem", "passage", "options", "key", "scores", *QUESTION_COLUMNS)
 
 
-@dataclass(frozen=True)
-class CommonItem:
+class CommonItem(NamedTuple):
     """An item that a form shares with the base, under its id in each."""
 
     new: str
@@ -96,10 +94,10 @@ class Pool:
 
     def __init__(self, base: Bank) -> None:
         self.base = base
-        self.items = {item.id: item for item in base}
+        self.items = dict(zip(base.ids, base, strict=True))
         self.known = dict(self.items)
         """Items on the base's scale, by the id that the latest form gave them."""
-        self._pooled_id = {name: name for name in self.items}
+        self._pooled_id = dict(zip(base.ids, base.ids, strict=True))
         self.links: list[Link] = []
         self._names = [(base.name, dict(self._pooled_id))]
         """For each bank, the pooled id of each of its items."""
@@ -109,9 +107,11 @@ class Pool:
         it has, so that the base's scores do not change."""
         groups = {name: self.base.reference_group(link.section) for name, link in links.items()}
         names = {own: self._pooled_id[other] for own, other in pairs.items()}
-        _warn_of_marking(form, {own: self.items[name] for own, name in names.items()})
+        differing = []
         for item in form:
             held = self.items[names[item.id]] if item.id in pairs else None
+            if held and (item.key or item.scores) and _marked_otherwise(held, item):
+                differing.append(item.id)
             if held is None or not held.has_parameters:
                 link = links[item.section]
                 name = names[item.id] = held.id if held else self._free_id(form, item.id)
@@ -124,9 +124,15 @@ class Pool:
                 held = self.items[name] = _completed(held, moved) if held else moved
             else:
                 held = self.items[held.id] = _with_question(held, item)
-            alike = (held.id, held.attributes) == (item.id, item.attributes)
+            alike = held.id == item.id and held.attributes == item.attributes
             self.known[item.id] = (
                 held if alike else replace(held, id=item.id, attributes=item.attributes)
+            )
+        if differing:
+            warnings.warn(
+                f"{form.name} has other keys or scores than the base for {listing(differing)}. "
+                "The pooled bank has the base's, and would mark this form's answers by them",
+                stacklevel=2,
             )
         self._pooled_id |= names
         self._names.append((form.name, names))
@@ -180,7 +186,8 @@ class Pool:
         """No item keeps an id that two banks use differently, or one bank's answer files would be
         scored, without a word, as answers to the other's items."""
         shared = {own for _, names in self._names for own, pooled in names.items() if own != pooled}
-        shared &= self.items.keys()
+        if not (shared := shared & self.items.keys()):
+            return {}
         moved: dict[str, str] = {}
         for bank, names in self._names:
             for own in [
@@ -249,12 +256,5 @@ def _with_question(held: Item, twin: Item) -> Item:
     return replace(held, **taken)
 
 
-def _warn_of_marking(form: Bank, twins: Mapping[str, Item]) -> None:
-    marking = attrgetter("key", "scores")
-    pairs = ((own, marking(form[own]), marking(held)) for own, held in twins.items())
-    if differing := [own for own, new, old in pairs if any(new) and any(old) and new != old]:
-        warnings.warn(
-            f"{form.name} has other keys or scores than the base for {listing(differing)}. "
-            "The pooled bank has the base's, and would mark this form's answers by them",
-            stacklevel=2,
-        )
+def _marked_otherwise(held: Item, twin: Item) -> bool:
+    return bool(held.key or held.scores) and (held.key, held.scores) != (twin.key, twin.scores)

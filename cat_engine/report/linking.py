@@ -1,7 +1,6 @@
 """The text and the page of a linking. Only the page loads matplotlib."""
 
 from collections.abc import Iterator
-from dataclasses import astuple
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -48,7 +47,7 @@ def _blocks(linking: PooledBank) -> Iterator["Block"]:
             yield Plot(_common(link), "Common items lie near the line if they behave alike.")
             yield Table(
                 _COMMON,
-                [[*astuple(item)[:7], "yes" if item.used else "no"] for item in link.common],
+                [[*item[:7], "yes" if item.used else "no"] for item in link.common],
                 "The gap is the root mean square difference between an item's two curves. With "
                 "several steps it is the widest of their gaps, and b is their mean.",
             )
