@@ -106,17 +106,22 @@ def weights_from_logs(logs: Floats) -> Floats:
     return np.exp(logs, out=logs)
 
 
-def _greatest(values: Floats, count: int) -> float:
-    """The sum of the `count` greatest values."""
-    rest = len(values) - count
-    return float((np.partition(values, rest - 1)[rest:] if rest > 0 else values).sum())
+def _greatest(values: Floats, count: int) -> Floats:
+    """The sum of the `count` greatest values along the last axis."""
+    rest = values.shape[-1] - count
+    greatest = np.partition(values, rest - 1)[..., rest:] if rest > 0 else values
+    return np.asarray(greatest.sum(axis=-1))
 
 
 def _reach(items: ItemModel, length: int, mean: float, sd: float, direction: int) -> float:
     """Walk out from the prior's mean until even the most extreme answers leave no weight."""
     distance, drop, stride = 0.0, 0.0, sd / 4
-    while drop < _DROP:
-        pull = _greatest(items.slope_bound(mean + direction * distance, direction), length)
-        drop += stride * max(0.0, (distance + stride / 2) / sd**2 - pull)
-        distance += stride
-    return mean + direction * distance
+    strides = np.full(min(32, 1 + 20_000 // (len(items) + 1)), stride)  # Several at a time.
+    while True:
+        ends = np.append(distance, strides).cumsum()
+        slopes = items.slope_bound(mean + direction * ends[:-1, None], direction)
+        falls = np.maximum(0, (ends[:-1] + stride / 2) / sd**2 - _greatest(slopes, length))
+        drops = drop + stride * falls.cumsum()
+        if drops[-1] >= _DROP:
+            return mean + direction * float(ends[1 + drops.searchsorted(_DROP)])
+        distance, drop = ends[-1], drops[-1]
