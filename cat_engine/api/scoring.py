@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date
+from functools import cache
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -126,7 +127,7 @@ def score(
         )
         scale = form_scale(scale, paper)
     priors = Prior(*(_numbers(sheet, role, about[role]) for role in ("prior_mean", "prior_sd")))
-    priors.arrays(len(answers))
+    priors.arrays(len(answers))  # Refuses one of the wrong length.
     by_group = own.personal_prior and prior is None
     check_for_new_scores(scale, None if estimator in ("ml", "wle") or by_group else priors)
     given = {**reading, "birth_dates": birth_dates, "test_dates": test_dates}
@@ -145,9 +146,10 @@ def score(
             columns = {name: own for name, own in columns.items() if not name.endswith("at_bound")}
         if paper:
             columns |= _by_number_right(bank, scale, paper, part)
-        if any(bank.items[p].provisional for s in scale.sections for p in scale.positions(s)):
+        on_test = (bank.items[p] for name in scale.sections for p in scale.positions(name))
+        if bank.provisional and any(item.provisional for item in on_test):
             columns["provisional"] = np.ones(len(part), bool)
-        return _frame(people[rows], columns)
+        return _frame(people if isinstance(rows, slice) else people[rows], columns)
 
     groups = _groups(people, scale.norms, by_group and bool(design.start.priors))
     if groups is None:
@@ -161,8 +163,13 @@ def score(
     return whole[np.concatenate([*groups.values()]).argsort()]
 
 
+@cache
+def _plain_design() -> Design:
+    return Design(stopping={"max_items": 1})
+
+
 def _settings(source: DesignSource | None, norms: "NormsSource | None") -> Design:
-    design = Design(stopping={"max_items": 1}) if source is None else load_design(source)
+    design = _plain_design() if source is None else load_design(source)
     if norms is None:
         return design
     from cat_engine.api.norms import load_norms
@@ -210,7 +217,7 @@ def _sections(bank: Bank, design: Design, responses: Responses) -> list[str]:
     sections = design.sections or bank.sections
     if len(sections) > MAX_SECTIONS:
         raise InputError(f"at most {MAX_SECTIONS} sections are scored, not {len(sections):,}")
-    named = {bank[item].section for item in responses.items if bank[item].scored}
+    named = {item.section for item in map(bank.__getitem__, responses.items) if item.scored}
     held = [section for section in sections if len(bank.scored(section))]
     if not named.intersection(held):
         raise InputError(
@@ -228,7 +235,7 @@ def _people(
     sheet: Sheet, given: Mapping[str, object], order: DateOrder | None, norms: Norms | None
 ) -> pl.DataFrame:
     """Each person's id, and what else is known of them, under the names that `norm` looks for."""
-    people = pl.DataFrame({"id": _ids(sheet)})
+    people = _ids(sheet).alias("id").to_frame()
     for role, name in _ABOUT_PEOPLE.items():
         value = given.get(role)
         if isinstance(value, date):
@@ -252,19 +259,18 @@ def _groups(
     people: pl.DataFrame, norms: Norms | None, by_name: bool
 ) -> dict[tuple[int, str | None], Ints] | None:
     """The rows of each cohort of the norms and, if asked, each group. None if there is only one."""
-    keys = pl.DataFrame({"cohort": np.zeros(len(people), np.intp)})
-    by_name = by_name and "group" in people.columns
+    by_name, places = by_name and "group" in people.columns, np.zeros(len(people), np.intp)
     if norms and norms.by:
         names = ("birth_date", "test_date", "group")
         places = norms.cohorts_of(
             *(people[n].to_numpy() if n in people.columns else None for n in names)
         )
-        keys = pl.DataFrame({"cohort": places})
     elif not by_name:
         return None
-    keys = keys.with_columns(group=people["group"] if by_name else None).with_row_index()
+    keys = pl.DataFrame({"cohort": places}).with_row_index()
+    keys = keys.with_columns(group=people["group"] if by_name else None)
     grouped = keys.group_by("cohort", "group", maintain_order=True).agg("index")
-    return {(cohort, group): np.array(rows) for cohort, group, rows in grouped.iter_rows()}
+    return {(cohort, group): rows.to_numpy() for cohort, group, rows in zip(*grouped, strict=True)}
 
 
 def _ids(sheet: Sheet) -> pl.Series:
@@ -296,4 +302,5 @@ def _frame(people: pl.DataFrame, columns: dict[str, NDArray[Any]]) -> pl.DataFra
             values = values.round(4 if "percent" in name else 6) + 0.0  # Never -0.
         column = pl.Series(name, values, nan_to_null=True)
         series.append(column.replace("", None) if values.dtype.kind == "U" else column)
-    return pl.DataFrame([people["id"], *series, *people.drop("id")])
+    ids, *others = people.get_columns()
+    return pl.DataFrame([ids, *series, *others])

@@ -45,9 +45,10 @@ class SectionsScorer:
         )
         self.scorers = [Scorer(scale.bank.parameters[p], prior, length, finest) for p in positions]
         self._positions = positions
-        on_test = map(np.intersect1d, positions, map(scale.positions, scale.sections))
-        max_score = scale.bank.parameters.max_score
-        self._whole_test = [max_score[p].sum() if scale.fixed else 0 for p in on_test]
+        self._whole_test = [0] * len(positions)
+        if scale.fixed:
+            on_test = map(np.intersect1d, positions, map(scale.positions, scale.sections))
+            self._whole_test = [scale.bank.parameters.max_score[p].sum() for p in on_test]
 
     @cached_property
     def joint(self) -> Joint:
@@ -66,7 +67,9 @@ class SectionsScorer:
             pairs = zip(self.scorers, parts, strict=True)
             each = [scorer.estimate(part, self.estimator, prior) for scorer, part in pairs]
             sections = Estimate(*map(np.column_stack, zip(*each, strict=True)))
-            composite = self.joint.of_estimates(sections.theta, sections.se)
+            composite = Moments(sections.theta[:, 0], sections.se[:, 0], np.zeros(len(above)))
+            if len(parts) > 1:
+                composite = self.joint.of_estimates(sections.theta, sections.se)
         items, right = counts(parts)
         subscores = self.subscores(parts, sections.theta)
         # Where everyone is given every item, one that has no answer was not reached.
@@ -125,7 +128,8 @@ def score_responses(
     """Everyone's scores. Tryout items, and those of sections not on the scale, are left out."""
     people = len(responses)
     prior.arrays(people)
-    each = (_section(responses, scale.bank, name) for name in scale.sections)
+    in_bank = scale.bank.positions(responses.items)
+    each = (_section(responses.answers, in_bank, scale.bank, name) for name in scale.sections)
     positions, parts = zip(*each, strict=True)
     scorers, blocks = {}, []
     for length, rows in _blocks(parts):
@@ -147,11 +151,10 @@ def score_responses(
     return Scores.gathered(scored, people)
 
 
-def _section(responses: Responses, bank: Bank, section: str) -> tuple[Ints, Answers]:
+def _section(answers: Any, positions: Ints, bank: Bank, section: str) -> tuple[Ints, Answers]:
     """The bank positions of a section's items, and the answers to them."""
-    held, positions = bank.scored(section), bank.positions(responses.items)
-    columns = np.flatnonzero(np.isin(positions, held))
-    answers: Any = responses.answers
+    held = bank.scored(section)
+    columns = np.flatnonzero(np.bincount(held, minlength=len(bank))[positions])
     if len(columns) < len(positions):
         answers = answers[:, columns]
     if isinstance(answers, np.ndarray):
@@ -159,7 +162,7 @@ def _section(responses: Responses, bank: Bank, section: str) -> tuple[Ints, Answ
     # Which items a long table names depends on who is in it, and the grid must not.
     places = np.searchsorted(held, positions[columns]).astype(answers.indices.dtype)
     spread = (answers.data, places[answers.indices], answers.indptr)
-    return held, type(answers)(spread, shape=(len(responses), len(held)))
+    return held, type(answers)(spread, shape=(answers.shape[0], len(held)))
 
 
 def _blocks(parts: Sequence[Answers]) -> Iterator[tuple[int | None, slice | Ints]]:

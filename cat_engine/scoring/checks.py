@@ -1,6 +1,7 @@
 """What would make new scores mislead. A stored session may hold it, and must still carry on."""
 
 import warnings
+from statistics import median
 
 import numpy as np
 
@@ -46,7 +47,7 @@ def check_for_new_scores(scale: Scale, prior: Prior | None) -> None:
 def _check_reach(scale: Scale, section: str, prior: Prior) -> None:
     """A prior far from the items would give everyone its own mean, whatever they answered."""
     bank, (mean, sd) = scale.bank, prior.arrays()
-    middle = float(np.median(bank.parameters.difficulty[scale.positions(section)]))
+    middle = median(bank.parameters.difficulty[scale.positions(section)].tolist())
     reach = _REACH * np.maximum(sd, 1)
     if not (mean - reach).min() <= middle <= (mean + reach).max():
         raise InputError(

@@ -53,6 +53,8 @@ class Scale:
     """Everyone is given every item, so a cut in percent right is on their own percent."""
     decides: bool = False
     """The test stops once it has placed someone against the cuts."""
+    _positions: dict[str, Ints] = field(default_factory=dict, init=False, repr=False)
+    _cohorts: dict[int, "Scale"] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sections", tuple(self.sections))
@@ -217,8 +219,12 @@ class Scale:
 
     def positions(self, section: str) -> Ints:
         """Where the test's scored items of a section stand in the bank."""
-        held = self.bank.scored(section)
-        return held if self.items is None else self.items[np.isin(self.items, held)]
+        if section not in self._positions:
+            held = self.bank.scored(section)
+            if self.items is not None:
+                held = self.items[np.bincount(held, minlength=len(self.bank))[self.items] > 0]
+            self._positions[section] = held
+        return self._positions[section]
 
     def scores(
         self,
@@ -373,10 +379,6 @@ class Scale:
         if not self.norms or self._cohort == OUTSIDE:
             return {}
         return self.norms.for_test(self._cohort, self.sections)
-
-    @cached_property
-    def _cohorts(self) -> dict[int, "Scale"]:
-        return {}
 
 
 def _normal_percentile(z: Floats) -> Floats:

@@ -25,6 +25,8 @@ from cat_engine.formats.tables import Columns, Table, is_path, pick, read_batche
 from cat_engine.formats.tables.roles import SharedColumns
 from cat_engine.types import Progress, TableSource
 
+_NO_COLUMNS = Table("the responses", pl.DataFrame(), (), np.arange(0))
+
 
 def shared_columns(columns: Columns) -> SharedColumns:
     """`columns=` for a bank, a form and a key to take their part of, before the answers do."""
@@ -86,7 +88,7 @@ def _load(source: Responses | TableSource, rules: Rules, progress: Progress | No
         _check_range(source, rules.bank)
     if rules.reading.get("reverse"):
         raise InputError("these responses are scored already; give `reverse=` to `load_responses`")
-    return Sheet(source, Table.of("the responses", pl.DataFrame(), []), {})
+    return Sheet(source, _NO_COLUMNS, {})
 
 
 def _check_range(responses: Responses, bank: Bank) -> None:
@@ -115,7 +117,7 @@ def _already_scored(array: NDArray[Any], rules: Rules) -> Responses | None:
     items = rules.by_place(array.shape[1])
     if len(items) != array.shape[1] or not array.size:
         return None
-    limits = [known_max_score(rules.bank[item]) if rules.bank else None for item in items]
+    limits = (known_max_score(rules.bank[item]) if rules.bank else None for item in items)
     right = array == 1
     binary = np.count_nonzero(right) + np.count_nonzero(array == 0) == array.size
     if binary and not (right.all() and any(limit != 1 for limit in limits if limit)):
@@ -123,7 +125,7 @@ def _already_scored(array: NDArray[Any], rules: Rules) -> Responses | None:
         answers += answers
         answers -= 1
         return Responses(tuple(items), answers)
-    if not plainly_scores(array, limits):
+    if not plainly_scores(array, list(limits)):
         return None
     answers = array.astype(np.int8, order="C")
     answers -= answers == 0
