@@ -168,7 +168,7 @@ def norm(
         birth_date: The column of birth dates, if it is not `birth_date`; or two, `"YEAR,MONTH"`.
         test_date: The column of test dates, if it is not `test_date`; or everyone's one date.
         group: The column of groups, such as `"grade"`.
-        weights: The column of sampling weights, if it is not `weight`.
+        weights: The column of sampling weights, if it is not `weight`; or `"none"`.
         frequencies: The column of how many people each row stands for, if it is not `freq`.
         months: The width of an age band or a birth cohort: by default 4, or 3 for `afqt-3`.
             0 ranks everyone together.

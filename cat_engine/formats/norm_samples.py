@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -10,18 +11,22 @@ from numpy.typing import NDArray
 
 from cat_engine.errors import InputError, listing, unknown
 from cat_engine.formats.norms import LARGEST_THETA, theta_scale
-from cat_engine.formats.responses.columns import BIRTH_DATES, PERSON_IDS, TEST_DATES
+from cat_engine.formats.responses.columns import (
+    BIRTH_DATES,
+    PERSON_IDS,
+    TEST_DATES,
+    USUAL,
+    may_be_body_weight,
+)
 from cat_engine.formats.tables import Columns, parse_columns
 from cat_engine.formats.tables.spellings import DateOrder, is_blank
-from cat_engine.formats.tables.table import Table
+from cat_engine.formats.tables.table import Table, brief
 from cat_engine.norming.cohorts import Dates
 from cat_engine.norming.procedures import Conversions, Linear, Lookup
 from cat_engine.types import Floats, Ints
 
 ROLES = ("id", "birth_date", "test_date", "group", "weight", "freq")
 """What a column may say of a person."""
-_WEIGHT = ("weight", "weights", "sampling_weight")
-_FREQUENCY = ("freq", "frequency", "frequencies")
 _LARGEST_SCORE = 1e9
 
 
@@ -72,8 +77,8 @@ def read_scores(
     for name, column in chosen.items():
         values = table.numbers(column, blank=True)
         values[np.isin(values, missing)] = np.nan
-        wrong = values < 0 if subtests else abs(values) > LARGEST_THETA * any(thetas)
         if subtests or any(thetas):
+            wrong = values < 0 if subtests else abs(values) > LARGEST_THETA
             what = "number right" if subtests else "θ"
             table.refuse(
                 wrong, column, f"{{}} is no {what}; if it is a code, give it as `missing=`"
@@ -107,12 +112,12 @@ class People:
         return next(filter(None, (table.find(*names) for table in tables)), None)
 
     def weights(self, name: str | None) -> Floats:
-        weights = self._amounts("weight", [name] if name else _WEIGHT, required=bool(name))
+        weights = self._amounts("weight", "weight", name)
         return np.asarray(weights / weights.max())
 
     def counts(self, name: str | None) -> Floats:
         """How many people each row stands for."""
-        return self._amounts("frequency", [name] if name else _FREQUENCY, required=bool(name))
+        return self._amounts("frequency", "freq", name)
 
     def groups(self, names: Sequence[str]) -> NDArray[np.object_]:
         """From the first of these columns, with "" for a blank."""
@@ -161,10 +166,16 @@ class People:
         self.used["birth date"] = column
         return table.dates(column, order, blank=True)[rows]
 
-    def _amounts(self, what: str, names: Sequence[str], required: bool) -> Floats:
-        if not (found := self._find(names, required)):
+    def _amounts(self, what: str, role: str, name: str | None) -> Floats:
+        names = [name] if name else [role, *USUAL[role]]
+        if (name or "").lower() == "none" or not (found := self._find(names, bool(name))):
             return np.ones(len(self.scores))
         table, column, rows = found
+        if not name and may_be_body_weight(table, column):
+            raise InputError(
+                f"{table.name}: {brief(column)} could be what people weigh; give "
+                f'`weights="{column}"` if it is a sampling weight, or else `weights="none"`'
+            )
         self.used[what] = column
         amounts = table.numbers(column)
         table.refuse(amounts < 0, column, f"a {what} cannot be negative")
@@ -184,7 +195,7 @@ class People:
     def _find(self, names: Sequence[str], required: bool) -> tuple[Table, str, Ints] | None:
         """The table and column that hold a fact, and each person's row there."""
         if self.facts is not None and (column := self.facts.find(*names)):
-            return self.facts, column, self._rows(self.facts)
+            return self.facts, column, self._rows
         if column := self.scores.find(*names):
             return self.scores, column, np.arange(len(self.scores))
         if required:
@@ -194,7 +205,10 @@ class People:
     def _id_column(self, table: Table) -> str | None:
         return (self.id_name and table.find(self.id_name)) or table.id_column(*PERSON_IDS)
 
-    def _rows(self, facts: Table) -> Ints:
+    @cached_property
+    def _rows(self) -> Ints:
+        """Each person's in `facts`."""
+        facts = self.scores if self.facts is None else self.facts
         own, column = (
             self._id_column(table) or table.require("id") for table in (self.scores, facts)
         )

@@ -24,6 +24,7 @@ from cat_engine.scoring.norms import (
     NormCohort,
     Norms,
     group_key,
+    group_name,
 )
 from cat_engine.spec import explained
 from cat_engine.types import Ints
@@ -33,6 +34,7 @@ GROUPS = ("group", "grade")
 LARGEST_THETA = 50
 _NEWER = "was saved by a newer release of cat-engine"
 _COHORT_KEYS = {"born_from": date, "months_from": int, "months_to": int, "group": str}
+_SETTINGS = ("kind", "reference_group", "grouping")
 _YEARS = ("age", "age_from", "age_to")
 _NORMAL_Z = np.linspace(-3.5, 3.5, 71)
 """Where a normal distribution is tabled. Between these, it is within 0.04 of a percentile."""
@@ -111,7 +113,7 @@ def _from_table(table: Table, order: DateOrder | None) -> Norms:
 def _settings(table: Table) -> dict[str, str]:
     """What holds for the whole table."""
     settings = {}
-    for name in ("kind", "reference_group", "grouping"):
+    for name in _SETTINGS:
         if column := table.find(name):
             if len(values := set(table.text(column)) - {""}) > 1:
                 raise InputError(f"{table.name}: every row must have the same {name}")
@@ -142,7 +144,7 @@ def _cohort_keys(table: Table, order: DateOrder | None) -> list[dict[str, Any]]:
     if group := table.find(*GROUPS):
         spellings: dict[str, str] = {}
         names = table.text(group, blank=False)
-        keys["group"] = [spellings.setdefault(group_key(name), name) for name in names]
+        keys["group"] = [spellings.setdefault(group_key(name), group_name(name)) for name in names]
     return [{key: values[row] for key, values in keys.items()} for row in range(len(table))]
 
 
@@ -150,7 +152,7 @@ def _tabled_scales(table: Table) -> tuple[str, Callable[[list[int]], Distributio
     """The column of scores, and what makes a distribution of some rows."""
     percent = table.require("percentile")
     # A published table often names its one other column for the score.
-    known = {percent, "", *(table.find(name) for name in (*_COHORT_KEYS, *_YEARS, *GROUPS))}
+    known = {percent, "", *map(table.find, (*_COHORT_KEYS, *_YEARS, *GROUPS, *_SETTINGS))}
     others = [column for column in table.columns if column not in known]
     column = others[0] if len(others) == 1 else table.require("score", "theta")
     scores, percentiles = table.numbers(column), table.numbers(percent)

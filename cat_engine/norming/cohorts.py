@@ -16,7 +16,9 @@ from cat_engine.scoring.norms import (
     By,
     NormCohort,
     Norms,
+    calendar,
     group_key,
+    group_name,
     months_old,
 )
 from cat_engine.types import Floats, Ints
@@ -44,7 +46,11 @@ class Facts:
     def blank(self, by: By) -> NDArray[np.bool_]:
         if by == "group":
             return np.asarray(self.groups == "")
-        return np.isnan(months_old(self.born, self.tested if by == "age" else self.born))
+        born = np.asarray(self.born)
+        return np.isnat(born) | np.isnat(np.asarray(self.tested)) if by == "age" else np.isnat(born)
+
+    def needed(self, by: By) -> str:
+        return {"group": f"a {self.grouping}", "age": "both dates", "birth": "a birth date"}[by]
 
 
 class Division(NamedTuple):
@@ -64,8 +70,7 @@ class Division(NamedTuple):
         if self.months < 1 or self.fewest < 1:
             raise InputError("a cohort needs at least one month and one person")
         if not (ranked := (counts > 0) & ~facts.blank(self.by)).any():
-            needed = {"group": "a group", "age": "both dates", "birth": "a birth date"}[self.by]
-            raise InputError(f"nobody has a score, a weight and {needed}")
+            raise InputError(f"nobody has a score, a weight and {facts.needed(self.by)}")
         if facts.groups is not None and self.by == "group":
             return self._groups(facts.groups[ranked].tolist(), counts[ranked], facts.grouping)
         if self.by == "age":
@@ -86,7 +91,7 @@ class Division(NamedTuple):
 
     def _births(self, born: Dates, counts: Floats) -> list[NormCohort]:
         """Runs of whole months of birth, counted from a January."""
-        months = born.astype("datetime64[M]").astype(int)
+        months = calendar(born)[0]
         january = int(months.min() if self.born[0] else np.median(months)) // 12 * 12
         return [
             NormCohort(born_from=np.datetime64(first, "M").item(), scales={})
@@ -99,10 +104,12 @@ class Division(NamedTuple):
         A band of too few people joins its neighbour, or else one person would be their own 50th
         percentile. A few people far from all others, as a mistyped year makes, are in no band.
         """
-        steps, which = np.unique((months - origin) // self.months, return_inverse=True)
-        starts, sizes = steps * self.months + origin, np.bincount(which, counts).astype(float)
         # Far is over a year, or more in a sample of many ages, whose ends are always thin.
         far = max(12, float(np.ptp(np.quantile(months, [0.25, 0.75]))) / 4)
+        by_month = np.bincount(months - (first := months.min()), counts)
+        months, counts = first + by_month.nonzero()[0], by_month[by_month > 0]
+        steps, which = np.unique((months - origin) // self.months, return_inverse=True)
+        starts, sizes = steps * self.months + origin, np.bincount(which, counts).astype(float)
         gaps = np.flatnonzero(np.diff(starts) - self.months > far) + 1
         everyone = np.arange(len(starts))
         runs = [run for run in np.split(everyone, gaps) if sizes[run].sum() >= self.fewest]
@@ -127,7 +134,7 @@ class Division(NamedTuple):
         """Groups under their first spelling, with numbers in order. A group has no neighbour to
         join, so one that is too small is left out."""
         keys = {name: group_key(name) for name in dict.fromkeys(names)}
-        spelling = {key: name for name, key in reversed(keys.items())}
+        spelling = {key: group_name(name) for name, key in reversed(keys.items())}
         sizes = dict.fromkeys(sorted(spelling, key=_in_order), 0.0)
         for name, count in zip(names, counts.tolist(), strict=True):
             sizes[keys[name]] += count
@@ -150,7 +157,7 @@ def warn_of_outsiders(facts: Facts, by: By | None, cohort: Ints) -> None:
     if by is None:
         return
     blank = facts.blank(by)
-    lacking = {"group": f"a {facts.grouping}", "age": "both dates", "birth": "a birth date"}[by]
+    lacking = facts.needed(by)
     outside = "in a group without norms" if by == "group" else "far outside the table's ages"
     for who, rows in {f"without {lacking}": blank, outside: (cohort == OUTSIDE) & ~blank}.items():
         if rows.any():

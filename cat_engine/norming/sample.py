@@ -91,24 +91,26 @@ def norm_sample(sample: Sample, division: Division, reference_group: str) -> Nor
     cohort = facts.cohorts(norms, len(sample.weights))
     warn_of_outsiders(facts, norms.by, cohort)
     tables: list[dict[str, Distribution]] = [{} for _ in norms.cohorts]
-    scales = {}
+    scales, members = {}, _members(cohort, len(tables))
 
     def rank(name: str, values: Floats) -> Floats:
         values = values.round(_DECIMALS)
-        percentile, z = np.full(len(values), np.nan), np.full(len(values), np.nan)
-        for place, table in enumerate(tables):
-            rows = np.flatnonzero(cohort == place)
-            rows = rows[np.argsort(values[rows])]  # Interpolation is far faster in order.
-            own, weights = values[rows], sample.weights[rows]
-            if not weights[~np.isnan(own)].any():
+        percentile, z = np.full((2, len(values)), np.nan)
+        for place, rows in enumerate(members):
+            rows = rows[~np.isnan(values[rows])]
+            rows = rows[np.argsort(values[rows])]
+            if not (weights := sample.weights[rows]).any():
                 among = f" ({norms.label(place)})" if norms.by else ""
                 raise InputError(f"nobody{among} has both a weight and a score for {name}")
-            full = distribution(own, weights)
-            percentile[rows] = full.percentile(own)
-            z[rows] = normal_scores(own, weights, sample.counts[rows])
+            ranks = _ranks(own := values[rows], weights, sample.counts[rows])
+            # Someone of weight 0 may lie between the scores that count.
+            percentile[rows], z[rows] = (np.interp(own, ranks.score, each) for each in ranks[1:])
             # Every session stores its norms of θ, so they are kept small. Other tables stay
             # exact, because AFQT-3 sums their percentiles and ranks the sums, where ties matter.
-            table[name] = compact(full) if sample.kind == "theta" else full
+            points = compact(*ranks[:2]) if sample.kind == "theta" else ranks[:2]
+            tables[place][name] = Distribution(
+                scores=points[0].tolist(), percentiles=points[1].tolist()
+            )
         scales[name] = Normed(values, percentile, z)
         return percentile
 
@@ -125,14 +127,13 @@ def look_up(sample: Sample, norms: Norms) -> NormedSample:
     )
     cohort = sample.facts.cohorts(norms, len(sample.weights))
     warn_of_outsiders(sample.facts, norms.by, cohort)
-    scales = {}
+    scales, members = {}, _members(cohort, len(norms.cohorts))
 
     def rank(name: str, values: Floats) -> Floats:
         values = values.round(_DECIMALS)
         norms.require([name], norms.kind)
         percentile = np.full(len(values), np.nan)
-        for place in range(len(norms.cohorts)):
-            rows = cohort == place
+        for place, rows in enumerate(members):
             percentile[rows] = norms.scales_of(place, [name])[name].percentile(values[rows])
         scales[name] = Normed(values, percentile, ndtri(percentile.clip(1e-4, 100 - 1e-4) / 100))
         return percentile
@@ -141,44 +142,43 @@ def look_up(sample: Sample, norms: Norms) -> NormedSample:
     return NormedSample(sample, norms, cohort, scales)
 
 
-def distribution(scores: Floats, weights: Floats) -> Distribution:
-    """The percent of the weight below each score, with half weight for ties."""
-    values, edges, _ = _fractiles(scores, weights, weights)
-    return Distribution(
-        scores=values.tolist(), percentiles=(50 * (edges[:-1] + edges[1:])).tolist()
-    )
+def _members(cohort: Ints, count: int) -> list[Ints]:
+    """The rows of each cohort."""
+    order = np.argsort(cohort.astype(np.min_scalar_type(-count)), kind="stable")  # By radix.
+    return np.split(order, np.searchsorted(cohort[order], np.arange(count)))[1:]
 
 
-def normal_scores(scores: Floats, weights: Floats, counts: Floats) -> Floats:
-    """Φ⁻¹ of each person's percentile. Where more than seven tie, the expected value of a normal
-    variable within the fractile that they share."""
-    values, edges, tied = _fractiles(scores, weights, counts)
-    density = np.exp(-(ndtri(edges) ** 2) / 2) / np.sqrt(2 * np.pi)
-    expected = -np.diff(density) / np.diff(edges)
-    z = np.where(tied > _MOST_PLAIN_TIES, expected, ndtri((edges[:-1] + edges[1:]) / 2))
-    return np.where(np.isnan(scores), np.nan, np.interp(scores, values, z))
+def _ranks(scores: Floats, weights: Floats, counts: Floats) -> Normed:
+    """Of each distinct one of these rising scores.
+
+    The percentile is the weight below it, with half weight for ties, and z is Φ⁻¹ of that. Where
+    more than seven tie, z is the expected value of a normal variable within their fractile.
+    """
+    counted = weights > 1e-9 * weights.max()  # Less would leave an empty fractile.
+    scores, weights, counts = scores[counted], weights[counted], counts[counted]
+    starts = np.flatnonzero(np.diff(scores, prepend=-np.inf))
+    edges = np.append(0, np.add.reduceat(weights, starts).cumsum())
+    edges /= edges[-1]
+    z = ndtri(share := (edges[:-1] + edges[1:]) / 2)
+    tied = np.flatnonzero(np.add.reduceat(counts, starts) > _MOST_PLAIN_TIES)
+    low, high = (np.exp(-(ndtri(edges[tied + k]) ** 2) / 2) / np.sqrt(2 * np.pi) for k in (0, 1))
+    z[tied] = (low - high) / (edges[tied + 1] - edges[tied])
+    return Normed(scores[starts], 100 * share, z)
 
 
-def compact(full: Distribution) -> Distribution:
+def compact(scores: Floats, percentiles: Floats) -> tuple[Floats, Floats]:
     """Fewer points, within ½ √(p (1 - p)) percentile points of the full table: 0.25 at the median
     and 0.05 at the 1st percentile. It adds the worst-fitting points until all are that close."""
-    scores, percentiles = np.array(full.scores), np.array(full.percentiles)
     rounded = percentiles.round(4).clip(1e-4, 100 - 1e-4)
     allowed = np.maximum(_TOLERANCE * np.sqrt(percentiles * (100 - percentiles)) / 100, 1e-3)
     kept = np.full(len(scores), len(scores) <= _EXACT_UP_TO)
     kept[[0, -1]] = True
     while True:
-        miss = abs(np.interp(scores, scores[kept], rounded[kept]) - percentiles) / allowed
-        worst = np.maximum.reduceat(miss, np.flatnonzero(kept))[np.cumsum(kept) - 1]
-        if worst.max() <= 1:
-            return Distribution(scores=scores[kept].tolist(), percentiles=rounded[kept].tolist())
-        kept |= (miss == worst) & (miss > 1)
-
-
-def _fractiles(scores: Floats, weights: Floats, counts: Floats) -> tuple[Floats, Floats, Floats]:
-    """The distinct scores (k,), the cumulative shares of weight (k + 1,), and the ties (k,)."""
-    # A weight too small to move a sum would leave an empty fractile.
-    counted = ~np.isnan(scores) & (weights > 1e-9 * weights.max())
-    values, which = np.unique(scores[counted], return_inverse=True)
-    running = np.concatenate([[0], np.bincount(which, weights[counted]).cumsum()])
-    return values, running / running[-1], np.bincount(which, counts[counted]).astype(float)
+        [points] = kept.nonzero()
+        miss = abs(np.interp(scores, scores[points], rounded[points]) - percentiles) / allowed
+        worst = np.maximum.reduceat(miss, points)[:-1]
+        if not (worst > 1).any():
+            return scores[points], rounded[points]
+        kept[:-1] |= miss[:-1] >= np.where(worst > 1, worst, np.inf).repeat(
+            points[1:] - points[:-1]
+        )

@@ -201,7 +201,7 @@ class Norms(Spec):
         if self.by == "group":
             names, places = np.asarray(groups, object).ravel().tolist(), self._group_places()
             found = {name: places.get(group_key(name), OUTSIDE) for name in set(names)}
-            return np.array([found[name] for name in names], np.intp)
+            return np.fromiter(map(found.__getitem__, names), np.intp, len(names))
         given = (birth_dates, test_dates, groups)
         return np.zeros(max(np.asarray(values, object).size for values in given), np.intp)
 
@@ -333,12 +333,27 @@ def group_key(name: object) -> str:
     return re.sub(r"^0*(\d+?)(\.0+)?$", r"\1", key)
 
 
+def group_name(text: str) -> str:
+    """Grade 4, even if a program has saved it as 4.0."""
+    return re.sub(r"^(\d+)\.0+$", r"\1", text)
+
+
 def months_old(birth_dates: Days | None, days: Days | None) -> Floats:
     """Ages on these days in completed months, (people,), with NaN where a date is blank."""
-    born, day = np.broadcast_arrays(_days(birth_dates), _days(days))
-    born_in, month = born.astype("datetime64[M]"), day.astype("datetime64[M]")
-    months = (month - born_in).astype(float) - (day - month < born - born_in)
-    return np.where(np.isnat(born) | np.isnat(day), np.nan, months)
+    born, day = _days(birth_dates), _days(days)
+    (born_in, born_on), (month, on) = calendar(born), calendar(day)
+    return np.where(np.isnat(born) | np.isnat(day), np.nan, month - born_in - (on < born_on))
+
+
+def calendar(days: np.typing.NDArray[np.datetime64]) -> tuple[Ints, Ints]:
+    """Each day's month, counted from January 1970, and its day of that month, from 0."""
+    numbers = np.where(np.isnat(days), 0, days.astype(np.int64))
+    first, last = numbers.min(initial=0), numbers.max(initial=0)
+    # NumPy's calendar is slow, so a large sample looks its days up in a table.
+    tabled = last - first < len(days)
+    dates = (np.arange(first, last + 1) if tabled else numbers).astype("datetime64[D]")
+    months, places = dates.astype("datetime64[M]"), numbers - first if tabled else slice(None)
+    return months.astype(np.int64)[places], (dates - months).astype(np.int64)[places]
 
 
 def age_bands(bands: Sequence[tuple[int, int]], months: ArrayLike) -> Ints:

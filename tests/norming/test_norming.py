@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from scipy.stats import norm, spearmanr, truncnorm
 
 import cat_engine as cat
-from cat_engine.norming.sample import compact, distribution
 from tests.support import random_parameters
 
 pytestmark = pytest.mark.filterwarnings("ignore:percentiles among only")
@@ -41,8 +40,23 @@ def cohorts(frame, months):
 @given(st.lists(st.tuples(st.integers(-3, 3), st.floats(0.1, 50)), min_size=1, max_size=40))
 def test_percentiles_are_weighted_with_half_weight_for_ties(rows):
     scores, weights = zip(*rows, strict=True)
-    found = cat.norm({"theta": scores, "weight": weights}).scales["theta"]
+    found = cat.norm({"theta": scores, "weight": weights}, weights="weight").scales["theta"]
     assert found.percentile == pytest.approx(slow_percentiles(scores, weights))
+
+
+def test_what_people_weigh_is_not_taken_for_a_sampling_weight():
+    sample = {"theta": [0.0, 1.0], "weight": [60, 90]}
+    with pytest.raises(cat.InputError, match=r'what people weigh.*`weights="none"`'):
+        cat.norm(sample)
+    for weights, expected in ("none", [25, 75]), ("weight", [20, 70]):
+        found = cat.norm(sample, weights=weights).scales["theta"]
+        assert found.percentile == pytest.approx(expected)
+
+
+def test_a_grade_saved_with_a_point_keeps_its_name():
+    normed = cat.norm({"theta": [0.0, 1.0], "grade": ["4.0", "4"]}, group="grade", min_cohort=1)
+    published = [{"grade": "4.0", "reading_theta": 0, "percentile": 50, "reference_group": "all"}]
+    assert normed.norms.label(0) == cat.load_norms(published).label(0) == "grade 4"
 
 
 def test_birth_cohorts_are_four_months_wide():
@@ -172,11 +186,11 @@ def test_unusable_scores_are_refused(change, options, message):
 
 def test_a_saved_table_is_compact_and_close():
     scores = np.minimum(np.random.default_rng(0).normal(size=100_000), 2).round(6)
-    full = distribution(scores, np.ones(len(scores)))
-    small, share = compact(full), np.array(full.percentiles) / 100
+    normed = cat.norm({"theta": scores})
+    small, share = normed.norms.scales()["theta"], normed.scales["theta"].percentile / 100
     assert len(small.scores) < 100
     allowed = np.maximum(np.sqrt(share * (1 - share)) / 2, 1e-3)
-    assert (abs(small.percentile(full.scores) - 100 * share) <= allowed + 1e-9).all()
+    assert (abs(small.percentile(scores) - 100 * share) <= allowed + 1e-9).all()
 
 
 @pytest.mark.parametrize("suffix", [".json", ".csv", ".xlsx", ".parquet"])

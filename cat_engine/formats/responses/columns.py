@@ -26,9 +26,9 @@ PERSON_IDS += ("participant id", "patient id", "participant", "record id")  # Th
 _NAMES = ("name", "student name", "full name", "email", "email address", "username")
 BIRTH_DATES = ("birth_date", "date_of_birth", "dob", "born", "birthday")
 TEST_DATES = ("test_date", "date_of_test", "date_tested", "tested_on", "testing_date")
-_USUAL = {
+USUAL = {
     "freq": ("frequency", "frequencies"),
-    "weight": ("weights",),
+    "weight": ("weights", "sampling_weight"),
     "birth_date": BIRTH_DATES,
     "test_date": TEST_DATES,
 }
@@ -80,7 +80,7 @@ def find_ids(roles: Roles, rules: Rules) -> None:
 
 def find_facts(roles: Roles, rules: Rules, items: set[str]) -> None:
     """Weights, frequencies and dates under their usual names, unless they are among `items`."""
-    for role, names in _USUAL.items():
+    for role, names in USUAL.items():
         columns = [c for c in roles.usual(role, *names) if c not in items]
         # "Weight" may be an item of a vocabulary test.
         columns = [c for c in columns if not _is_binary(roles.table, c)]
@@ -89,7 +89,7 @@ def find_facts(roles: Roles, rules: Rules, items: set[str]) -> None:
         roles.take(role, columns[0])
         if len(columns) > 1:
             roles.choose(role, columns)
-        elif role == "weight" and rules.weighted and _may_be_body_weight(roles):
+        elif role == "weight" and rules.weighted and may_be_body_weight(roles.table, columns[0]):
             roles.doubt(
                 f"{brief(columns[0])} could be what people weigh; give "
                 f"{option(role, columns[0])} if it is a sampling weight, or else "
@@ -107,9 +107,11 @@ def _is_binary(table: Table, column: str) -> bool:
     return set(table.text(column).head(10_000)) - {""} == {"0", "1"}
 
 
-def _may_be_body_weight(roles: Roles) -> bool:
-    values, (least, most) = roles.table.try_numbers(roles.found["weight"])[0], _BODY_WEIGHTS
-    return bool(roles.usual("height", "bmi")) or not ((values < least) | (values > most)).any()
+def may_be_body_weight(table: Table, column: str) -> bool:
+    if plain(column) not in ("weight", "weights"):
+        return False
+    values, (least, most) = table.try_numbers(column)[0], _BODY_WEIGHTS
+    return bool(table.find("height", "bmi")) or not ((values < least) | (values > most)).any()
 
 
 def _holds_names(table: Table, column: str) -> bool:
