@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.events import Candidate
 from cat_engine.adaptive.plan import Plan
-from cat_engine.adaptive.result import Result, result_of
+from cat_engine.adaptive.result import Result, quiz_result_of, result_of
 from cat_engine.adaptive.state import OPEN
 from cat_engine.adaptive.transitions import SessionState, draft_of
 from cat_engine.bank import Item, marking
@@ -79,8 +79,8 @@ class _Told(SessionState):
         if plan.scored:
             following = self._following()
             return result_of(cohort, interim=True), following
-        self._quiz = plan.bank.positions(item.id for item in scores)
-        result = self._result({item.id: score for item, score in scores.items()})
+        by_id = {item.id: score for item, score in scores.items()}
+        result = quiz_result_of(plan, plan.bank.positions(by_id), by_id)
         following = self._following()
         return result and replace(result, finished=following is None), following
 

@@ -1,38 +1,84 @@
-"""What `Session.rescore` needs of a corrected bank: the answers' new scores, and a plan."""
+"""Scoring a finished session again, by corrected keys or new parameters, or without some items."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping
 from contextlib import suppress
+from datetime import datetime
 from functools import lru_cache
 
-from cat_engine.adaptive.events import Closed, Event, NotReached, Outcome
+from cat_engine.adaptive.events import Closed, Declined, NotReached, Outcome, Rescored, routes
 from cat_engine.adaptive.panels import Panel
 from cat_engine.adaptive.plan import Plan
+from cat_engine.adaptive.result import Result, quiz_result_of, result_of
+from cat_engine.adaptive.transitions import SessionState
 from cat_engine.bank import Bank, Item, marking
 from cat_engine.errors import InputError
 from cat_engine.scoring.settings import ScaleSettings
 from cat_engine.spec import explained
 
 
-def new_scores(given: Sequence[Outcome], old: Bank, new: Bank) -> dict[str, int]:
-    """By item id, each answer's score by the new keys. One given without a choice keeps its own."""
-    new.positions(event.item for event in given)  # Refuses a bank that lacks any.
-    return {event.item: _score(event, old[event.item], new[event.item]) for event in given}
+def rescored(session: SessionState, bank: Bank, drop: tuple[str, ...], now: datetime) -> Rescored:
+    """The event that issues the new result.
 
-
-def closings(plan: Plan, events: list[Event]) -> list[NotReached | Closed]:
-    """The events that ended the sections. The first for a section gives its reason.
-
-    A section of nothing but tryout items is logged as closed before it begins, so in a test
-    without parameters it is being cut short that counts.
+    An item that the new bank makes a tryout is left out. One that was a tryout when it was given
+    stays unscored, unless the whole test was without parameters.
     """
-    cut = [e for e in events if isinstance(e, NotReached) and not plan.scored]
-    return cut + [e for e in events if isinstance(e, Closed)]
+    before, left_out = session.plan, set(drop)
+    given = [e for e in session.events if isinstance(e, Outcome) and e.item not in left_out]
+    bank.positions(event.item for event in given)  # Refuses a bank that lacks any.
+    scores = {e.item: _score(e, before.bank[e.item], bank[e.item]) for e in given}
+    corrections = {
+        event.item: score if bank[event.item].max_score > 1 else score > 0
+        for event in given
+        if (score := scores[event.item]) != event.score
+    }
+    plan = before if bank is before.bank and before.scored else _scoring_plan(before, bank)
+    counted = [bank[i] for i in scores if before.bank[i].scored or not before.scored]
+    unscorable = {item.section for item in counted} - {i.section for i in counted if i.scored}
+    if before.scored and (unscorable or not plan):
+        raise InputError(f"the bank {bank.name!r} has no parameters for a section's answers")
+    if plan:
+        kept = {item: scores[item.id] for item in counted if item.scored}
+        result = _Again(plan, session.candidate).result_for(session, kept, left_out)
+    else:
+        asked = (position for position in session.quiz if before.bank.ids[position] not in left_out)
+        result = quiz_result_of(before, asked, scores)
+    return Rescored(now, bank.fingerprint, corrections, result, drop)
+
+
+class _Again(SessionState):
+    """A new session, on the plan to score by, that is told how another one went."""
+
+    def result_for(
+        self, first: SessionState, scores: Mapping[Item, int], left_out: Collection[str]
+    ) -> Result | None:
+        plan, before, events = self.plan, first.plan, first.events
+        declined = (event.item for event in events if isinstance(event, Declined))
+        if gone := [i for i in (*first.withdrawn, *left_out, *declined) if i in plan.bank]:
+            self._withdraw(gone)
+        lost = (e for e in events if isinstance(e, Outcome) and e.item in left_out)
+        dropped = Counter(event.section for event in lost if before.bank[event.item].scored)
+        for index, pool in enumerate(plan.pools):  # A shorter pool has made up for some.
+            shorter = before.pools[before.sections.index(pool.name)].length - pool.length
+            self._cohort.dropped[index] = max(dropped[pool.name] - shorter, 0)
+        for section, module in routes(events).items() if plan.multistage else ():
+            self._enter(section, module)
+        self._catch_up(scores.items())
+        # The first reason for a section stands. One of nothing but tryout items is logged as closed
+        # before it begins, so in a test without parameters it is being cut short that counts.
+        cut = [e for e in events if isinstance(e, NotReached) and not before.scored]
+        closed = [e for e in events if isinstance(e, Closed)]
+        for event in cut + closed:
+            if event.section in plan.sections:
+                self._close(event.section, event.reason)
+        return result_of(self._cohort)
 
 
 def _score(event: Outcome, old: Item, new: Item) -> int:
+    """By the new key. An answer given without a choice keeps its own."""
     if (new.section, new.letters, new.kind) != (old.section, old.letters, old.kind):
         raise InputError(f"item {new.id!r} has changed its section or its options")
-    if any(
+    if new.options != old.options and any(
         text in old.options and text != was
         for text, was in zip(new.options, old.options, strict=True)
     ):
@@ -45,7 +91,7 @@ def _score(event: Outcome, old: Item, new: Item) -> int:
 
 
 @lru_cache(maxsize=4)
-def scoring_plan(plan: Plan, bank: Bank) -> Plan | None:
+def _scoring_plan(plan: Plan, bank: Bank) -> Plan | None:
     """The session's design on the new bank, or None if that lacks a section's parameters.
 
     What an unfinished test had left depends on the whole design, so it is kept whole if the new

@@ -4,13 +4,14 @@ A result is stored as it was issued. Fields with defaults are those that an earl
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cat_engine.adaptive.cohort import Cohort
+from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.scores import UNFINISHED, completed_scores, final_scores
 from cat_engine.bank import Item
 from cat_engine.scoring.composite import COMPOSITE
@@ -142,7 +143,8 @@ class Result:
 
     Attributes:
         sections: By name, for each section of scored items. A quiz without parameters has none.
-            A questionnaire that got no answer is left out, and the composite is then empty.
+            One with nothing to score, such as a questionnaire that got no answer, is left out, and
+            the composite is then empty.
         composite: Over the sections. With one section, it is that section's score.
         finished: Whether every section came to its end.
         predicted: Some parameters were predicted, not calibrated, so this is a practice estimate.
@@ -176,16 +178,13 @@ class Result:
 
 
 def result_of(one: Cohort, interim: bool = False) -> Result | None:
-    """One examinee's result as things stand. None if they have answered no scored item, or a
-    section had none to give. An `interim` one guesses nothing, and has the sections answered, as
-    does that of a questionnaire."""
+    """One examinee's result as things stand. None if they have answered no scored item. An
+    `interim` one guesses nothing."""
     plan, scale = one.plan, one.scale
     if not any(state.count[0] for state in one.scored):
         return None
     scores = final_scores(one) if interim else completed_scores(one)
-    blank = [s for s, theta in zip(scale.sections, scores.theta[0], strict=True) if np.isnan(theta)]
-    if not (interim or all(map(scale.is_questionnaire, blank))):
-        return None
+    blank = [s for s, own in zip(scale.sections, scores.theta[0], strict=True) if math.isnan(own)]
     sections, subscores = {}, iter(scores.subscores[0])
     for k, (name, state) in enumerate(zip(scale.sections, one.scored, strict=True)):
         parts = scale.subscorers[k].parts if scale.subscorers else ()
@@ -208,6 +207,15 @@ def result_of(one: Cohort, interim: bool = False) -> Result | None:
         provisional=plan.provisional,
         decisions_only=scale.decisions_only,
     )
+
+
+def quiz_result_of(plan: Plan, asked: Iterable[int], scores: Mapping[str, int]) -> Result | None:
+    """A session's result in a test without parameters, out of the items at these positions."""
+    if not scores:
+        return None
+    items = [plan.bank.items[position] for position in asked]
+    points = quiz_points(plan.scale, items, scores)
+    return quiz_result(plan.scale, *points, len(scores) == len(items))
 
 
 def quiz_points(scale: Scale, asked: Sequence[Item], scores: Mapping[str, int]) -> tuple[int, int]:

@@ -18,7 +18,6 @@ from cat_engine.adaptive.events import (
     Omitted,
     Outcome,
     Paused,
-    Rescored,
     Saved,
     TimedOut,
     TimeRestored,
@@ -27,8 +26,9 @@ from cat_engine.adaptive.events import (
     answers,
     dropped,
     routes,
+    shown,
 )
-from cat_engine.adaptive.result import Result, result_of
+from cat_engine.adaptive.result import Result
 from cat_engine.adaptive.transitions import NUMBERS, SessionState, Stage, draft_of
 from cat_engine.bank import Bank, Item, marking
 from cat_engine.errors import InputError, SessionError
@@ -86,7 +86,11 @@ class Session(SessionState):
         Raises:
             SessionError: The test is paused.
         """
-        self.next_stage(now)
+        now = self._access(now)
+        self._refuse_if_paused()
+        if self.stage.drafts and self._lost_its_last_item():
+            self._submit(self.stage.drafts, now)
+        self._open_stage(now)
         return self.pending
 
     def next_stage(self, now: datetime | None = None) -> Stage | None:
@@ -344,7 +348,7 @@ class Session(SessionState):
             The result issued or, before the end, the one that finishing now would give.
 
         Raises:
-            SessionError: No scored item was answered, or a section had none to give.
+            SessionError: No scored item was answered.
         """
         if result := self.result_if_scored(now):
             return result
@@ -406,7 +410,8 @@ class Session(SessionState):
             drop: The ids of the items whose answers are not to count. By default, `dropped`.
 
         Returns:
-            The new result. None if there were no answers to score.
+            The new result. None if there were no answers to score. A section that has lost all
+            its answers is left out, and the composite is then empty.
 
         Raises:
             InputError: The bank lacks an answered item, or has changed its section or options.
@@ -415,18 +420,9 @@ class Session(SessionState):
         now = self._access(now)
         if not self.over:
             raise SessionError("only a test that is over can be rescored")
-        given = [event for event in self.events if isinstance(event, Outcome)]
         left_out = tuple(sorted(set(self.dropped if drop is None else _ids(drop))))
-        given = [event for event in given if event.item not in left_out]
-        scores = rescoring.new_scores(given, self.plan.bank, bank)
-        corrections = {
-            event.item: score if bank[event.item].max_score > 1 else score > 0
-            for event in given
-            if (score := scores[event.item]) != event.score
-        }
-        result = self._result_on(bank, scores, left_out)
-        self._apply(Rescored(now, bank.fingerprint, corrections, result, left_out))
-        return result
+        self._apply(event := rescoring.rescored(self, bank, left_out, now))
+        return event.result
 
     def to_json(self) -> str:
         """The whole session. It holds the seed and the scoring, so keep it from the candidate.
@@ -461,40 +457,12 @@ class Session(SessionState):
             raise InputError(f"the session's log does not fit its design: {error!r}") from error
         return self
 
-    def _result_on(
-        self, bank: Bank, scores: dict[str, int], left_out: tuple[str, ...]
-    ) -> Result | None:
-        """The result of these scores on another bank.
-
-        An item that the new bank makes a tryout is left out. One that was a tryout when it was
-        given stays unscored, unless the whole test was without parameters.
-        """
-        if (plan := rescoring.scoring_plan(self.plan, bank)) is None:
-            if self.plan.scored:
-                raise InputError(
-                    f"the bank {bank.name!r} has no parameters for a section's answers"
-                )
-            return self._result(scores, left_out)
-        again = Session(plan, self.candidate)
-        declined = (event.item for event in self.events if isinstance(event, Declined))
-        again._withdraw(i for i in (*self.withdrawn, *left_out, *declined) if i in bank)
-        lost = [self.plan.bank[e.item] for e in self.events if isinstance(e, Outcome)]
-        lost = [item for item in lost if item.scored and item.id in left_out]
-        for index, pool in enumerate(plan.pools):  # A shorter pool has made up for some.
-            gone = self.plan.pools[self._index[pool.name]].length - pool.length
-            again._cohort.dropped[index] = max(sum(i.section == pool.name for i in lost) - gone, 0)
-        for section, module in self.routes().items() if plan.multistage else ():
-            again._enter(section, module)
-        for item_id, score in scores.items():
-            if bank[item_id].scored and (self.plan.bank[item_id].scored or not self.plan.scored):
-                again._observe(bank[item_id], score)
-        for event in rescoring.closings(self.plan, self.events):
-            if event.section in plan.sections:
-                again._close(event.section, event.reason)
-        result = result_of(again._cohort)
-        if result is None and any(self.plan.bank[item_id].scored for item_id in scores):
-            raise InputError(f"the bank {bank.name!r} has no parameters for a section's answers")
-        return result
+    def _lost_its_last_item(self) -> bool:
+        """Whether a withdrawal took the only items of a module that were still to be answered, so
+        that the answer which would have submitted it cannot come."""
+        last = next(e for e in reversed(self.events) if isinstance(e, (Marked, Withdrawn)))
+        taken = isinstance(last, Withdrawn) and shown(self.events)[-1] in last.items
+        return taken and not self.stage.unanswered
 
     def _keep(self, item: Item, draft: str | int | None, now: datetime) -> None:
         if draft != self.stage.drafts.get(item.id):

@@ -4,6 +4,7 @@ The state is the log: each change is an event, and resuming applies the same eve
 selecting or stopping anew. `SessionState._apply` lists what each kind of event does.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime, timedelta
 from functools import cache, lru_cache
@@ -38,7 +39,7 @@ from cat_engine.adaptive.events import (
 )
 from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.pool import NONE
-from cat_engine.adaptive.result import Result, quiz_points, quiz_result, result_of
+from cat_engine.adaptive.result import Result, quiz_result_of, result_of
 from cat_engine.adaptive.state import DONE, OPEN, QUIT, TIME
 from cat_engine.adaptive.step import Step
 from cat_engine.bank import Bank, Item, marking
@@ -97,9 +98,9 @@ class SessionState:
             for index, pool in enumerate(plan.pools)
         }
         self.withdrawn: frozenset[str] = frozenset()
-        self._quiz = self._tryouts.positions[
-            self._tryouts.positions != NONE
-        ]  # Before any is given.
+        drawn = self._tryouts.positions
+        self.quiz = drawn[drawn != NONE]
+        """What a test without parameters is out of, as positions in the bank."""
         self._clock = Clock(plan.design.timing, candidate.extended_time)
         self._closed: set[str] = set()
         self._unchecked: str | None = None  # A section whose last answer no stopping rule has seen.
@@ -107,8 +108,10 @@ class SessionState:
 
     @property
     def pending(self) -> Item | None:
-        """The item that has been shown and not yet answered: in a module, the first of those."""
-        items = (self.stage.drafts and self.stage.unanswered) or self.stage.items
+        """The item that has been shown and not yet answered: in a module, the first without a
+        draft, or else the last."""
+        stage = self.stage
+        items = (stage.unanswered or stage.items[-1:]) if stage.drafts else stage.items
         return items[0] if items else None
 
     @property
@@ -119,25 +122,29 @@ class SessionState:
 
     def _replay(self, events: Iterable[Event]) -> None:
         """`_apply` each event. The answers reach the posteriors together, which is far quicker."""
-        waiting: dict[str, list[tuple[int, int]]] = {}
+        waiting: list[tuple[Item, int]] = []
         for event in events:
             if isinstance(event, Outcome) and (item := self._on_show(event.item)).scored:
                 check_score(item, event.score)
-                place = self.plan.pools[self._index[item.section]].places[item.id]
-                waiting.setdefault(item.section, []).append((place, event.score))
+                waiting.append((item, event.score))
                 self._take_off_show((item.id,))
                 self._unchecked = item.section
                 self._log(event)
                 continue
             if isinstance(event, (Declined, Withdrawn)):  # These look at what has been given.
                 self._catch_up(waiting)
+                waiting = []
             self._apply(event)
         self._catch_up(waiting)
 
-    def _catch_up(self, waiting: dict[str, list[tuple[int, int]]]) -> None:
-        for section, given in waiting.items():
-            self._cohort.catch_up(self._index[section], *np.array(given).T)
-        waiting.clear()
+    def _catch_up(self, answered: Iterable[tuple[Item, int]]) -> None:
+        """Take in the scores of some scored items, a section at a time."""
+        by_section = defaultdict(list)
+        for item, score in answered:
+            index = self._index[item.section]
+            by_section[index].append((self.plan.pools[index].places[item.id], score))
+        for index, given in by_section.items():
+            self._cohort.catch_up(index, *np.array(given).T)
 
     def _apply(self, event: Event) -> None:
         """Change the state by one event, and log it.
@@ -229,7 +236,7 @@ class SessionState:
         self._take_off_show((item.id,))
         spare = self._spare(item.section)
         self._cohort.withdraw(self.plan.bank.positions([item.id]))
-        self._quiz = np.setdiff1d(self._quiz, self.plan.bank.positions([item.id]))
+        self.quiz = np.setdiff1d(self.quiz, self.plan.bank.positions([item.id]))
         if item.scored:
             self._unchecked = item.section
             self.lengths[item.section] += spare > 0
@@ -239,7 +246,7 @@ class SessionState:
         self.withdrawn |= (ids := frozenset(ids))
         self._take_off_show(ids)
         positions = bank.positions(ids)
-        self._quiz = np.setdiff1d(self._quiz, np.intersect1d(positions, self._tryouts.positions))
+        self.quiz = np.setdiff1d(self.quiz, np.intersect1d(positions, self._tryouts.positions))
         before = [self._still_to_come(name) for name in self._index]
         cohort.withdraw(positions)
         for name, count in zip(self._index, before, strict=True):
@@ -372,20 +379,12 @@ class SessionState:
         index = self._index[section]
         return self._cohort.states[index].reason[0] == OPEN or self._tryouts.waiting_in(index)
 
-    def _result(
-        self, scores: Mapping[str, int] | None = None, dropped: Collection[str] = ()
-    ) -> Result | None:
-        """As things stand. A quiz without parameters goes by its item scores, or else these."""
+    def _result(self) -> Result | None:
+        """As things stand."""
         if self.plan.scored:
             return result_of(self._cohort)
-        if scores is None:
-            scores = {item: event.score for item, event in answers(self.events).items()}
-        if not scores:
-            return None
-        asked = [self.plan.bank.items[position] for position in self._quiz]
-        asked = [item for item in asked if item.id not in dropped]
-        points = quiz_points(self.plan.scale, asked, scores)
-        return quiz_result(self.plan.scale, *points, len(scores) == len(asked))
+        scores = {item: event.score for item, event in answers(self.events).items()}
+        return quiz_result_of(self.plan, self.quiz, scores)
 
 
 def saved_plan(bank: Bank, design: dict[str, Any]) -> Plan:

@@ -90,6 +90,10 @@ def account(session: Session, result: Result | None) -> Account:
     caveats = (PRACTICE,) * result.predicted + (PROVISIONAL,) * result.provisional
     if not result.sections:
         return Account(caveats, _quiz_cards(session, result, figures))
+    if unscored := [
+        heading(s) or s for s in session.plan.scale.sections if s not in result.sections
+    ]:
+        caveats += (f"No answer counts in {' or '.join(unscored)}, so there is no overall score.",)
     if result.decisions_only and overall.decisions:
         return Account(caveats, *_decided(session.plan, result, figures))
     cards = [_section_card(session.plan, *entry, figures) for entry in result.sections.items()]

@@ -8,7 +8,9 @@ import pytest
 
 import cat_engine as cat
 from cat_engine.adaptive.events import Declined
+from cat_engine.adaptive.result import CompositeScore
 from cat_engine.errors import InputError, SessionError
+from cat_engine.report.results import account
 from tests.adaptive.kit import make_bank, make_test, sit
 from tests.support import exact_eap
 
@@ -191,3 +193,21 @@ def test_answers_that_break_the_blueprint_are_still_scored():
     told = make_test(BANK, content=content).assess(answers)
     expected = exact_eap(BANK.parameters[:3], [1, 0, 1])[0]
     assert told.result.composite.theta == pytest.approx(expected, abs=1e-3) and told.next_item
+
+
+@pytest.mark.parametrize("how", ["dropped", "withdrawn"])
+def test_a_section_with_nothing_to_score_leaves_the_others_and_no_decision(how):
+    levels = [{"name": "Fail"}, {"name": "Pass", "theta": -3}]
+    test = make_test(make_bank(40, ("a", "b")), scale={"levels": levels})
+    sit(whole := test.start(1))
+    session, gone = test.start(1), [item.id for item in test.bank if item.section == "b"]
+    session.withdraw(gone * (how == "withdrawn"))
+    sit(session)
+    if how == "dropped":
+        session.rescore(test.bank, drop=gone)
+    result = test.resume(session.to_json()).result()
+    assert result.sections == {"a": whole.result().sections["a"]}
+    assert whole.result().composite.level == "Pass" and result.composite == CompositeScore()
+    assert (
+        "No answer counts in B, so there is no overall score." in account(session, result).lines()
+    )

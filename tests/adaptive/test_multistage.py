@@ -218,6 +218,19 @@ def test_a_withdrawn_item_leaves_its_module_and_the_total_is_prorated():
     assert session.result().finished
 
 
+def test_one_item_at_a_time_no_answered_item_is_asked_again():
+    marking, withdrawing = sessions = small().start(1), small().start(1)
+    for session in sessions:
+        for _ in range(3):
+            session.answer(session.next_item().id, choice="A")
+    marking.mark("q3", "B")
+    marking.withdraw("q8")
+    assert (marking.next_item().id, marking.marked) == ("q3", "B")
+    withdrawing.withdraw("q3")
+    assert ids(withdrawing.next_stage()) == ["q0", "q1", "q2"]  # Whoever sees it all may go on.
+    assert withdrawing.next_item().id == "q7" and len(withdrawing.answers()) == 3
+
+
 def test_parallel_panels_share_people_and_a_retake_gets_the_other():
     panels = [
         {"name": name, "modules": [shared, {"name": "2", "stage": 2, "items": items}]}
