@@ -118,9 +118,9 @@ from .forms import FormScorer as FormScorer
 from .api.simulation import simulate as simulate
 from .api.simulation import Simulation as Simulation
 from .api.comparison import compare as compare
-from .api.comparison import load_study as load_study
+from .api.studies import load_study as load_study
 from .api.comparison import Comparison as Comparison
-from .api.comparison import StudyChanges as StudyChanges
+from .api.studies import StudyChanges as StudyChanges
 from .api.designing import find_design as find_design
 from .api.designing import DesignSearch as DesignSearch
 from .simulation.needs import Check as Check

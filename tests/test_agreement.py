@@ -12,7 +12,7 @@ import pytest
 import cat_engine as cat
 from cat_engine.adaptive.events import TimedOut
 from cat_engine.adaptive.scores import COPIES
-from cat_engine.api.conditions import people_of
+from cat_engine.api.conditions import Sampler
 from cat_engine.irt import Uncertainty
 from cat_engine.simulation.examinees import Block
 from tests.adaptive.kit import make_bank
@@ -237,7 +237,7 @@ def test_a_simulated_clock_agrees_with_a_live_one(seed, monkeypatch):
     with warnings.catch_warnings(action="ignore"):  # Of tryouts that are never given.
         test = cat.AdaptiveTest(bank, design)
         run = cat.simulate(bank, design, examinees=3, seed=seed, keep="answers", **group)
-    people = people_of(bank, cat.Population(), 3, seed, theta=run.true_theta)
+    people = Sampler(bank, seed=seed).people(theta=run.true_theta)
     block, everything = Block(people, bank), np.arange(len(bank))
     seconds, lost = block.seconds(block.rows, everything), 0
     for person in range(3):

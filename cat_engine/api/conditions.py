@@ -1,6 +1,7 @@
-"""The conditions that studies and forms share: the scale, the bank and the people."""
+"""What simulations, studies and forms share: the scale, the bank and the people."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -8,26 +9,19 @@ import numpy as np
 
 from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.plan import Plan
-from cat_engine.api.designs import AdaptiveTest
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError, listing
 from cat_engine.formats.tables import Columns, Roles, parse_columns, read_table
 from cat_engine.forms.est import CUTS
 from cat_engine.forms.standards import population_of
+from cat_engine.irt import ItemModel
 from cat_engine.scoring.checks import check_for_new_scores
-from cat_engine.scoring.composite import Composite
 from cat_engine.scoring.scale import Scale
-from cat_engine.simulation.examinees import (
-    MAX_EXAMINEES,
-    MAX_THETA,
-    People,
-    Population,
-    Strands,
-)
+from cat_engine.simulation.examinees import MAX_EXAMINEES, MAX_THETA, People, Population, Strands
 from cat_engine.simulation.placement import Placed, Placement
 from cat_engine.simulation.timing import ResponseTimes
-from cat_engine.simulation.truth import MAX_CALIBRATION_ANSWERS, Truth, estimated
-from cat_engine.types import Floats, Progress
+from cat_engine.simulation.truth import Truth, estimated, true_parameters
+from cat_engine.types import Floats
 
 EXAMINEES = 10_000
 
@@ -36,14 +30,20 @@ def scale_for_forms(
     bank: Bank, design: Design | None, placement: Placement, assume: bool = True
 ) -> Placed:
     """A design's scale, or else the bank's, from which forms take theirs."""
+    scale = _scale(bank, design)
+    check_for_new_scores(scale, scale.prior)
+    return placement.on(design, scale, assume) if design else Placed(scale)
+
+
+def _scale(bank: Bank, design: Design | None) -> Scale:
     if design is None:
         scale = Scale(bank, tuple(name for name in bank.sections if len(bank.scored(name))))
     else:
         scale = Plan(bank, design).scale
     if not scale.sections:
-        raise InputError(f"the bank {bank.name!r} has no scored items to make a form from")
-    check_for_new_scores(scale, scale.prior)
-    return placement.on(design, scale, assume) if design else Placed(scale)
+        what = f"the design {design.name!r} gives" if design else f"the bank {bank.name!r} has"
+        raise InputError(f"{what} no scored items to simulate, or to make a form from")
+    return scale
 
 
 def with_some_cuts(scale: Scale) -> Scale:
@@ -51,64 +51,78 @@ def with_some_cuts(scale: Scale) -> Scale:
     return scale if scale.cuts or scale.rated else scale.with_cuts(CUTS)
 
 
-def usual_population(placed: Placed) -> Population:
-    """The one that a design assumes, for examinees of this group or age."""
-    mean, sd = population_of(placed.start or placed.scale.prior)
-    return Population(mean=round(mean, 2), sd=round(sd, 2))
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    """The simulated people for whom a design is meant, and the bank as its tests know it."""
 
+    bank: Bank
+    design: Design | None = None
+    placement: Placement = field(default_factory=Placement)
+    truth: Truth = field(default_factory=Truth)
+    seed: int = 0
+    true_bank: Bank | ItemModel | None = None
 
-def described(population: str, placed: Placed) -> str:
-    return f"{placed.words}; {population}" if placed.words else population
+    @cached_property
+    def placed(self) -> Placed:
+        scale = _scale(self.bank, self.design)
+        return self.placement.on(self.design, scale) if self.design else Placed(scale)
 
+    @cached_property
+    def usual(self) -> Population:
+        """The population that the design assumes, for examinees of this group or age."""
+        mean, sd = population_of(self.placed.start or self.placed.scale.prior)
+        return Population(mean=round(mean, 2), sd=round(sd, 2))
 
-def with_exposure(bank: Bank, design: Design, progress: Progress | None) -> Design:
-    """The design with its exposure parameters fitted."""
-    return AdaptiveTest(bank, design, progress).design
+    @cached_property
+    def tested(self) -> Bank:
+        """With any `truth.calibration`, as the usual population would calibrate it."""
+        if not (answers := self.truth.calibration):
+            return self.bank
+        return estimated(self.bank, self.people(self.usual.but(correlation=0)), answers)
 
+    def people(
+        self,
+        population: Population | None = None,
+        examinees: int | None = None,
+        theta: Any = None,
+        columns: Columns = None,
+    ) -> People:
+        """Given abilities are used in turn, and over again if more examinees are asked for.
 
-def bank_as_calibrated(bank: Bank, truth: Truth, usual: Population, seed: int) -> Bank:
-    """The bank that the tests use: as estimated from `truth.calibration` answers an item by the
-    `usual` population, or else as it is."""
-    if not truth.calibration:
-        return bank
-    if truth.calibration * len(bank.scored()) > MAX_CALIBRATION_ANSWERS:
-        raise InputError(
-            f"a simulated calibration can have {MAX_CALIBRATION_ANSWERS:,} answers in all, not "
-            f"{truth.calibration:,} to each of {len(bank.scored()):,} items"
+        Unless the population is normal, strands vary about θ as they do in the usual one.
+        """
+        bank, truth, population = self.bank, self.truth, population or self.usual
+        if population.correlation is None and population.kind in ("normal", "uniform"):
+            population = population.but(correlation=self.placed.scale.composite.correlation)
+        source = population.file or theta
+        abilities = None if source is None else _abilities(source, bank, columns)
+        unused = parse_columns(columns).keys() - getattr(columns, "taken", ())
+        if source is None and unused:
+            raise InputError(
+                f"`columns=` names a column for {listing(unused)}, which no table takes"
+            )
+        normal = population if population.kind == "normal" else self.usual
+        tables = self.design.content.proportions if self.design else ()
+        timed = not np.isnan(bank.seconds).all()
+        return People(
+            self.seed,
+            range(_how_many(examinees, abilities)),
+            population,
+            true_parameters(bank, self.true_bank),
+            Strands.of(bank, truth.strand_correlation, normal.mean, normal.sd, tables),
+            abilities,
+            times=ResponseTimes(truth.speed_sd, truth.time_sd) if timed else None,
+            about_parameters=truth.about_parameters(),
         )
-    return estimated(bank, people_of(bank, usual, 1, seed, truth=truth), truth.calibration)
+
+    def described(self, who: object) -> str:
+        """With any group or age, and whether that was assumed."""
+        return "; ".join(filter(None, (self.placed.words, str(who))))
 
 
-def with_correlation(population: Population, composite: Composite) -> Population:
-    """The population, with the correlation that the composite assumes unless it has its own."""
-    if population.correlation is None and population.kind in ("normal", "uniform"):
-        return population.but(correlation=composite.correlation)
-    return population
-
-
-def people_of(
-    bank: Bank,
-    population: Population,
-    examinees: int | None,
-    seed: int,
-    theta: Any = None,
-    columns: Columns = None,
-    *,
-    truth: Truth | None = None,
-    usual: Population | None = None,
-    proportions: Mapping[str, float] | None = None,
-) -> People:
-    """Given abilities are used in turn, and over again if more examinees are asked for.
-
-    Unless the population is normal, strands vary about θ as they do in the `usual` one.
-    `proportions` weigh them in θ, in place of the bank's own.
-    """
-    source = population.file or theta
-    abilities = None if source is None else _abilities(source, bank, columns)
-    if source is None and (unused := parse_columns(columns).keys() - getattr(columns, "taken", ())):
-        raise InputError(f"`columns=` names a column for {listing(unused)}, which no table takes")
+def _how_many(examinees: int | None, abilities: Floats | None) -> int:
     if examinees is None:
-        examinees = EXAMINEES if abilities is None else len(abilities)
+        return EXAMINEES if abilities is None else len(abilities)
     whole = isinstance(examinees, int | np.integer) and not isinstance(examinees, bool)
     if not whole or not 1 <= examinees <= MAX_EXAMINEES:
         raise InputError(
@@ -116,19 +130,7 @@ def people_of(
         )
     if abilities is not None and examinees < len(abilities):
         raise InputError(f"there are {len(abilities):,} abilities for only {examinees:,} examinees")
-    truth = truth or Truth()
-    normal = population if population.kind == "normal" else usual or Population()
-    timed = not np.isnan(bank.seconds).all()
-    return People(
-        seed,
-        range(examinees),
-        population,
-        bank.parameters,
-        Strands.of(bank, truth.strand_correlation, normal.mean, normal.sd, proportions),
-        abilities,
-        times=ResponseTimes(truth.speed_sd, truth.time_sd) if timed else None,
-        about_parameters=truth.about_parameters(),
-    )
+    return examinees
 
 
 def _abilities(source: Any, bank: Bank, columns: Columns) -> Floats:

@@ -13,18 +13,12 @@ import numpy as np
 from cat_engine import draws
 from cat_engine.adaptive.design import Design, for_section
 from cat_engine.api.assembly import form_terms, load_form
-from cat_engine.api.conditions import (
-    bank_as_calibrated,
-    described,
-    people_of,
-    scale_for_forms,
-    usual_population,
-    with_correlation,
-    with_exposure,
-)
+from cat_engine.api.banks import load_bank
+from cat_engine.api.conditions import Sampler, scale_for_forms
+from cat_engine.api.designs import AdaptiveTest
 from cat_engine.api.responses import Reading, load_responses
 from cat_engine.bank import Bank, Responses
-from cat_engine.blueprint import Columns, bank_proportions, folded, named_items
+from cat_engine.blueprint import Columns, named_items
 from cat_engine.errors import InputError, listing, unknown
 from cat_engine.forms import NAMED, BestRecipe, EstRecipe, Form, ListRecipe
 from cat_engine.forms.est import CUTS
@@ -38,10 +32,8 @@ from cat_engine.simulation.examinees import People
 from cat_engine.simulation.panels import assembled
 from cat_engine.simulation.placement import Placed, Placement
 from cat_engine.simulation.replay import judged_alike, one_row_each, replayed, split_items
-from cat_engine.simulation.run import Trial
-from cat_engine.simulation.study import Study
-from cat_engine.simulation.truth import true_parameters
-from cat_engine.types import Progress
+from cat_engine.simulation.run import Runner, Trial
+from cat_engine.simulation.study import Study, Variant, swept
 
 
 class Field(NamedTuple):
@@ -49,9 +41,18 @@ class Field(NamedTuple):
 
     population: str
     trials: list[Trial]
+    variants: dict[str, Variant]
     kinds: dict[str, str]
     """By name, the kind of each form's recipe."""
     criterion: str = ""
+
+
+class RealAnswers(NamedTuple):
+    """The people on whom the tests are run, their items, and who they are in words."""
+
+    bank: Bank
+    responses: Responses
+    who: str
 
 
 class _Entry(NamedTuple):
@@ -65,48 +66,38 @@ class Contest:
 
     study: Study
     bank: Bank
+    variants: dict[str, Variant]
     designs: Sequence[Design]
-    progress: Progress | None = None
+    """Those of `variants`, kept to the items that a replay may use."""
+    runner: Runner
 
-    @property
-    def placement(self) -> Placement:
-        return Placement(self.study.group, self.study.age)
+    @classmethod
+    def of(cls, study: Study, bank: Bank, runner: Runner) -> "Contest":
+        found = [variant for design in study.designs for variant in swept(design, study.sweep)]
+        names = numbered([variant.design.name for variant in found])
+        designs = [v.design.but(name=name) for v, name in zip(found, names, strict=True)]
+        variants = {d.name: v._replace(design=d) for v, d in zip(found, designs, strict=True)}
+        return cls(study, bank, variants, designs, runner)
 
-    @cached_property
-    def placed(self) -> Placed:
-        return scale_for_forms(self.bank, self._first, self.placement)
-
-    def simulated(self, true_bank: Bank | None) -> list[Field]:
+    def simulated(self) -> list[Field]:
         """For each population, the forms that are built for it, and the designs."""
-        study, bank, usual = self.study, self.bank, usual_population(self.placed)
-        parameters, shares = true_parameters(bank, true_bank), self._proportions()
-        populations = study.populations or (usual,)
-        samples = [
-            people_of(
-                bank,
-                with_correlation(population, self.placed.scale.composite),
-                study.examinees,
-                study.seed,
-                truth=study.truth,
-                usual=usual,
-                proportions=shares,
-            )
-            for population in populations
-        ]
-        calibrated = bank_as_calibrated(bank, study.truth, usual, study.seed)
-        tested, fields = self if calibrated is bank else replace(self, bank=calibrated), []
-        for population, people in zip(populations, samples, strict=True):
+        study, sampler = self.study, self._sampler
+        samples = [sampler.people(own, study.examinees) for own in study.populations or [None]]
+        names = numbered([sampler.described(people.population) for people in samples])
+        tested = self if sampler.tested is self.bank else replace(self, bank=sampler.tested)
+        fields = []
+        for name, people in zip(names, samples, strict=True):
             terms = tested._terms(_moments(people))
             entries = tested._forms(terms)
             arms = tested._arms(terms.scale, entries, study.scorings)
-            people = replace(people, parameters=parameters)
             trials = [Trial(arm, people, study.replications, study.truth.stray) for arm in arms]
-            fields.append(Field(described(str(population), self.placed), trials, _kinds(entries)))
+            fields.append(Field(name, trials, self.variants, _kinds(entries)))
         return fields
 
-    def replayed(self, responses: Responses, who: str) -> Field:
+    def replayed(self, real: RealAnswers) -> Field:
         """Every test on the same real people, and against the same criterion."""
-        bank, study, sections = self.bank, self.study, self.placed.scale.sections
+        bank, study, responses = self.bank, self.study, real.responses
+        sections = self._placed.scale.sections
         split = split_items(bank, responses, sections, self._needed(), self._lengths(), study.seed)
         if missing := set(sections) - {bank[item].section for item in split.usable}:
             raise InputError(f"there are no responses to the items of {listing(sorted(missing))}")
@@ -129,14 +120,22 @@ class Contest:
         if not complete:
             scorings = ("eap",)
             notes.append("A form is only the part of it that a person answered, scored by EAP.")
-        people = replayed(
-            self.placed.scale,
-            replace(responses.people(kept), weights=None),
-            study.seed,
-            split.criterion,
-        )
+        responses = replace(responses.people(kept), weights=None)
+        people = replayed(self._placed.scale, responses, study.seed, split.criterion)
         trials = [Trial(arm, people) for arm in tested._arms(terms.scale, entries, scorings)]
-        return Field(described(who, self.placed), trials, _kinds(entries), "\n".join(notes))
+        who = self._sampler.described(real.who)
+        return Field(who, trials, self.variants, _kinds(entries), "\n".join(notes))
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        study, truth = self.study, self.study.truth
+        true_bank = None if truth.bank is None else load_bank(truth.bank, study.scaling)
+        placement = Placement(study.group, study.age)
+        return Sampler(self.bank, self._first, placement, truth, study.seed, true_bank)
+
+    @cached_property
+    def _placed(self) -> Placed:
+        return scale_for_forms(self.bank, self._first, self._sampler.placement)
 
     @property
     def _first(self) -> Design | None:
@@ -146,17 +145,17 @@ class Contest:
     def _judging(self) -> Judging:
         """Every test is judged at the same percentiles, and at levels if any design has them."""
         leveled = next((d for d in self.designs if d.scale.levels not in (None, "afqt", ())), None)
-        scale = leveled and scale_for_forms(self.bank, leveled, self.placement).scale
+        scale = leveled and scale_for_forms(self.bank, leveled, self._sampler.placement).scale
         levels = levels_on_theta(scale) if scale else ()
         own = {cut for design in self.designs for cut in design.composite.cuts}
-        usual = () if levels or self.placed.scale.rated else CUTS
+        usual = () if levels or self._placed.scale.rated else CUTS
         cuts = (own or usual) if self.study.cuts is None else self.study.cuts
-        return Judging(tuple(sorted(set(cuts))), self.placement, levels, subscores=False)
+        return Judging(tuple(sorted(set(cuts))), self._sampler.placement, levels, subscores=False)
 
     @cached_property
     def _adaptive(self) -> list[AdaptiveArm]:
-        bank, start, progress = self.bank, self.placed.start, self.progress
-        designs = [with_exposure(bank, design, progress) for design in self.designs]
+        bank, start, progress = self.bank, self._placed.start, self.runner.progress
+        designs = [AdaptiveTest(bank, design, progress).design for design in self.designs]
         designs += [assembled(r, bank, self.designs[0], start, progress) for r in self.study.panels]
         names = numbered([design.name for design in designs])
         return [
@@ -166,7 +165,7 @@ class Contest:
 
     def _terms(self, population: tuple[float, float] | None) -> Terms:
         """Without a design to give them a prior, forms are scored for the population itself."""
-        scale, start, _ = self.placed
+        scale, start, _ = self._placed
         if self._adaptive:
             scale = self._adaptive[0].scale
         else:
@@ -219,27 +218,12 @@ class Contest:
         arms: list[Arm] = [*fixed, *self._adaptive]
         if others := dict.fromkeys(a.name for a in arms if not comparable(a.scale, first.scale)):
             warnings.warn(
-                f"the sections, weights, cuts or norms of {listing(others)} differ from those of "
-                f"{first.name}: each is judged on its own composite, and left out of the verdict",
+                f"the sections, weights, cuts or norms of {listing(map(repr, others), 4)} differ "
+                f"from those of {first.name!r}: each is judged on its own composite, and left "
+                "out of the verdict",
                 stacklevel=4,
             )
         return arms
-
-    def _proportions(self) -> dict[str, float]:
-        """The strands' shares in the first design's blueprint, where it names any."""
-        named = {
-            folded(strand): share
-            for table in (self._first.content.proportions if self._first else ())
-            if table.by == "content" and table.shares != "bank"
-            for strand, share in table.shares.items()
-        }
-        found: dict[str, float] = {}
-        for usual in bank_proportions(self.bank).values() if named else ():
-            own = {strand: named[folded(strand)] for strand in usual if folded(strand) in named}
-            rest = {strand: share for strand, share in usual.items() if strand not in own}
-            left = max(0.0, 1 - sum(own.values())) / (sum(rest.values()) or 1)
-            found |= own | {strand: share * left for strand, share in rest.items()}
-        return found
 
     def _needed(self) -> set[str]:
         """The items that some test cannot do without."""
@@ -257,7 +241,7 @@ class Contest:
     def _lengths(self) -> dict[str, int]:
         """The most items of each section that any test asks for, and would be refused without."""
         bank, lengths = self.bank, {}
-        for section in self.placed.scale.sections:
+        for section in self._placed.scale.sections:
             share = len(bank.scored(section)) / len(bank.scored())
             asked = [for_section(design.stopping.max_items, section) for design in self.designs]
             for recipe in self._recipes:
@@ -269,21 +253,18 @@ class Contest:
         return lengths
 
 
-def real_answers(study: Study, bank: Bank) -> tuple[Bank, Responses, str]:
-    """The bank, the people on whom the tests are run, and who they are.
-
-    Where no bank was named, and the answers are not to the default bank's items, a random half of
-    the people calibrate one. The other half are tested.
-    """
+def real_answers(study: Study, bank: Bank) -> RealAnswers:
+    """Where no bank was named, and the answers are not to the default bank's items, a random half
+    of the people calibrate one. The other half are tested."""
     for key in study.reading.keys() - Reading.__annotations__.keys():
         raise unknown("key of reading called", key, Reading.__annotations__)
     source, reading = study.responses, cast(Reading, study.reading)
     name = Path(source).name if isinstance(source, str | os.PathLike) else "answers"
     if "banks" in study.model_fields_set:
-        return bank, one_row_each(load_responses(source, bank, **reading)), name
+        return RealAnswers(bank, one_row_each(load_responses(source, bank, **reading)), name)
     responses = one_row_each(load_responses(source, None, **reading))
     if all(item in bank for item in responses.items):
-        return bank, responses, name
+        return RealAnswers(bank, responses, name)
     from cat_engine.calibration.sections import Settings, calibrate_bank
 
     luck = draws.uniform(draws.keys(study.seed, np.arange(len(responses))), draws.Purpose.FORM, 0)
@@ -295,7 +276,7 @@ def real_answers(study: Study, bank: Bank) -> tuple[Bank, Responses, str]:
     highest = dict(zip(responses.items, scores.tolist(), strict=True))
     found, _ = calibrate_bank(sample, None, Settings(max_score=highest))
     who = f"{len(sample):,} others calibrated the items"
-    return Bank(found, name), responses.people(~half), who
+    return RealAnswers(Bank(found, name), responses.people(~half), who)
 
 
 def numbered(names: Sequence[str]) -> list[str]:

@@ -11,17 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from cat_engine.adaptive.pool import NONE
 from cat_engine.api.banks import BankSource, load_bank
-from cat_engine.api.conditions import (
-    bank_as_calibrated,
-    described,
-    people_of,
-    scale_for_forms,
-    usual_population,
-    with_correlation,
-    with_exposure,
-    with_some_cuts,
-)
-from cat_engine.api.designs import DesignSource, bank_for, load_design, usual_design
+from cat_engine.api.conditions import Sampler, scale_for_forms, with_some_cuts
+from cat_engine.api.designs import AdaptiveTest, DesignSource, bank_for, load_design, usual_design
 from cat_engine.bank import Bank, Responses
 from cat_engine.errors import InputError, unknown
 from cat_engine.formats.tables import Columns
@@ -37,7 +28,7 @@ from cat_engine.simulation.placement import Placement
 from cat_engine.simulation.replay import replayed
 from cat_engine.simulation.run import Keep, Runner, Trial
 from cat_engine.simulation.tally import Records, true_levels
-from cat_engine.simulation.truth import Truth, true_parameters
+from cat_engine.simulation.truth import Truth
 from cat_engine.spec import explained
 from cat_engine.types import Bools, Floats, Ints, Progress, TableSource
 
@@ -319,51 +310,41 @@ def simulate(
         bank = bank_for(bank, design)
     placement = Placement(group, age)
     placement.check([standard] if standard else [])
-    truth, parameters = _truth_of(bank, truth, true_bank)
-    tested = bank
-    if truth.calibration:
-        usual = usual_population(scale_for_forms(bank, standard, placement))
-        tested = bank_as_calibrated(bank, truth, usual, seed)
+    truth, true_bank = _truth_of(truth, true_bank)
+    sampler = Sampler(bank, standard, placement, truth, seed, true_bank)
+    if responses is None:
+        with explained("population"):
+            population = None if population is None else Population.model_validate(population)
+        people = sampler.people(population, examinees, theta, columns)
+        who = "abilities as given" if theta is not None else str(people.population)
     arm: Arm
     if isinstance(design, Form):
-        placed = scale_for_forms(tested, standard, placement)
+        placed = scale_for_forms(sampler.tested, standard, placement)
         arm = FormArm(with_some_cuts(placed.scale), design, "eap")
     else:
         judging = Judging(design.composite.cuts, placement, subscores=keep != "summary")
-        arm = AdaptiveArm(tested, with_exposure(tested, design, progress), judging, prior)
-        placed = arm.placed
-    if responses is None:
-        usual = usual_population(placed)
-        with explained("population"):
-            chosen = usual if population is None else Population.model_validate(population)
-        chosen = with_correlation(chosen, arm.scale.composite)
-        people = people_of(bank, chosen, examinees, seed, theta, columns, truth=truth, usual=usual)
-        people = replace(people, parameters=parameters)
-        who = "abilities as given" if theta is not None else str(chosen)
-    else:
+        fitted = AdaptiveTest(sampler.tested, design, progress).design
+        arm = AdaptiveArm(sampler.tested, fitted, judging, prior)
+    if responses is not None:
         from cat_engine.api.responses import load_responses
 
         people, who = replayed(arm.scale, load_responses(responses, bank), seed), "real people"
     if prior:
         people = replace(people, prior=Prior(*prior.arrays(len(people))))
     trial = Trial(arm, people, parameter_error=truth.stray)
-    return Simulation(trial, keep, Runner(workers, cluster, progress), described(who, placed))
+    return Simulation(trial, keep, Runner(workers, cluster, progress), sampler.described(who))
 
 
 def _truth_of(
-    bank: Bank,
-    settings: Truth | Mapping[str, object] | None,
-    true_bank: BankSource | ItemModel | None,
-) -> tuple[Truth, ItemModel]:
-    """What `simulate` assumes, and the true parameters in the bank's order."""
+    settings: Truth | Mapping[str, object] | None, true_bank: BankSource | ItemModel | None
+) -> tuple[Truth, Bank | ItemModel | None]:
+    """What `simulate` assumes, and the true bank from either argument."""
     with explained("truth"):
         truth = Truth.model_validate({} if settings is None else settings)
     if true_bank is not None and truth.bank is not None:
         raise InputError("give the true bank once")
-    source = truth.bank if true_bank is None else true_bank
-    if source is None:
-        return truth, bank.parameters
+    if (source := truth.bank if true_bank is None else true_bank) is None:
+        return truth, None
     given = source if isinstance(source, ItemModel) else load_bank(source)
     with explained("truth"):
-        truth = truth.but(bank=getattr(given, "name", "parameters"))
-    return truth, true_parameters(bank, given)
+        return truth.but(bank=getattr(given, "name", "parameters")), given

@@ -69,7 +69,7 @@ def compare(
 ) -> None:
     """Compare fixed forms and adaptive tests on the same people, simulated or real."""
     import cat_engine as cat
-    from cat_engine.api.comparison import load_rules, study_inputs
+    from cat_engine.api.studies import load_rules, study_inputs
     from cat_engine.cli.results import Results
 
     if rules:

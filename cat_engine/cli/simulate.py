@@ -71,7 +71,7 @@ def simulate(
     """Give one test to simulated people, or replay real answers through it."""
     import cat_engine as cat
     from cat_engine.api.assembly import form_design, form_path, load_form
-    from cat_engine.api.comparison import load_rules
+    from cat_engine.api.studies import load_rules
     from cat_engine.cli.results import Results
     from cat_engine.formats.tables import write_table
 

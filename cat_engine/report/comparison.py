@@ -1,6 +1,7 @@
 """The text of a comparison: its table, and what the table's words mean."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 
@@ -30,10 +31,14 @@ _SHORTER = {"Minutes": "Min", "number right": "no. right", "Reliability": "Relia
 
 
 def comparison_text(conditions: Sequence[Condition]) -> Text:
+    """Conditions in a row that would have the same legend share one."""
     text: Text = []
-    for own in conditions:
-        text += [_fitted(comparison_table(own)), *routes_table(own.tests), basis(own), own.verdict]
-    return [*filter(None, text), legend(conditions[0])]
+    for words, alike in groupby(conditions, legend):
+        for own in alike:
+            table = _fitted(comparison_table(own))
+            text += [table, *routes_table(own.tests), basis(own), own.verdict]
+        text.append(words)
+    return [*filter(None, text)]
 
 
 def basis(condition: Condition) -> str:

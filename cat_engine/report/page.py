@@ -2,7 +2,6 @@
 
 import base64
 import io
-import math
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from matplotlib.figure import Figure
 
 from cat_engine.errors import printable
 from cat_engine.report.style import literal
+from cat_engine.report.text import cell_text, is_numeric
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,12 @@ class Table:
 
     @property
     def cells(self) -> list[list[str]]:
-        return [[_cell(value) for value in row] for row in self.rows]
+        return [[cell_text(value) for value in row] for row in self.rows]
 
     @property
     def numeric(self) -> list[bool]:
         columns = zip(*self.cells, strict=True) if self.rows else [()] * len(self.header)
-        return [all(cell[:1] in "0123456789+-–−.±<>" for cell in column) for column in columns]
+        return [*map(is_numeric, columns)]
 
 
 @dataclass(frozen=True)
@@ -79,9 +79,3 @@ def page(title: str, blocks: Iterable[Block], subtitle: str = "") -> str:
     jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     named = [(type(block).__name__, block) for block in blocks]
     return jinja.from_string(source).render(title=title, subtitle=subtitle, blocks=named)
-
-
-def _cell(value: object) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return "–"
-    return f"{value:.3f}" if isinstance(value, float) else str(value)

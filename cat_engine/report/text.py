@@ -1,6 +1,7 @@
 """What every result offers, and the parts of its text."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 if TYPE_CHECKING:
@@ -8,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class TextTable(NamedTuple):
-    """A short table for people to read. Floats get three decimals, and None or NaN a dash."""
+    """A short table for people to read. See `cell_text`."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
@@ -38,6 +39,18 @@ class Illustrated(Reportable, Protocol):
 
     def report(self) -> str:
         """A self-contained HTML page, which `--report` writes."""
+
+
+def cell_text(value: object) -> str:
+    """Floats get three decimals, and None or NaN a dash."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "–"
+    return f"{value:z.3f}" if isinstance(value, float) else str(value)
+
+
+def is_numeric(column: Iterable[str]) -> bool:
+    """Whether these cells should align right."""
+    return all(cell[:1] in "0123456789+-–−.±<>" for cell in column)
 
 
 def ordinal(percent: float) -> str:

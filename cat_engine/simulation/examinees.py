@@ -1,7 +1,7 @@
 """Who takes a simulated test. An examinee's ability and answers follow from the seed and their
 number alone, so they are the same in every design and form. Real people can be replayed instead."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Literal, NamedTuple, Self
@@ -14,6 +14,7 @@ from cat_engine import draws
 from cat_engine.bank import Bank, Responses
 from cat_engine.blueprint import bank_proportions, canonical_values
 from cat_engine.blueprint.conditions import folded
+from cat_engine.blueprint.spec import Proportions
 from cat_engine.errors import listing
 from cat_engine.irt import ItemModel, Prior
 from cat_engine.irt.estimators import as_answers
@@ -132,16 +133,14 @@ class Strands(NamedTuple):
         correlation: float,
         mean: float,
         sd: float,
-        proportions: Mapping[str, float] | None = None,
+        tables: Sequence[Proportions] = (),
     ) -> "Strands":
-        """`proportions`, by strand, replace the bank's own in a section where they name any."""
+        """The strands are weighed by a blueprint's `tables`, or else as in the bank."""
         sections = bank_proportions(bank) if correlation < 1 else {}
-        named = {folded(strand): share for strand, share in (proportions or {}).items()}
         weights, places = {}, dict[tuple[str, str], int]()
         for section, shares in sections.items():
-            own = np.array([named.get(folded(strand), 0.0) for strand in shares])
-            own = own if own.any() else np.array(list(shares.values()))
-            weights[bank.sections.index(section)] = own / own.sum()
+            own = [table for table in tables if table.section in (None, section)]
+            weights[bank.sections.index(section)] = _weights(shares, own)
             for strand in shares:
                 places[section, strand] = len(bank.sections) + len(places)
         columns = section_places(bank)
@@ -163,6 +162,20 @@ class Strands(NamedTuple):
             free = self.mean + self.sd * free
             parts.append(free + slopes * (theta[:, section] - (free * w).sum(axis=1))[:, None])
         return np.hstack(parts)
+
+
+def _weights(usual: dict[str, float], tables: Sequence[Proportions]) -> Floats:
+    """Strands that the tables do not name divide what is left by their `usual` shares."""
+    strands, weights = np.array([*map(folded, usual)]), np.array([*usual.values()])
+    named = np.zeros(len(usual), bool)
+    for table in tables:
+        if table.by == "content" and table.shares != "bank":
+            spelt = np.array([*map(folded, table.shares)]) == strands[:, None]
+            weights = np.where(spelt.any(axis=1), spelt @ [*table.shares.values()], weights)
+            named |= spelt.any(axis=1)
+    if not named.all():
+        weights[~named] *= max(0, 1 - weights[named].sum()) / weights[~named].sum()
+    return np.asarray(weights / weights.sum())
 
 
 @dataclass(frozen=True, eq=False)

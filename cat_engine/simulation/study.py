@@ -19,7 +19,7 @@ from cat_engine.simulation.panels import PanelRecipe
 from cat_engine.simulation.truth import BankOrName, Truth
 from cat_engine.spec import Spec, explained
 
-MAX_VARIANTS = 1000
+MAX_VARIANTS, MAX_TRIALS = 1000, 2000
 _WRITABLE = str, int, float, list, tuple, dict, os.PathLike
 
 
@@ -89,6 +89,16 @@ class Study(Spec):
         return self
 
     @model_validator(mode="after")
+    def _is_within_limits(self) -> Self:
+        if (count := math.prod(len(values) for _, values in _axes(self.sweep, ""))) > MAX_VARIANTS:
+            raise ValueError(f"a sweep can have {MAX_VARIANTS:,} combinations, not {count:,}")
+        if count * len(self.designs) * len(self.banks) * (len(self.populations) or 1) > MAX_TRIALS:
+            raise ValueError(
+                f"a study can run {MAX_TRIALS:,} designs, over all banks and populations"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _is_real_or_simulated(self) -> Self:
         simulating = {
             "examinees": self.examinees,
@@ -146,8 +156,6 @@ def changed(design: Design, changes: dict[str, Any]) -> Design:
 def swept(design: Design, sweep: dict[str, Any]) -> list[Variant]:
     """A design for every combination of the listed values."""
     axes = dict(_axes(sweep, ""))
-    if (count := math.prod(map(len, axes.values()))) > MAX_VARIANTS:
-        raise InputError(f"a sweep can have {MAX_VARIANTS:,} combinations, not {count:,}")
     variants = []
     for values in itertools.product(*axes.values()):
         settings = dict(zip(axes, values, strict=True))

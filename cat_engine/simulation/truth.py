@@ -117,6 +117,11 @@ def estimated(bank: Bank, people: People, answers: int) -> Bank:
     """
     from cat_engine.calibration.sections import Settings, calibrate_bank
 
+    if answers * len(bank.scored()) > MAX_CALIBRATION_ANSWERS:
+        raise InputError(
+            f"a simulated calibration can have {MAX_CALIBRATION_ANSWERS:,} answers in all, not "
+            f"{answers:,} to each of {len(bank.scored()):,} items"
+        )
     changed: dict[str, Item] = {}
     for number, section in enumerate(bank.sections):
         if not len(positions := bank.scored(section)):

@@ -1,5 +1,7 @@
 """Tests are compared on equal terms, in simulations and on real answers."""
 
+import tomllib
+
 import numpy as np
 import polars as pl
 import pytest
@@ -120,3 +122,32 @@ def test_a_file_is_calibrated_on_half_and_its_settings_reproduce_it(cli, tmp_pat
 def test_what_cannot_apply_to_real_answers_is_refused(answers, changes, message):
     with pytest.raises(cat.InputError, match=message):
         cat.compare(bank=BANK, responses=answers, **changes)
+
+
+def ratings():
+    steps = np.linspace(-1, 1, 24)[:, None] + [-0.5, 0.5]
+    return cat.Bank(
+        cat.Item(f"q{n}", model="grm", a=2, steps=tuple(b)) for n, b in enumerate(steps)
+    )
+
+
+@pytest.mark.filterwarnings("ignore:the bank")
+def test_ratings_that_are_calibrated_on_the_way_get_no_exams_cuts_designs_or_forms():
+    bank = ratings()
+    answers = cat.simulate(bank, cat.Form("all", bank.ids), examinees=400, keep="answers").responses
+    found = cat.compare(responses=answers)
+    (condition,) = found.conditions
+    lengths = {test.name: test.metrics["items"] for test in condition.tests}
+    assert [*lengths] == ["Fixed", "Best form", "questionnaire"]
+    assert (lengths["Best form"], condition.cuts) == (12, [])
+    again = cat.compare(cat.Study(**tomllib.loads(found.settings)), responses=answers)
+    assert again.frame().equals(found.frame())
+
+
+@pytest.mark.filterwarnings("ignore:the bank")
+def test_a_questionnaire_beside_an_exam_has_its_own_design_and_legend():
+    found = cat.compare(banks=[ratings(), "asvab-like"], examinees=20, forms=[])
+    rated, exam = found.conditions
+    assert ([test.name for test in rated.tests], rated.cuts) == (["questionnaire"], [])
+    assert (len(exam.tests), exam.cuts) == (3, [31, 50])
+    assert "wrongly passed" in str(found.text())

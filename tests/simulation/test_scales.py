@@ -93,7 +93,7 @@ def test_every_test_of_a_comparison_is_held_to_one_standard(cut):
 def test_designs_with_different_levels_are_shown_side_by_side():
     levels = [{"name": "Low"}, {"name": "Mid", "theta": 2}, {"name": "<High>", "theta": 4}]
     designs = [design(), design(name="three", scale={"levels": levels})]
-    with pytest.warns(UserWarning, match="cuts or norms of three differ"):
+    with pytest.warns(UserWarning, match="cuts or norms of 'three' differ"):
         result = cat.compare(bank=BANK, designs=designs, forms=[], examinees=200, workers=1)
     assert result.frame()["wrong_Mid"].is_null().to_list() == [True, False]
     page = result.report()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cat_engine as cat
-from cat_engine.api.conditions import bank_as_calibrated, people_of
+from cat_engine.api.conditions import Sampler
 from cat_engine.forms import Form
 from cat_engine.simulation.arms import FormArm
 from cat_engine.simulation.examinees import Block
@@ -21,9 +21,9 @@ TIMED = cat.Bank(replace(item, seconds=30 + n % 3 * 30) for n, item in enumerate
 TWENTY = cat.Design(stopping={"max_items": 20})
 
 
-def strand_abilities(population, correlation, **more):
+def strand_abilities(population, correlation, design=None):
     truth = Truth(strand_correlation=correlation)
-    people = people_of(STRANDED, population, 100_000, 1, truth=truth, **more)
+    people = Sampler(STRANDED, design, truth=truth, seed=1).people(population, 100_000)
     block = Block(people, STRANDED)
     return block.theta[:, 0], people.strands.abilities(block.keys, block.theta)[:, 1:]
 
@@ -38,9 +38,33 @@ def test_strands_correlate_as_stated_and_theta_is_their_weighted_mean(correlatio
     assert np.ptp(strands.std(axis=0)) < 0.02
 
 
-def test_a_blueprints_proportions_weigh_the_strands():
-    theta, strands = strand_abilities(cat.Population(), 0.5, proportions={"X": 0.5, "z": 0.5})
-    assert strands @ [0.5, 0, 0.5] == pytest.approx(theta)
+@pytest.mark.parametrize(
+    ("shares", "weights"),
+    [
+        ({"X": 0.5, "z": 0.5}, [0.5, 0, 0.5]),
+        ({"z": 0.5}, [0.4, 0.1, 0.5]),
+        ({"x": 0.25, "X": 0.25}, [0.5, 0.25, 0.25]),
+    ],
+)
+def test_a_blueprints_proportions_weigh_the_strands(shares, weights):
+    design = TWENTY.but(content={"proportions": shares})
+    theta, strands = strand_abilities(cat.Population(), 0.5, design)
+    assert strands @ weights == pytest.approx(theta)
+
+
+def test_sections_with_strands_of_one_name_keep_their_own_proportions():
+    bank = cat.Bank(replace(item, section="ab"[n // 6 % 2]) for n, item in enumerate(STRANDED))
+    design = TWENTY.but(content={"proportions": {"section": "a", "shares": {"z": 0.5}}})
+    first, second = Sampler(bank, design).people().strands.weights.values()
+    assert [*first, *second] == pytest.approx([0.4, 0.1, 0.5, 4 / 6, 1 / 6, 1 / 6])
+
+
+def test_a_design_has_the_same_figures_alone_and_in_a_study():
+    design = TWENTY.but(content={"proportions": {"z": 0.5}}, composite={"cuts": [31, 50]})
+    settings = {"examinees": 200, "truth": {"strand_correlation": 0.5}}
+    alone = cat.simulate(STRANDED, design, **settings)
+    study = cat.compare(bank=STRANDED, designs=[design], forms=[], **settings)
+    assert alone.metrics == pytest.approx(study.test(design.name).metrics, nan_ok=True)
 
 
 def test_strands_change_nothing_at_a_correlation_of_1_or_on_a_bank_without_any():
@@ -62,7 +86,7 @@ def test_a_form_that_neglects_strands_measures_only_its_own():
 
 
 def test_times_are_lognormal_about_the_banks_seconds_and_the_same_in_any_block():
-    people = people_of(TIMED, cat.Population(), 50_000, 0)
+    people = Sampler(TIMED).people(examinees=50_000)
     block, part = Block(people, TIMED), Block(people[700:900], TIMED)
     seconds = block.seconds(block.rows, np.arange(3))
     assert seconds.mean(axis=0) == pytest.approx([30, 60, 90], rel=0.01)
@@ -111,7 +135,7 @@ def test_few_copies_score_unfinished_tests_nearly_as_all_do(monkeypatch):
 def test_a_form_with_a_limit_is_guessed_from_where_time_ends():
     bank = cat.Bank(replace(item, c=0, section="ab"[n % 2]) for n, item in enumerate(TIMED))
     form, kept = Form("backwards", bank.ids[11::-1]), []
-    people = people_of(bank, cat.Population(mean=40), 5, 0, truth=Truth(speed_sd=0, time_sd=0))
+    people = Sampler(bank, truth=Truth(speed_sd=0, time_sd=0)).people(cat.Population(mean=40), 5)
     arm = FormArm(cat.simulate(bank, form, examinees=1).performance.scale, form, "eap", 4.9)
     (found,) = Runner().run([Trial(arm, people)], "answers", kept.append)
     assert set(kept[0].given[0][kept[0].signs[0] > 0]) == {11, 10, 9, 8}
@@ -129,9 +153,9 @@ def test_limits_are_said_not_to_be_simulated_without_seconds(bank):
 @pytest.mark.parametrize("model", [{}, {"a": 1.0, "c": 0.0}])
 def test_a_calibration_recovers_the_banks_scale_and_improves_with_answers(model):
     bank = cat.Bank(replace(item, **model).rescaled(1 if model else 2, 3) for item in TIMED)
-    population, errors = cat.Population(mean=3, sd=2), []
+    design, errors = TWENTY.but(scoring={"prior_mean": 3, "prior_sd": 2}), []
     for answers in (100, 1500):
-        found = bank_as_calibrated(bank, Truth(calibration=answers), population, 0)
+        found = Sampler(bank, design, truth=Truth(calibration=answers)).tested
         assert (found.ids, found.uncertain) == (bank.ids, True)
         assert found.seconds.tolist() == bank.seconds.tolist()
         theta = np.array([[1], [3], [5]])
