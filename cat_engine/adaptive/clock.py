@@ -1,12 +1,11 @@
 """A session's deadlines. They follow from its log, so they run on while nobody is connected."""
 
+import math
 from datetime import UTC, datetime, timedelta
-from typing import Literal
 
-from cat_engine.adaptive.design import Timing, for_section
+from cat_engine.adaptive.design import Scope, Timing
 from cat_engine.errors import InputError
 
-Scope = Literal["item", "module", "section", "test"]
 _WIDEST_FIRST = ("test", "section", "module", "item")
 
 
@@ -27,10 +26,12 @@ class Clock:
     def read(self, now: datetime | None) -> datetime:
         """The time, which never runs backwards within a session."""
         if now is None:
-            return max(datetime.now(UTC), self.latest)
-        if not isinstance(now, datetime) or now.utcoffset() is None:
+            now = datetime.now(UTC)
+        elif not isinstance(now, datetime) or now.utcoffset() is None:
             raise InputError("`now` must be a datetime with a time zone")
-        return max(now.astimezone(UTC), self.latest)
+        else:
+            now = now.astimezone(UTC)
+        return now if now >= self.latest else self.latest
 
     def next_deadline(self) -> tuple[Scope, datetime]:
         """Of the running limits, the one that ends first. In a tie it is the wider one."""
@@ -41,16 +42,14 @@ class Clock:
         the first deadline."""
         if not self._timed:
             return None
-        timing = self._timing
-        if "test" not in self.deadlines:
-            self._set("test", at, timing.test_minutes, 60)
+        scopes: list[Scope] = ["module" if stage else "item"]
         if section != self.section:
-            self.section = section
-            self._set("section", at, for_section(timing.section_minutes, section), 60)
-        if stage:
-            self._set("module", at, timing.for_module(section, stage), 60)
-        else:
-            self._set("item", at, for_section(timing.item_seconds, section), 1)
+            scopes[:0] = ["section"] if self.section else ["test", "section"]
+        for scope in scopes:
+            self.end(scope)
+            if (limit := self._timing.seconds(scope, section, stage)) < math.inf:
+                self.deadlines[scope] = at + timedelta(seconds=limit * self._factor)
+        self.section = section
         self._shown_at = at
         return min(self.deadlines.values(), default=None)
 
@@ -78,8 +77,3 @@ class Clock:
     def extend(self, by: timedelta) -> None:
         self.deadlines = {scope: deadline + by for scope, deadline in self.deadlines.items()}
         self._shown_at = self._shown_at and self._shown_at + by
-
-    def _set(self, scope: Scope, start: datetime, limit: float | None, unit: int) -> None:
-        self.end(scope)
-        if limit:
-            self.deadlines[scope] = start + timedelta(seconds=limit * unit * self._factor)

@@ -1,5 +1,6 @@
 """A test's design: everything that decides what is asked and how it is scored, but the bank."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -25,6 +26,8 @@ MAX_LENGTH = 10_000
 Length = Annotated[int, Field(ge=1, le=MAX_LENGTH, strict=True)]
 Duration = Annotated[float, Field(gt=0, le=1_000_000)]
 ByStage = Duration | tuple[Duration, ...]
+Scope = Literal["item", "module", "section", "test"]
+"""What a time limit covers."""
 T = TypeVar("T")
 
 
@@ -116,11 +119,13 @@ class Timing(Spec):
             (self.test_minutes, self.section_minutes, self.module_minutes, self.item_seconds)
         )
 
-    def for_module(self, section: str, stage: int) -> float | None:
-        """The minutes for a module of this stage, from 1."""
-        own = self.module_minutes
-        minutes = own.get(section) if isinstance(own, dict) else own
-        return minutes[stage - 1] if isinstance(minutes, tuple) else minutes
+    def seconds(self, scope: Scope, section: str = "", stage: int = 1) -> float:
+        """A limit before any extended time, or infinity. A module's depends on its stage."""
+        if scope == "item":
+            return for_section(self.item_seconds or 0.0, section) or math.inf
+        setting = getattr(self, f"{scope}_minutes")
+        minutes = for_section(setting, section) or math.inf
+        return 60 * float(minutes[stage - 1] if isinstance(minutes, tuple) else minutes)
 
 
 class Feedback(Spec):

@@ -217,7 +217,9 @@ class SessionState:
         raise InputError(f"the session's log answers {item_id!r} without showing it")
 
     def _take_off_show(self, ids: Collection[str]) -> None:
-        self.stage = self.stage.without(ids)
+        items = self.stage.items
+        alone = len(items) == 1 and items[0].id in ids  # The usual case, and so kept quick.
+        self.stage = _BETWEEN_STAGES if alone else self.stage.without(ids)
         if not self.stage.items:
             self._clock.end_stage()
 
@@ -282,8 +284,9 @@ class SessionState:
 
     def _log(self, event: Event) -> None:
         clock = self._clock
-        clock.latest = max(clock.latest, event.at)
-        if clock.section and not self._has_more(clock.section):
+        if event.at > clock.latest:
+            clock.latest = event.at
+        if clock.section and "section" in clock.deadlines and not self._has_more(clock.section):
             clock.end("section")
         self.events.append(event)
 
@@ -347,7 +350,8 @@ class SessionState:
         """Show the next item or module, unless the test turns out to be over."""
         while not self.stage.items and not self.over:
             module, positions = self._select()
-            for item in map(self.plan.bank.items.__getitem__, positions):
+            for position in positions:
+                item = self.plan.bank.items[position]
                 self._log(Shown(now, item.section, item.id, self._show(item, now, module), module))
             if not positions:
                 self._advance(now)
@@ -363,7 +367,7 @@ class SessionState:
         if (place := cohort.select(step := self._step(section)).item()) == NONE:
             return None, []
         if not self.plan.routing:
-            return None, [step.positions[place]]
+            return None, [step.pool.positions.item(place)]
         routing = self.plan.routing[section]
         label = routing.routes[routing.places(step).item()].label
         return label, step.positions[routing.left_in_module(step)].tolist()
@@ -377,7 +381,7 @@ class SessionState:
 
     def _has_more(self, section: str) -> bool:
         index = self._index[section]
-        return self._cohort.states[index].reason[0] == OPEN or self._tryouts.waiting_in(index)
+        return self._cohort.states[index].reason.item() == OPEN or self._tryouts.waiting_in(index)
 
     def _result(self) -> Result | None:
         """As things stand."""

@@ -80,6 +80,19 @@ class Seeding:
         reached = (self.after <= counts[:, self.sections]) | closed[:, self.sections]
         return np.asarray(reached & (self.positions != NONE))
 
+    def is_due(self, rows: Ints | int, column: int) -> Bools:
+        """Whether it is the turn of this tryout, for some examinees or for one."""
+        section, positions = self.sections.item(column), self.positions[rows, column]
+        state, current = self.states[section], self.current[rows]
+        closed = state.reason[rows] != OPEN
+        behind = closed & ((current == DONE) | (section < current))
+        due = behind | (section == current)
+        if self.enemies:
+            waits = self.enemies.last_section[positions] >= 0
+            due = np.where(waits, current == DONE if self.interleave else behind, due)
+        reached = closed | (self.after[rows, column] <= state.count[rows])
+        return np.asarray(due & reached & (positions != NONE))
+
     def note_shown(self, shown: Ints) -> None:
         """Drop the tryouts that are enemies of these items, (examinees, k)."""
         if self.enemies:
@@ -92,18 +105,8 @@ class Seeding:
         """The bank position of the first tryout whose turn it is, or NONE."""
         if not len(self.sections):
             return NONE
-        current = self.current.item()
-        for column in np.flatnonzero(self.reached()):
-            section, position = self.sections[column], int(self.positions[0, column])
-            closed = self.states[section].reason[0] != OPEN
-            behind = closed and (current == DONE or section < current)
-            if self.enemies and self.enemies.last_section[position] >= 0:
-                due = current == DONE if self.interleave else behind
-            else:
-                due = section == current or behind
-            if due:
-                return position
-        return NONE
+        due = (column for column in np.flatnonzero(self.reached()) if self.is_due(0, column))
+        return next((int(self.positions[0, column]) for column in due), NONE)
 
     def waiting_in(self, section: int) -> bool:
         """Whether a section has a tryout to give before any more scored items."""

@@ -281,6 +281,12 @@ def begin(plan: Plan, candidate: Candidate) -> Session:
     return session
 
 
+def needs_fit(bank: Bank, design: Design) -> bool:
+    """Whether a test would first have to fit its exposure control, by simulation."""
+    key, given = fit_key(bank, design), getattr(design.exposure, "fit", None)
+    return key is not None and not (given and given.fitted_to == key) and not _find_fit(key)
+
+
 def _with_exposure(plan: Plan, design: Design, progress: Progress | None) -> Design:
     """The design with its exposure parameters: its own, those kept from before, or new ones."""
     key, given = fit_key(plan.bank, design), getattr(design.exposure, "fit", None)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from cat_engine.adaptive.design import for_section
+from cat_engine.adaptive.design import Scope
 from cat_engine.adaptive.events import (
     Closed,
     Declined,
@@ -50,8 +50,8 @@ def noun(session: Session) -> str:
 def welcome(session: Session, name: str) -> Page:
     plan, factor = session.plan, session.candidate.extended_time
     timing, sentences = plan.design.timing, [_what_it_is(session)]
-    if timing.test_minutes:
-        sentences.append(f"You have {duration(timing.test_minutes * 60 * factor)} in all.")
+    if limit := _limit(session, "test"):
+        sentences.append(f"You have {limit} in all.")
     if timing.test_minutes or timing.section_minutes:
         sentences.append(_if_time_runs_out(session))
     if factor > 1:
@@ -123,7 +123,7 @@ def ready(session: Session, status: Status, remark: str) -> Page:
         extent.append(_extent(session, section) + ".")
         if len(sections) > 1:
             title = f"Part {sections.index(section) + 1} of {len(sections)}: {heading(section)}"
-    if status.stage and (limit := _module_time(session, section, status.stage)):
+    if status.stage and (limit := _limit(session, "module", section, status.stage)):
         extent.append(f"You have {limit} for module {status.stage}.")
     clock = "Take your time. Nothing starts until you begin."
     if "test" in status.seconds_left:
@@ -324,18 +324,15 @@ def _what_is_left(session: Session, sections: list[str]) -> str:
 
 def _extent(session: Session, section: str) -> str:
     """`15 questions in 20 minutes`."""
-    plan, factor = session.plan, session.candidate.extended_time
-    text = count(session.lengths[section], "question")
+    plan, text = session.plan, count(session.lengths[section], "question")
     text = text if is_exact(session, section) else f"Up to {text}"
-    minutes = for_section(plan.design.timing.section_minutes or 0.0, section)
-    seconds = for_section(plan.design.timing.item_seconds or 0.0, section)
-    if minutes:
-        text += f" in {duration(minutes * 60 * factor)}"
-    if seconds:
-        text += f", with {duration(seconds * factor)} for each"
+    if limit := _limit(session, "section", section):
+        text += f" in {limit}"
+    if limit := _limit(session, "item", section):
+        text += f", with {limit} for each"
     if plan.multistage:
         stages = plan.routing[plan.sections.index(section)].stages
-        limits = [_module_time(session, section, stage + 1) for stage in range(stages)]
+        limits = [_limit(session, "module", section, stage + 1) for stage in range(stages)]
         text += f", in {count(stages, 'module')}"
         if len(set(limits)) > 1:
             text += f" of {', then '.join(limits)}"
@@ -344,9 +341,10 @@ def _extent(session: Session, section: str) -> str:
     return text
 
 
-def _module_time(session: Session, section: str, stage: int) -> str:
-    minutes = session.plan.design.timing.for_module(section, stage)
-    return duration(minutes * 60 * session.candidate.extended_time) if minutes else ""
+def _limit(session: Session, scope: Scope, section: str = "", stage: int = 1) -> str:
+    """This candidate's time limit in words, or nothing if there is none."""
+    seconds = session.plan.design.timing.seconds(scope, section, stage)
+    return duration(seconds * session.candidate.extended_time) if seconds < math.inf else ""
 
 
 def _numbers(slots: Sequence[Slot]) -> str:

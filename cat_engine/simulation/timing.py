@@ -9,9 +9,8 @@ import numpy as np
 
 from cat_engine import draws
 from cat_engine.adaptive.cohort import Cohort, Respond
-from cat_engine.adaptive.design import for_section
 from cat_engine.adaptive.pool import NONE
-from cat_engine.adaptive.state import DONE, OPEN, TIME
+from cat_engine.adaptive.state import OPEN, TIME
 from cat_engine.adaptive.step import Step
 from cat_engine.types import Bools, Floats, Ints, Keys
 
@@ -55,7 +54,7 @@ def _quantiles(sd: float) -> Floats:
 
 
 class TimedCohort(Cohort):
-    """A cohort against the clock, under the rules of `adaptive.clock` and `Session`.
+    """A cohort against the clock, as `adaptive.clock` would run for each of them.
 
     An item that outlasts its own limit is wrong. One that outlasts its section's or the test's is
     not reached, and ends that. Tryout items take their time too, so they are given in their places.
@@ -66,11 +65,9 @@ class TimedCohort(Cohort):
         """Give everyone all that they have time for."""
         timing, names = self.plan.design.timing, self.plan.sections
         self._seconds = seconds
-        self._item_limits, self._section_limits = (
-            np.array([unit * (for_section(limit, name) or np.inf) for name in names])
-            for limit, unit in ((timing.item_seconds, 1), (timing.section_minutes, 60))
-        )
-        self._test_end = 60 * (timing.test_minutes or np.inf)
+        self._item_limits = [timing.seconds("item", name) for name in names]
+        self._section_limits = [timing.seconds("section", name) for name in names]
+        self._test_end = timing.seconds("test")
         self._section_ends = np.full((self.size, len(names)), np.inf)
         self._modules = np.full((len(names), self.size), NONE)
         self._module_ends = np.full(self.size, np.inf)
@@ -116,15 +113,7 @@ class TimedCohort(Cohort):
     def _give_tryouts(self, rows: Ints) -> None:
         tryouts = self.tryouts
         for column, section in enumerate(tryouts.sections.tolist()):
-            positions, current = tryouts.positions[rows, column], self.current[rows]
-            closed = self.states[section].reason[rows] != OPEN
-            behind = closed & ((current == DONE) | (section < current))
-            due = behind | (section == current)
-            if tryouts.enemies:  # As in `Seeding.due`, which serves a cohort of one.
-                waits = tryouts.enemies.last_section[positions] >= 0
-                due = np.where(waits, current == DONE if tryouts.interleave else behind, due)
-            due &= closed | (tryouts.after[rows, column] <= self.states[section].count[rows])
-            if len(own := rows[due & (positions != NONE)]):
+            if len(own := rows[tryouts.is_due(rows, column)]):
                 own = own[self._spend(own, section, tryouts.positions[own, column])]
                 self.tryouts_given[own, column] = tryouts.positions[own, column]
                 self.tryouts_late[own, column] = self._late[own]
@@ -138,7 +127,8 @@ class TimedCohort(Cohort):
         )
         self._section_ends[rows, section] = section_end
         deadline = np.minimum(section_end, self._test_end)
-        limit, begun = self._item_limits[section], np.zeros(len(rows), bool)
+        limit: Floats | float = self._item_limits[section]
+        begun = np.zeros(len(rows), bool)
         if self.plan.multistage:
             limit, begun = self._left_for_module(rows, section, deadline)
         now += np.minimum(needed, limit)
@@ -158,7 +148,7 @@ class TimedCohort(Cohort):
         shown in time, so that any deadline submits it."""
         timing, name = self.plan.design.timing, self.plan.sections[section]
         stages = (len(route.modules) for route in self.plan.routing[section].routes)
-        limits = 60 * np.array([timing.for_module(name, stage) or np.inf for stage in stages])
+        limits = np.array([timing.seconds("module", name, stage) for stage in stages])
         modules, now = self.routes_taken()[section][rows], self.elapsed[rows]
         begun = modules == self._modules[section, rows]
         self._modules[section, rows] = modules
