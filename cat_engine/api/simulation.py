@@ -177,8 +177,7 @@ class Simulation:
         """
         from cat_engine.report.study import simulation_page
 
-        replay = self.replayed is not None
-        return simulation_page(self.performance, self.bank.name, self.size, replay, self.population)
+        return simulation_page(self.text(), self.performance, self.replayed is not None)
 
     def answers(self) -> "pl.DataFrame":
         """List the answers, which needs `keep="answers"`.

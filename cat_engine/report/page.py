@@ -64,7 +64,11 @@ class Plot:
         settings = rc_context({"svg.fonttype": "none", "svg.hashsalt": "cat-engine"})
         with settings, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
-            literal(self.figure).savefig(svg, format="svg", metadata={"Date": None}, dpi=150)
+            figure = literal(self.figure)
+            if layout := figure.get_layout_engine():  # Left to it, saving would draw twice.
+                layout.execute(figure)
+                figure.set_layout_engine(None)
+            figure.savefig(svg, format="svg", metadata={"Date": None}, dpi=150)
         text = printable(svg.getvalue().decode())  # XML has no room for control characters.
         return "data:image/svg+xml;base64," + base64.b64encode(text.encode()).decode()
 

@@ -14,9 +14,8 @@ from cat_engine.report.performance import (
     lead,
     routes_table,
     scored_by,
-    simulation_text,
 )
-from cat_engine.report.text import TextTable
+from cat_engine.report.text import Text, TextTable
 from cat_engine.simulation.performance import Condition, Performance, cut_metric
 
 _MOST_PLOTTED = 12
@@ -48,16 +47,14 @@ def study_page(name: str, conditions: Sequence[Condition], settings: str) -> str
     return page(name, blocks, "" if several else table.title)
 
 
-def simulation_page(
-    test: Performance, bank: str, tested: int, replay: bool, population: str
-) -> str:
-    text = simulation_text(test, bank, tested, replay, population)
+def simulation_page(text: Text, test: Performance, replay: bool) -> str:
+    """The simulation's `text`, and then its plots."""
     table, *others = (part for part in text if isinstance(part, TextTable))
     blocks: list[Block] = [Table(table.header, table.rows, str(text[-1]))]
     blocks += [Table(*other) for other in others]
     if replay:
         blocks.append("Below, “true ability” is a person's EAP from all their answers.")
-    return page(table.title, [*blocks, *_details(Condition(bank, "", (test,)), replay)])
+    return page(table.title, [*blocks, *_details(Condition("", "", (test,)), replay)])
 
 
 def _details(condition: Condition, replay: bool = False) -> Iterator[Block]:

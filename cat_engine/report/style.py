@@ -36,6 +36,7 @@ def figure(
         panel.spines[["top", "right"]].set_visible(False)
         panel.spines[["left", "bottom"]].set_color(MUTED)
         panel.tick_params(colors=MUTED, labelsize=9, length=3)
+        panel.locator_params(nbins=6)
         panel.grid(color=RULE, linewidth=0.8)
         panel.set_axisbelow(True)
     return result, axes[:panels]
