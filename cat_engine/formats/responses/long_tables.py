@@ -153,14 +153,14 @@ class LongTable:
     def _one_row_each(self, people: Table) -> tuple[Table, Ints]:
         """Each person's first row, and each row's place among those."""
         people, lengths = _runs(people)  # A run may go on in the next batch.
-        ids = one_spelling(people, self.id, self.rules.reading.get("respelled"))
+        # Each spelling is looked into once, since a file in order of items has no runs.
+        spelt, spelling = _distinct(people, people.text(self.id, blank=False))
+        ids = one_spelling(spelt, self.id, self.rules.reading.get("respelled"))
         message = "a spreadsheet has rounded the id {}, which may now stand for several people"
-        people.refuse(ids.str.contains(r"^\d[.,]\d{1,5}E\+\d\d$").to_numpy(), self.id, message)
-        if (is_first := ids.is_first_distinct()).all():
-            return people, np.arange(len(people), dtype=np.int32).repeat(lengths)
-        place = ids.cast(pl.Enum(ids.filter(is_first))).to_physical().to_numpy().astype(np.int32)
-        firsts = people.filter(is_first.to_numpy())
-        for column in (column for column in people.columns if column != self.id):
+        spelt.refuse(ids.str.contains(r"^\d[.,]\d{1,5}E\+\d\d$").to_numpy(), self.id, message)
+        firsts, person = _distinct(spelt, ids)
+        place = person[spelling]
+        for column in (c for c in people.columns if c != self.id and len(firsts) < len(people)):
             differs = (people.text(column) != firsts.text(column).gather(place)).to_numpy()
             people.refuse(differs, column, "{} differs from the same person's earlier rows")
         return firsts, place.repeat(lengths)
@@ -263,6 +263,14 @@ def _runs(people: Table) -> tuple[Table, Ints]:
     for cells in people.frame:
         starts[1:] |= cells[1:].ne_missing(cells[:-1]).to_numpy()
     return people.filter(starts), np.diff(np.flatnonzero(starts), append=len(starts))
+
+
+def _distinct(table: Table, texts: pl.Series) -> tuple[Table, Ints]:
+    """The first row with each of these texts, and each row's place among those."""
+    if (is_first := texts.is_first_distinct()).all():
+        return table, np.arange(len(table), dtype=np.int32)
+    places = texts.cast(pl.Enum(texts.filter(is_first))).to_physical()
+    return table.filter(is_first.to_numpy()), places.to_numpy().astype(np.int32)
 
 
 def _first_unclear(table: Table, places: Ints, codes: Codes) -> Table:

@@ -1,8 +1,10 @@
 """What each cell of a response file means: a score, an option, or no answer."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -33,6 +35,7 @@ _WORDS = {
 """Excel saves TRUE and FALSE in its own language."""
 _NULL = -128
 """Stands for a blank in a column of small integers."""
+_JOINED_CELLS = 2**17
 _POSITIVE = re.compile(r"\d+([.,]\d+)?")
 _NUMBERED = re.compile(r"(\d{1,2})\s*=\s*(.+)")
 _USUAL_CODE = re.compile(r"9*[789]|9+6|(.)\1+")
@@ -164,7 +167,11 @@ class Marker:
     def codes(self, table: Table, items: Mapping[str, str | pl.Series | None]) -> Codes:
         """(rows, columns), for the columns that `items` has the items of. Blanks are settled if
         their meaning is known."""
-        codes = np.array([self.meanings(table[c], own) for c, own in items.items()], np.int8).T
+        if self.by_item:
+            parts = [self.meanings(table[column], own) for column, own in items.items()]
+        else:
+            parts = [*map(self.meanings, _end_to_end([table[column] for column in items]))]
+        codes = np.concatenate([np.zeros(0, np.int8), *parts]).reshape(len(items), len(table)).T
         if self.blank and codes.min(initial=0) <= BLANK:
             codes[codes == BLANK] = OMITTED if self.blank == "wrong" else NOT_PRESENTED
         return codes
@@ -242,6 +249,14 @@ class Marker:
         marked = re.split("[,;|]", text.replace(" ", "").strip("()"))
         several = len(set(marked)) > 1 and set(marked) <= set(self.options)
         return OMITTED if several and not _POSITIVE.fullmatch(text) else UNEXPLAINED
+
+
+def _end_to_end(columns: list[pl.Series]) -> Iterator[pl.Series]:
+    """Short columns of one type joined, since marking one costs much the same as marking many."""
+    for _, alike in groupby(columns, attrgetter("dtype")):
+        run = list(alike)
+        size = max(_JOINED_CELLS // max(len(run[0]), 1), 1)
+        yield from (pl.concat(run[at : at + size]) for at in range(0, len(run), size))
 
 
 def _numbered_options(text: str, item: Item) -> set[int]:
