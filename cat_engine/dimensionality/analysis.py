@@ -23,6 +23,7 @@ from cat_engine.dimensionality.strands import (
     misfits,
 )
 from cat_engine.errors import InputError, listing
+from cat_engine.irt.estimators import answered
 from cat_engine.threads import one_blas_thread
 from cat_engine.types import Bools, Floats, Ints, Progress
 
@@ -225,7 +226,7 @@ def _check(responses: Responses, max_score: int, pool_at: float) -> None:
 
 def _counted_people(responses: Responses) -> Responses:
     """Those who answered something and have some weight."""
-    counted = np.bincount(responses.answers.nonzero()[0], minlength=len(responses)) > 0
+    counted = answered(responses.answers) > 0
     for factor in (responses.frequencies, responses.weights):
         if factor is not None:
             counted &= factor > 0

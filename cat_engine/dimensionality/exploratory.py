@@ -107,18 +107,21 @@ def _extract(pairs: Polychorics, factors: int) -> Floats:
     observed, weights = np.nan_to_num(pairs.correlations), pairs.people * known
     weights /= weights.max()
 
+    # The search is much quicker with each factor measured in units of its own strength.
+    values, vectors = np.linalg.eigh(np.where(known, observed, observed[known].mean()))
+    sizes = np.sqrt(np.maximum(values[-factors:], 0.01))
+
     def misfit(flat: Floats) -> tuple[float, Floats]:
-        loadings = flat.reshape(-1, factors)
+        loadings = flat.reshape(-1, factors) / sizes
         residuals = loadings @ loadings.T - observed
         weighted = residuals * weights
         # The diagonal counts only where an item would have more than all its variance explained.
         np.fill_diagonal(weighted, 100 * np.maximum(residuals.diagonal(), 0))
-        return float(np.vdot(weighted, residuals)), 4 * (weighted @ loadings).ravel()
+        return float(np.vdot(weighted, residuals)), (weighted @ loadings * (4 / sizes)).ravel()
 
-    values, vectors = np.linalg.eigh(np.where(known, observed, observed[known].mean()))
-    start = vectors[:, -factors:] * np.sqrt(np.maximum(values[-factors:], 0.01))
+    start = vectors[:, -factors:] * sizes**2
     found = minimize(misfit, start.ravel(), jac=True, method="L-BFGS-B", tol=1e-12)
-    loadings = found.x.reshape(-1, factors)
+    loadings = found.x.reshape(-1, factors) / sizes
     return np.asarray(loadings @ np.linalg.svd(loadings, full_matrices=False)[2].T)
 
 

@@ -20,11 +20,10 @@ from scipy.special import ndtri
 
 from cat_engine import calibration
 from cat_engine.bank import Responses
-from cat_engine.calibration.diagnostics.people import log_likelihoods
-from cat_engine.calibration.sample import head_counts, informative
+from cat_engine.calibration.sample import head_counts, slices
 from cat_engine.dimensionality.exploratory import solution
 from cat_engine.dimensionality.polychoric import Polychorics
-from cat_engine.irt.estimators import as_answers
+from cat_engine.irt.estimators import answered, as_answers
 from cat_engine.irt.grid import weights_from_logs
 from cat_engine.irt.models.base import ItemModel
 from cat_engine.types import Bools, Floats, Ints
@@ -105,8 +104,8 @@ class Calibrated:
     converged: bool
     likelihoods: NDArray[np.float32]
     """(people, nodes), each row up to a factor."""
-    answered: Floats
-    """(people,): 1 for those who answered any of the items."""
+    answered: Bools
+    """(people,): who answered any of the items."""
 
 
 def from_prefixes(items: Sequence[str]) -> list[str]:
@@ -130,17 +129,22 @@ def aligned(responses: Responses, loadings: Floats, max_score: Ints) -> Response
 
 
 def calibrate(name: str, responses: Responses) -> Calibrated:
+    fit = _fit(responses)
+    used = np.flatnonzero(fit.parameters.has_parameters)
+    answers: Any = responses.answers[:, used]
+    by_score = np.nan_to_num(fit.parameters[used, None].log_likelihoods(_NODES), neginf=-1e3)
+    likelihoods = np.empty((len(responses), len(_NODES)), np.float32)
+    for rows in slices(len(responses), 2048):
+        logs = sum((answers[rows] == (k or -1)) @ table for k, table in enumerate(by_score))
+        likelihoods[rows] = np.maximum(weights_from_logs(np.asarray(logs)), _FLOOR)
+    took = answered(answers) > 0
+    return Calibrated(name, responses.items, fit.parameters, fit.converged, likelihoods, took)
+
+
+def _fit(responses: Responses) -> calibration.Fit:
     answers: Any = responses.answers
     model: Any = "grm" if ((answers > 1).sum(axis=0) > 0).all() else "3pl"
-    fit = calibration.fit(replace(responses, groups=None), model, min_answers=FEWEST_PEOPLE)
-    used = np.flatnonzero(fit.parameters.has_parameters)
-    kept = fit.responses.columns([responses.items[column] for column in used])
-    likelihoods = np.ones((len(responses), len(_NODES)), np.float32)
-    answered, rows = np.zeros(len(responses)), np.flatnonzero(informative(responses))
-    for block, logs in log_likelihoods(fit.parameters[used], kept, _NODES):
-        likelihoods[rows[block]] = np.maximum(weights_from_logs(logs), _FLOOR)
-        answered[rows[block]] = kept.dense(block).any(axis=1)
-    return Calibrated(name, responses.items, fit.parameters, fit.converged, likelihoods, answered)
+    return calibration.fit(replace(responses, groups=None), model, min_answers=FEWEST_PEOPLE)
 
 
 def correlate(one: Calibrated, other: Calibrated, people: Responses, pool_at: float) -> StrandPair:
@@ -186,7 +190,7 @@ def pools(strands: Iterable[str], pairs: Iterable[StrandPair]) -> list[tuple[str
 def compare_pooled(pool: Sequence[Calibrated], people: Responses) -> Iterator[PooledParameters]:
     """Calibrate a pool's strands as one, to see how far that moves each strand's parameters."""
     items = [item for strand in pool for item in strand.items]
-    together = calibrate(" + ".join(strand.name for strand in pool), people.columns(items))
+    name, together = " + ".join(strand.name for strand in pool), _fit(people.columns(items))
     weights = np.exp(-(_NODES**2) / 2)
     for strand in pool:
         pooled = together.parameters[np.isin(items, strand.items)]
@@ -198,7 +202,7 @@ def compare_pooled(pool: Sequence[Calibrated], people: Responses) -> Iterator[Po
         gaps = np.sqrt(np.average((joined - alone) ** 2, axis=0, weights=weights))
         first, second = map(_compared, both)
         names = tuple(compress(strand.items, known))
-        yield PooledParameters(together.name, strand.name, names, first, second, gaps)
+        yield PooledParameters(name, strand.name, names, first, second, gaps)
 
 
 def _compared(items: ItemModel) -> dict[str, Floats]:
