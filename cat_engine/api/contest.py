@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +16,7 @@ from cat_engine.adaptive.design import Design, for_section
 from cat_engine.api.assembly import form_terms, load_form
 from cat_engine.api.banks import load_bank
 from cat_engine.api.conditions import Sampler, scale_for_forms
-from cat_engine.api.designs import AdaptiveTest
+from cat_engine.api.designs import AdaptiveTest, needs_fit
 from cat_engine.api.responses import Reading, load_responses
 from cat_engine.bank import Bank, Responses
 from cat_engine.blueprint import Columns, named_items
@@ -34,6 +35,9 @@ from cat_engine.simulation.placement import Placed, Placement
 from cat_engine.simulation.replay import judged_alike, one_row_each, replayed, split_items
 from cat_engine.simulation.run import Runner, Trial
 from cat_engine.simulation.study import Study, Variant, swept
+from cat_engine.simulation.workers import cores, on_cores
+
+_FIT_SECONDS = 1.0  # The least that fitting exposure control takes.
 
 
 class Field(NamedTuple):
@@ -155,7 +159,7 @@ class Contest:
     @cached_property
     def _adaptive(self) -> list[AdaptiveArm]:
         bank, start, progress = self.bank, self._placed.start, self.runner.progress
-        designs = [AdaptiveTest(bank, design, progress).design for design in self.designs]
+        designs = _with_exposure(bank, self.designs, self.runner)
         designs += [assembled(r, bank, self.designs[0], start, progress) for r in self.study.panels]
         names = numbered([design.name for design in designs])
         return [
@@ -251,6 +255,28 @@ class Contest:
                     asked.append(count * (2 if isinstance(recipe, EstRecipe) else 1))
             lengths[section] = max((n for n in asked if isinstance(n, int)), default=0)
         return lengths
+
+
+def _with_exposure(bank: Bank, designs: Sequence[Design], runner: Runner) -> list[Design]:
+    """The designs with their exposure control fitted, side by side if several need it."""
+    designs, workers = list(designs), cores(runner.workers)
+    due = [place for place, design in enumerate(designs) if needs_fit(bank, design)]
+    if min(len(due), workers) > 1:
+        due.sort(key=lambda place: not designs[place].selection.chooses_section)  # Slowest first.
+        tasks = [(bank, designs[place]) for place in due]
+        fits = on_cores(_quietly_fitted, tasks, len(due), workers, len(due) * _FIT_SECONDS)
+        with closing(fits), warnings.catch_warnings():  # Threads may leave filters behind.
+            for done, (design, place) in enumerate(zip(fits, due, strict=True), 1):
+                designs[place] = design
+                if runner.progress:
+                    runner.progress(done, len(due))
+    return [AdaptiveTest(bank, design, runner.progress).design for design in designs]
+
+
+def _quietly_fitted(bank: Bank, design: Design) -> Design:
+    """Its warnings come when the fitted design is used, and in the caller's process."""
+    with warnings.catch_warnings(action="ignore"):
+        return AdaptiveTest(bank, design).design
 
 
 def real_answers(study: Study, bank: Bank) -> RealAnswers:

@@ -1,7 +1,6 @@
 """What commands print. Results go to stdout; progress, warnings and errors to stderr."""
 
 import json
-import math
 import re
 import shlex
 import sys
@@ -11,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from cat_engine.errors import printable
-from cat_engine.report.text import Text
+from cat_engine.report.text import Text, cell_text, is_numeric
 
 
 def say(message: str) -> None:
@@ -60,10 +59,10 @@ def print_table(
     from rich.table import Table
     from rich.text import Text as Plain
 
-    cells = [[_cell(value) for value in row] for row in rows]
+    cells = [[printable(cell_text(value)) for value in row] for row in rows]
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for column, name in enumerate(header):
-        numeric = all(row[column][:1] in "0123456789+-–−.±<>" for row in cells)
+        numeric = is_numeric(row[column] for row in cells)
         table.add_column(
             Plain(printable(name)), justify="right" if numeric else "left", overflow="fold"
         )
@@ -108,9 +107,3 @@ def _reporter(description: str) -> Callable[[float, float], None]:
             say(f"{description}: {done / max(total, 1):.0%}")
 
     return report
-
-
-def _cell(value: object) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return "–"
-    return f"{value:.3f}" if isinstance(value, float) else printable(str(value))

@@ -45,6 +45,26 @@ def study(**more):
     return cat.load_study(bank=bank, designs=[design], forms=[form], **more)
 
 
+def test_exposure_is_fitted_alike_side_by_side_and_still_warns(monkeypatch, tmp_path):
+    exposure = {"rule": "prices", "best_effort": True}
+    design = {"stopping": {"max_items": 2}, "exposure": exposure}
+    sweep, found = {"exposure.max_rate": [0.1, 0.5]}, []
+    for workers in (1, 2):
+        monkeypatch.setenv("CAT_ENGINE_HOME", str(tmp_path / str(workers)))
+        with pytest.warns(UserWarning, match="too small for exposure.max_rate = 0.10") as said:
+            result = cat.compare(
+                bank=make_bank(10),
+                designs=[design],
+                sweep=sweep,
+                forms=[],
+                examinees=50,
+                workers=workers,
+            )
+        found.append((everything(result), len(said), len([*tmp_path.glob(f"{workers}/*/*.json")])))
+    assert found[0] == found[1]
+    assert found[0][1:] == (1, 2)
+
+
 def test_other_processes_change_nothing(monkeypatch):
     settings = study(examinees=20_000, replications=2, truth={"stray": {"b": 0.2}})
     alone, here, sit = everything(cat.compare(settings, workers=1)), [], Block.__init__
