@@ -2,7 +2,8 @@
 
 from cat_engine.adaptive.design import Design
 from cat_engine.api.sessions import givable
-from cat_engine.bank import Bank, Item
+from cat_engine.bank import Bank
+from cat_engine.bank.review import unaskable
 from cat_engine.errors import InputError, listing
 
 
@@ -16,7 +17,7 @@ def require_questions(bank: Bank, design: Design, pictures: bool = True) -> None
             raise InputError(f"the bank {bank.name!r} cannot be taken{how}: {which} {fault}")
 
     refuse(
-        [i.id for i in given if not _has_text(i)],
+        [given[problem.position].id for problem in unaskable(given)],
         "no question text or no options (the columns stem, option_a, option_b and so on, and key)",
     )
     refuse(
@@ -25,8 +26,3 @@ def require_questions(bank: Bank, design: Design, pictures: bool = True) -> None
         "bank and design, and then `cat-engine invite`",
         " in a terminal",
     )
-
-
-def _has_text(item: Item) -> bool:
-    answerable = item.options or item.kind == "number"
-    return bool(answerable and (item.stem or item.passage or item.picture))

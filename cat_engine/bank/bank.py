@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from cat_engine.bank.item import Item, by_model, parameters_of
+from cat_engine.bank.item import Item, by_model, items_of, parameters_of
 from cat_engine.bank.problems import BankError, find_problems
 from cat_engine.errors import InputError, listing, unknown
 from cat_engine.irt import ItemModel, Parameters, Uncertainty, joined
@@ -48,7 +49,7 @@ class Bank:
         object.__setattr__(self, "name", name)
         if not 0 < len(self.items) <= MAX_ITEMS:
             raise InputError(f"a bank needs 1 to {MAX_ITEMS:,} items, not {len(self.items):,}")
-        if problems := list(find_problems(self.items)):
+        if problems := find_problems(self.items):
             raise BankError(problems)
 
     @classmethod
@@ -65,12 +66,13 @@ class Bank:
         Raises:
             InputError: A parameter is out of its range.
         """
-        arrays, items = Arrays.of(parameters), list[Item]()
-        rows = zip(*(np.asarray(values).tolist() for values in arrays), strict=True)
-        for n, (model, a, steps, c, d, most) in enumerate(rows, 1):
-            b, steps = (None, steps[:most]) if model else (steps[0], ())
-            items.append(Item(str(n), a=a, b=b, c=c, d=d, model=model, steps=steps))
-        return cls(items, name)
+        models, a, steps, c, d, most = map(np.asarray, Arrays.of(parameters))
+        columns = {"model": models, "a": a, "b": steps[:, 0], "c": c, "d": d}
+        fields = {name: values.tolist() for name, values in columns.items()}
+        fields |= {"id": list(map(str, range(1, len(a) + 1))), "steps": [()] * len(a)}
+        for n in np.flatnonzero(models != ""):
+            fields["b"][n], fields["steps"][n] = None, steps[n, : most[n]]
+        return cls(items_of(fields), name)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -116,9 +118,8 @@ class Bank:
             return parameters_of(self)
         scale = np.array([(item.uncertainty or Uncertainty())[-3:] for item in self], float)
         # A section has one scale, so that a score's error does not hang on which items gave it.
-        for section in self.sections:
-            if len(scored := self.scored(section)):
-                scale[scored] = scale[scored].mean(axis=0)
+        for scored in self._scored.values():
+            scale[scored] = scale[scored].mean(axis=0)
         parts: list[tuple[list[int], ItemModel]] = []
         for _, places in by_model(self.items):
             items = [self.items[place] for place in places]
@@ -183,7 +184,7 @@ class Bank:
             InputError: The bank lacks one.
         """
         ids = list(ids)
-        if missing := [item_id for item_id in ids if item_id not in self]:
+        if missing := [item_id for item_id in ids if item_id not in self._positions]:
             raise InputError(f"the bank {self.name!r} has no item {listing(map(repr, missing))}")
         return np.array([self._positions[item_id] for item_id in ids], np.intp)
 
@@ -199,9 +200,11 @@ class Bank:
         Raises:
             InputError: There is no such section.
         """
-        if section is not None and section not in self.sections:
+        if section is None:
+            return np.sort(np.concatenate([np.zeros(0, np.intp), *self._scored.values()]))
+        if section not in self._scored and section not in self.sections:
             raise unknown("section", section, self.sections)
-        return np.flatnonzero([i.scored and section in (None, i.section) for i in self])
+        return np.array(self._scored.get(section, ()), np.intp)
 
     def reference_group(self, section: str) -> str:
         """Whom a section's scale describes.
@@ -212,7 +215,7 @@ class Bank:
         Returns:
             The group in words, or "" if the bank does not say.
         """
-        named = (i.reference_group for i in self if i.section == section and i.scored)
+        named = (self.items[n].reference_group for n in self._scored.get(section, ()))
         return "; ".join(dict.fromkeys(filter(None, named)))
 
     @cached_property
@@ -254,6 +257,15 @@ class Bank:
             raise InputError("this bank was saved by a newer release of cat-engine")
         items = (Item.from_record(record, saved["version"] >= 3) for record in saved["items"])
         return cls(items, saved["name"])
+
+    @cached_property
+    def _scored(self) -> dict[str, Ints]:
+        """The positions of the scored items, for each section that has some."""
+        found = defaultdict[str, list[int]](list)
+        for position, item in enumerate(self.items):
+            if item.scored:
+                found[item.section].append(position)
+        return {section: np.array(positions, np.intp) for section, positions in found.items()}
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -1,7 +1,9 @@
 """One question and its parameters."""
 
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from operator import attrgetter
 from string import ascii_uppercase as LETTERS
 from typing import Any
@@ -12,16 +14,7 @@ from numpy.typing import ArrayLike
 from cat_engine.irt import ItemModel, Parameters, StepUncertainty, Uncertainty, joined
 from cat_engine.irt.models.ordinal import ORDINAL_MODELS, STEP_COLUMNS, PartialCredit
 
-__all__ = [
-    "LETTERS",
-    "OPTION_COLUMNS",
-    "PROVISIONAL",
-    "SCORE_COLUMNS",
-    "STEP_COLUMNS",
-    "TRYOUT",
-    "Item",
-    "parameters_of",
-]
+__all__ = ["LETTERS", "STEP_COLUMNS"]  # Also offered from here.
 
 TRYOUT = "tryout"
 """The `source` of an item that is given but not scored, and needs no parameters."""
@@ -30,9 +23,12 @@ PROVISIONAL = "provisional"
 
 UNCERTAINTY_COLUMNS = Uncertainty._fields
 OPTION_COLUMNS = tuple(f"option_{letter.lower()}" for letter in LETTERS)
-_TEXT = ("content", "stem", "passage", "key", "enemy_group", "source", "reference_group")
-_SIMPLE = frozenset({"id", "section", *"abcd", "seconds", *_TEXT})
-COLUMNS = _SIMPLE | {*OPTION_COLUMNS, *UNCERTAINTY_COLUMNS}
+TEXT_COLUMNS = (
+    *("id", "section", "content", "stem", "passage", "key", "enemy_group", "source"),
+    "reference_group",
+)
+_ALWAYS = frozenset({*TEXT_COLUMNS, *"abcd", "seconds", *OPTION_COLUMNS})
+COLUMNS = _ALWAYS | {*UNCERTAINTY_COLUMNS}
 """The names that no attribute may have. Those below came later, and a bank's own column of such a
 name stays an attribute wherever its value cannot be the field's: see `is_field`."""
 SCORE_COLUMNS = tuple(f"score_{letter.lower()}" for letter in LETTERS)
@@ -44,11 +40,19 @@ _WORDS = {"model": tuple(ORDINAL_MODELS), "kind": KINDS, "markup": MARKUPS}
 _NUMBERED = frozenset(
     {*STEP_COLUMNS, *SCORE_COLUMNS, *UNCERTAINTY_COLUMNS, *StepUncertainty.names(len(STEP_COLUMNS))}
 )
-_text_values, _later_values = attrgetter(*_TEXT), attrgetter("steps", "scores", *_LATER)
+RESERVED = COLUMNS | _NUMBERED | {*_LATER, "scaling"}
+"""Every name that a saved item may give a cell of its own."""
+_OPTION_PLACES, _STEP_PLACES, _SCORE_PLACES = (
+    {name: place for place, name in enumerate(names)}
+    for names in (OPTION_COLUMNS, STEP_COLUMNS, SCORE_COLUMNS)
+)
+_later_values = attrgetter("steps", "scores", *_LATER)
 
 
 class Attributes(dict[str, str]):
-    """A dict that cannot be changed, yet pickles and hashes."""
+    """Texts that are not blank, in a dict that cannot be changed, yet pickles and hashes."""
+
+    __slots__ = ()
 
     def _refuse(self, *args: Any, **kwargs: Any) -> Any:
         raise TypeError("an item cannot be changed")
@@ -127,9 +131,11 @@ class Item:
     shuffle: bool = False
 
     def __post_init__(self) -> None:
-        given = {name: str(value) for name, value in self.attributes.items() if value != ""}
-        object.__setattr__(self, "attributes", Attributes(given))
-        object.__setattr__(self, "options", tuple(self.options))
+        if not isinstance(self.attributes, Attributes):
+            given = {name: str(value) for name, value in self.attributes.items() if value != ""}
+            object.__setattr__(self, "attributes", Attributes(given))
+        if not isinstance(self.options, tuple):
+            object.__setattr__(self, "options", tuple(self.options))
         if not isinstance(self.steps, tuple) or self.steps:
             object.__setattr__(self, "steps", tuple(map(float, self.steps)))
         if not isinstance(self.scores, tuple) or self.scores:
@@ -211,18 +217,27 @@ class Item:
 
     def record(self) -> dict[str, str | float]:
         """The item as a row of a bank table, without its blank cells."""
-        row: dict[str, Any] = {"id": self.id, "section": self.section, "content": self.content}
-        row |= self.parameter_values | {"stem": self.stem, "passage": self.passage}
-        row |= zip(OPTION_COLUMNS, self.options, strict=False)
-        row |= {"key": self.key, "seconds": self.seconds and float(self.seconds)}
-        row |= zip(_TEXT, _text_values(self), strict=True)
+        row: dict[str, Any] = {
+            "id": self.id,
+            "section": self.section,
+            "content": self.content,
+            **self.parameter_values,
+            "stem": self.stem,
+            "passage": self.passage,
+            **dict(zip(OPTION_COLUMNS, self.options, strict=False)),
+            "key": self.key,
+            "seconds": "" if self.seconds is None else float(self.seconds),
+            "enemy_group": self.enemy_group,
+            "source": self.source,
+            "reference_group": self.reference_group,
+        }
         if self.extended:
             row |= zip(SCORE_COLUMNS, self.scores, strict=False)
             row |= {name: value for name in _LATER if (value := getattr(self, name))}
         row |= self.attributes
         if self.uncertainty:
             row |= self.uncertainty.columns()
-        return {name: value for name, value in row.items() if value not in ("", None)}
+        return {name: value for name, value in row.items() if value != "" and value is not None}
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any], extended: bool = True) -> "Item":
@@ -236,16 +251,16 @@ class Item:
         Returns:
             The item, not yet checked.
         """
-        fields, attributes = dict[str, Any](), dict[str, Any]()
+        fields, attributes = dict(record), {}
         for name, value in record.items():
-            own = name in _SIMPLE or is_field(name, value, extended)
-            (fields if own else attributes)[name] = value
-        options = _series(fields, OPTION_COLUMNS, "")
+            if name not in _ALWAYS and not is_field(name, value, extended):
+                attributes[name] = fields.pop(name)
+        options = _series(fields, _OPTION_PLACES, "")
         if _NUMBERED.isdisjoint(fields):
             return cls(**fields, options=options, attributes=attributes)
         if extended:
-            fields["steps"] = _series(fields, STEP_COLUMNS, np.nan)
-            fields["scores"] = _series(fields, SCORE_COLUMNS, np.nan)
+            fields["steps"] = _series(fields, _STEP_PLACES, np.nan)
+            fields["scores"] = _series(fields, _SCORE_PLACES, np.nan)
         uncertainty: Uncertainty | StepUncertainty
         if steps := len(fields.get("steps", ())):
             uncertainty = StepUncertainty(fields.pop(n, 0.0) for n in StepUncertainty.names(steps))
@@ -254,6 +269,20 @@ class Item:
         # What is left belongs to another model's uncertainty, and says nothing of this item.
         fields = {k: v for k, v in fields.items() if k not in _NUMBERED}
         return cls(**fields, options=options, attributes=attributes, uncertainty=uncertainty)
+
+
+def items_of(columns: Mapping[str, Sequence[Any]]) -> list[Item]:
+    """Items from a column for `id` and for any other fields.
+
+    Filling a field at a time is four times as fast as calling `Item` for each.
+    """
+    blank, items = Item(""), [object.__new__(Item) for _ in columns["id"]]
+    for name in Item.__slots__:
+        values = columns.get(name) or repeat(getattr(blank, name))
+        deque(map(getattr(Item, name).__set__, items, values), maxlen=0)
+    for item in items:
+        item.__post_init__()
+    return items
 
 
 def is_field(name: str, value: object, extended: bool = True) -> bool:
@@ -292,7 +321,7 @@ def _of_one_model(model: str, items: Sequence[Item]) -> ItemModel:
     return Parameters.of(*np.array([(i.a, i.b, i.c, i.d) for i in items], float).reshape(-1, 4).T)
 
 
-def _series(fields: dict[str, Any], names: Sequence[str], blank: object) -> tuple[Any, ...]:
+def _series(fields: dict[str, Any], places: Mapping[str, int], blank: object) -> tuple[Any, ...]:
     """Take out the values of numbered columns, up to the last that is there."""
-    last = max((n for n, name in enumerate(names, 1) if name in fields), default=0)
-    return tuple(fields.pop(name, blank) for name in names[:last])
+    found = {places[name]: fields.pop(name) for name in places.keys() & fields.keys()}
+    return tuple(map(found.get, range(max(found) + 1), repeat(blank))) if found else ()

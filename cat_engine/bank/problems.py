@@ -1,8 +1,7 @@
 """What makes a list of items unusable as a bank. Every problem is found in one pass."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from cat_engine.bank.item import (
@@ -10,6 +9,7 @@ from cat_engine.bank.item import (
     LETTERS,
     MARKUPS,
     OPTION_COLUMNS,
+    RESERVED,
     SCORE_COLUMNS,
     TRYOUT,
     Item,
@@ -22,7 +22,6 @@ from cat_engine.irt.models.logistic import impossible_values
 from cat_engine.irt.models.ordinal import MAX_STEPS, ORDINAL_MODELS, impossible_steps
 
 _SHOWN = 20
-_Check = Callable[[Item], Iterator[tuple[str, str]]]
 
 
 class Problem(NamedTuple):
@@ -46,38 +45,42 @@ class BankError(InputError):
         return BankError, (self.problems,)
 
 
-def find_problems(items: Sequence[Item]) -> Iterator[Problem]:
+def find_problems(items: Sequence[Item]) -> list[Problem]:
+    """In the items' order."""
+    extended = [(position, item) for position, item in enumerate(items) if item.extended]
+    found = [*_names(items), *_attributes(items, bool(extended))]
+    for check, checked in (
+        (_parameters, enumerate(items)),
+        (_options, ((n, item) for n, item in enumerate(items) if item.options or item.key)),
+        *((check, extended) for check in (_scores, _question, question_problems)),
+    ):
+        found += [Problem(n, *fault) for n, item in checked for fault in check(item)]
+    return sorted(found, key=lambda problem: problem.position)
+
+
+def _names(items: Sequence[Item]) -> Iterator[Problem]:
     seen: set[str] = set()
-    extended = [item.extended for item in items]
-    own_columns = partial(_attributes, extended=any(extended))
-    for position, item in enumerate(items):
+    for n, item in enumerate(items):
         if item.id in seen:
-            yield Problem(position, "id", f"the id {item.id!r} is used twice")
+            yield Problem(n, "id", f"the id {item.id!r} is used twice")
         seen.add(item.id)
-        checks: list[_Check] = [_names, own_columns] if item.attributes else [_names]
-        checks += (_parameters, _options)
-        if extended[position]:
-            checks += (_scores, _question, question_problems)
-        for check in checks:
-            for column, message in check(item):
-                yield Problem(position, column, message)
+        if not (isinstance(item.id, str) and item.id.strip()):
+            yield Problem(n, "id", "the id must be text and not blank")
+        if not (isinstance(item.section, str) and item.section.strip()):
+            yield Problem(n, "section", "the section must be text and not blank")
+        elif item.section == "composite":
+            message = "the name 'composite' is kept for the score across sections"
+            yield Problem(n, "section", message)
 
 
-def _names(item: Item) -> Iterator[tuple[str, str]]:
-    for column, name in (("id", item.id), ("section", item.section)):
-        if not isinstance(name, str) or not name.strip():
-            yield column, f"the {column} must be text and not blank"
-    if item.section == "composite":
-        yield "section", "the name 'composite' is kept for the score across sections"
-
-
-def _attributes(item: Item, extended: bool) -> Iterator[tuple[str, str]]:
+def _attributes(items: Sequence[Item], extended: bool) -> Iterator[Problem]:
     """Once stored, an attribute must not hide one of the item's fields, or be read back as one."""
-    taken = replace(item, attributes={}).record() if item.extended else {}
-    stated = item.uncertainty.columns() if item.uncertainty else {}
-    for name, value in item.attributes.items():
-        if name in taken or name in stated or name == "scaling" or is_field(name, value, extended):
-            yield name, "an attribute cannot have the name of a standard column"
+    for n, item in enumerate(items):
+        if item.attributes and not RESERVED.isdisjoint(item.attributes):
+            taken = {"scaling", *replace(item, attributes={}).record()}
+            for name, value in item.attributes.items():
+                if name in taken or is_field(name, value, extended):
+                    yield Problem(n, name, "an attribute cannot have the name of a standard column")
 
 
 def _parameters(item: Item) -> Iterator[tuple[str, str]]:
@@ -107,18 +110,19 @@ def _parameters(item: Item) -> Iterator[tuple[str, str]]:
 
 
 def _options(item: Item) -> Iterator[tuple[str, str]]:
-    if len(item.options) == 1 or len(item.options) > len(LETTERS):
-        yield "option_a", f"an item needs 2 to {len(LETTERS)} options, not {len(item.options)}"
-    for column, text in zip(OPTION_COLUMNS, item.options, strict=False):
-        if not text.strip():
-            yield column, "the option is blank"
+    options, key = item.options, item.key
+    if len(options) == 1 or len(options) > len(LETTERS):
+        yield "option_a", f"an item needs 2 to {len(LETTERS)} options, not {len(options)}"
+    if not all(map(str.strip, options)):
+        lettered = zip(OPTION_COLUMNS, options, strict=False)
+        yield from ((name, "the option is blank") for name, text in lettered if not text.strip())
     if item.kind:
         return
-    if item.options and not item.key and not item.scores and item.max_score == 1:
+    letters = item.letters or LETTERS
+    if not key and not item.scores and item.max_score == 1:
         yield "key", "the key is missing"
-    elif item.key and item.key not in tuple(item.letters or LETTERS):
-        last = (item.letters or LETTERS)[-1]
-        yield "key", f"the key {item.key!r} is not among the options A to {last}"
+    elif key and key not in tuple(letters):
+        yield "key", f"the key {key!r} is not among the options A to {letters[-1]}"
 
 
 def _scores(item: Item) -> Iterator[tuple[str, str]]:

@@ -10,6 +10,7 @@ from cat_engine.bank import Bank, Item, Problem
 from cat_engine.bank.item import OPTION_COLUMNS, parameters_of
 from cat_engine.bank.marking import can_mark
 from cat_engine.errors import listing
+from cat_engine.irt import ItemModel
 from cat_engine.types import Floats
 
 TEST_LENGTH = 30
@@ -78,8 +79,7 @@ def strands(bank: Bank) -> list[Strand]:
 
 def _strand(items: Sequence[Item]) -> Strand:
     scored = parameters_of(item for item in items if item.scored)
-    guessing = np.nan_to_num(scored.columns().get("c", np.zeros(len(scored))))
-    figures = scored.discrimination, scored.difficulty, guessing
+    figures = scored.discrimination, scored.difficulty, _guessing(scored)
     a, b, c = figures if len(scored) else np.full((3, 1), np.nan)
     sources = listing(dict.fromkeys(item.source for item in items if item.source), 4)
     return Strand(
@@ -98,12 +98,10 @@ def _strand(items: Sequence[Item]) -> Strand:
 
 def precision(bank: Bank, theta: Floats = THETAS) -> dict[str, Precision]:
     """For each section that has scored items."""
-    members: dict[str, list[int]] = {}
-    for position, item in enumerate(bank):
-        if item.scored:
-            members.setdefault(item.section, []).append(position)
     found = {}
-    for section, positions in members.items():
+    for section in bank.sections:
+        if not len(positions := bank.scored(section)):
+            continue
         table = np.sort(bank.parameters[positions].information(theta[:, None]), axis=1)
         best = np.maximum(table[:, -TEST_LENGTH:].sum(axis=1), 1e-12)
         found[section] = Precision(theta, table.sum(axis=1), best**-0.5, best / (best + 1))
@@ -132,39 +130,44 @@ def unaskable(items: Sequence[Item]) -> Iterator[Problem]:
             yield Problem(position, "key", "the item has no key or scores, so it cannot be marked")
 
 
-def item_warnings(items: Sequence[Item]) -> Iterator[Problem]:
-    """What a valid item may have, but is more often a mistake."""
+def item_warnings(items: Sequence[Item]) -> list[Problem]:
+    """What a valid item may have, but is more often a mistake, in the items' order."""
+    found = [*_odd_questions(items), *_unlikely_parameters(items)]
+    return sorted(found, key=lambda problem: problem.position)
+
+
+def _odd_questions(items: Sequence[Item]) -> Iterator[Problem]:
     asked: dict[tuple[str, ...], Item] = {}
-    model = parameters_of(items)
-    slopes, difficulties = model.discrimination.tolist(), model.difficulty.tolist()
     for position, item in enumerate(items):
-        stem = " ".join(item.stem.casefold().split())
-        first = asked.setdefault((stem, item.passage, item.picture), item)
-        if item.stem and first is not item:
-            yield Problem(position, "stem", f"the stem is the same as that of {first.id}")
-        for place, (column, text) in enumerate(zip(OPTION_COLUMNS, item.options, strict=False)):
+        if item.stem:
+            stem = " ".join(item.stem.casefold().split())
+            if (first := asked.setdefault((stem, item.passage, item.picture), item)) is not item:
+                yield Problem(position, "stem", f"the stem is the same as that of {first.id}")
+            for column, value in item.attributes.items():
+                if PICTURE_NAME.search(value):
+                    message = "a test shows a picture only from the column `picture`, beside `alt`"
+                    yield Problem(position, column, message)
+        for place, text in enumerate(item.options[: len(OPTION_COLUMNS)]):
             if text and text in item.options[:place]:
-                yield Problem(position, column, "the option is the same as an earlier one")
-        for column, value in item.attributes.items():
-            if item.stem and PICTURE_NAME.search(str(value)):
-                message = "a test shows a picture only from the column `picture`, beside `alt`"
-                yield Problem(position, column, message)
+                message = "the option is the same as an earlier one"
+                yield Problem(position, OPTION_COLUMNS[place], message)
         if item.picture and not item.alt:
             yield Problem(position, "alt", NO_ALT)
-        if item.has_parameters:
-            guessing = item.parameter_values.get("c", 0)
-            unlikely = _unlikely_parameters(slopes[position], difficulties[position], guessing)
-            yield from (Problem(position, column, message) for column, message in unlikely)
 
 
-def _unlikely_parameters(
-    slope: float, difficulty: float, guessing: float
-) -> Iterator[tuple[str, str]]:
-    if slope < 0.2:
-        yield "a", f"a slope of {slope:.2g} on scaling 1 measures almost nothing"
-    elif slope > 8:
-        yield "a", f"a slope of {slope:.3g} on scaling 1 is rarely real"
-    if abs(difficulty) > 6:
-        yield "b", f"a difficulty of {difficulty:.3g} is far from almost everyone"
-    if guessing > 0.5:
-        yield "c", f"a lower asymptote of {guessing:.2g} is above any chance of guessing"
+def _unlikely_parameters(items: Sequence[Item]) -> Iterator[Problem]:
+    model = parameters_of(items)
+    a, b, c = model.discrimination, model.difficulty, _guessing(model)
+    for column, values, odd, message in (
+        ("a", a, a < 0.2, "a slope of {:.2g} on scaling 1 measures almost nothing"),
+        ("a", a, a > 8, "a slope of {:.3g} on scaling 1 is rarely real"),
+        ("b", b, abs(b) > 6, "a difficulty of {:.3g} is far from almost everyone"),
+        ("c", c, c > 0.5, "a lower asymptote of {:.2g} is above any chance of guessing"),
+    ):
+        for position in np.flatnonzero(odd).tolist():
+            if items[position].has_parameters:
+                yield Problem(position, column, message.format(values[position]))
+
+
+def _guessing(items: ItemModel) -> Floats:
+    return np.nan_to_num(items.columns().get("c", np.zeros(len(items))))

@@ -2,16 +2,23 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import fields as all_fields
 from functools import cache
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from cat_engine.bank import TRYOUT, Item, Problem
-from cat_engine.bank.item import COLUMNS, QUESTION_COLUMNS, UNCERTAINTY_COLUMNS, is_field
+from cat_engine.bank.item import (
+    COLUMNS,
+    QUESTION_COLUMNS,
+    TEXT_COLUMNS,
+    UNCERTAINTY_COLUMNS,
+    Attributes,
+    is_field,
+    items_of,
+)
 from cat_engine.errors import InputError
 from cat_engine.formats.banks.columns import RATINGS, SCALED, is_saved
 from cat_engine.formats.banks.pictures import Folder
@@ -25,10 +32,7 @@ from cat_engine.types import Bools, Floats, Ints
 
 SCALINGS = (1.0, 1.7, 1.702)
 NUMBERS = (*"abcd", "intercept", "scaling", "seconds", *UNCERTAINTY_COLUMNS, *STEP_ROLES)
-_TEXTS = (
-    *("id", "section", "content", "stem", "passage", "key", "enemy_group", "source"),
-    *("reference_group", "explanation", "alt"),
-)
+_TEXTS = (*TEXT_COLUMNS, "explanation", "alt")
 UNITS = (
     "If the difficulties are in a scale's own points, where points = intercept + slope × θ, give "
     '`units="SLOPE,INTERCEPT"`, such as 10,200 for RIT'
@@ -95,10 +99,7 @@ class Cells:
         self.notes += questions.notes
         if attributes := self._attributes(fields):
             fields["attributes"] = attributes
-        # By position, which is a third faster than by keyword.
-        blank = Item("")
-        columns = (fields.get(f.name) or repeat(getattr(blank, f.name)) for f in all_fields(Item))
-        return list(map(Item, *columns))
+        return items_of(fields)
 
     def _note(self, wrong: Bools, role: str, message: str) -> None:
         """`{}` in the message stands for the cell."""
@@ -109,7 +110,7 @@ class Cells:
 
     def _texts(self) -> dict[str, list[str]]:
         roles = [role for role in self.columns if role in _TEXTS]
-        texts = {role: self.table.text(self.columns[role]).to_list() for role in roles}
+        texts = dict(zip(roles, self.table.texts([self.columns[r] for r in roles]), strict=True))
         if any(texts.get("section", ())):  # `Math` beside `math` would be a scale of its own.
             sections = pl.Series(texts["section"]).str.normalize("NFC")
             respelled = (first_spellings(sections) != sections) & sections.is_first_distinct()
@@ -126,14 +127,14 @@ class Cells:
                 texts[role] = ["" if text == "NA" else text for text in texts[role]]
         return texts
 
-    def _attributes(self, fields: Mapping[str, Sequence[Any]]) -> list[dict[str, str]]:
+    def _attributes(self, fields: Mapping[str, Sequence[Any]]) -> list[Attributes]:
         names = {column: column for column in attribute_columns(self.table, self.columns)}
         for column in filter(None, map(self.table.find, _SCALE)):
             names[f"scale_{plain(column).removeprefix('scale')}"] = names.pop(column, column)
         names |= {
             name: self.columns[role] for role, name in RATINGS.items() if role in self.columns
         }
-        cells = {name: self.table.text(column).to_list() for name, column in names.items()}
+        cells = dict(zip(names, self.table.texts(list(names.values())), strict=True))
         for name, value in zip(_SCALE, self.units or (), strict=False):
             cells[name] = [f"{value:.12g}"] * len(self.table)
         if column := self.columns.get("model", ""):  # Such as 3PL, which is no field of an item.
@@ -142,7 +143,8 @@ class Cells:
             cells[name] = ["" if m or model_of(w) else w for w, m in words]
         if any(any(fields.get(name, ())) for name in ("model", "scores", *QUESTION_COLUMNS)):
             self._step_aside(cells, fields)
-        return [dict(zip(cells, row, strict=False)) for row in zip(*cells.values(), strict=True)]
+        rows = zip(*cells.values(), strict=True)
+        return [Attributes(compress(zip(cells, row, strict=True), row)) for row in rows]
 
     def _step_aside(self, cells: dict[str, list[str]], fields: Mapping[str, Sequence[Any]]) -> None:
         """Rename a bank's own column where, once saved, it would be taken for an item's field."""

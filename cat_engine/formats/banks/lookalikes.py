@@ -5,7 +5,7 @@ None is ever given the role. It is only put to the user, so that no default stan
 
 import re
 from collections.abc import Collection
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from cat_engine.errors import listing
 from cat_engine.formats.banks.steps import form_of
 from cat_engine.formats.tables import Roles
 from cat_engine.formats.tables.spellings import is_blank
-from cat_engine.formats.tables.table import Table, brief, plain
+from cat_engine.formats.tables.table import MAX_COLUMNS, Table, brief, plain
 from cat_engine.types import Floats
 
 _MEANINGS = {
@@ -40,6 +40,7 @@ _STATISTIC = re.compile(
     r"|time|rt|minutes|duration|weight|points|marks|score|rating|level|grade|year|position|order"
 )
 _NUMBER = r"^[-+−–]?[\d.,]+([eE][-+]?\d+)?( ?%|/\d)?$"
+_FRACTION, _CODE = re.compile(r"-?\d*[.,]\d*[1-9]"), re.compile(r"\S*\d\S*")
 _FIXED_BY = {
     "a": "1PLM?|RASCH|PCM?|RSM",
     "c": "[12]PLM?|RASCH|G?PCM?|GRM?|RSM",
@@ -61,7 +62,7 @@ def doubt_unused(roles: Roles, settled: Collection[str], ratings: Collection[str
     """
     table, found = roles.table, roles.found
     passed_over = {*ratings, *settled}  # The latter are columns that have a settled role's name.
-    unused = [c for c in roles.unused if c not in passed_over and table.filled(c).any()]
+    unused = [c for c in roles.unused if c not in passed_over]
     suspects = [column for column in unused if not _has_word(column, _ABOUT_A_PARAMETER)]
     numbers = cache(partial(numbers_in, table))
     located = found.get("b", found.get("intercept"))
@@ -118,6 +119,7 @@ def _ask(roles: Roles, by_name: dict[str, list[str]], by_values: dict[str, list[
     )
 
 
+@lru_cache(maxsize=MAX_COLUMNS)
 def _words(column: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column[:100])
     return [*re.findall(r"[^\W_]+", spaced.casefold()), plain(column[:100])]
@@ -164,16 +166,17 @@ def _could_be(role: str, values: Floats | None) -> bool:
 def _could_be_ids(table: Table, unused: list[str]) -> tuple[list[str], list[str]]:
     """By name, with the most varied first; and as codes that all differ."""
     by_name, by_values = {}, []
-    for column in unused:
-        cells = table.text(column)
-        distinct, longest = cells.n_unique(), cells.str.len_chars().max()
-        counts = any(cells.to_list() == [str(n + s) for n in range(len(cells))] for s in (0, 1))
-        if counts or longest > 60 or cells.str.contains(r"^-?\d*[.,]\d*[1-9]").any():  # type: ignore[operator]
+    counts = [[str(n + start) for n in range(len(table))] for start in (0, 1)]
+    for column, cells in zip(unused, table.texts(unused), strict=True):
+        distinct = len(texts := set(cells))
+        if texts == {""} or cells in counts or max(map(len, texts)) > 60:
+            continue
+        if any(map(_FRACTION.match, texts)):
             continue
         # An official table repeats an item in each of a few dozen booklets.
         if _has_word(column, _ID) and distinct > max(min(2, len(cells) - 1), len(cells) / 40):
             by_name[column] = distinct
         elif distinct == len(cells) > 1 and not _has_word(column, _STATISTIC):
-            codes = cells.str.contains(r"^\S*\d\S*$").all()
+            codes = all(map(_CODE.fullmatch, texts))
             by_values += [column] * (codes or column == table.columns[0])
     return sorted(by_name, key=lambda column: -by_name[column]), by_values

@@ -97,16 +97,15 @@ class Folder:
             raise InputError(f"{brief(name)} is outside the bank's folder; {copy}")
         try:
             path = self.path.joinpath(*given.parts).resolve()
-            if not path.is_relative_to(self.path):
-                raise InputError(f"{brief(name)} is a link to outside the bank's folder; {copy}")
-            if path.is_file():
+            if (inside := path.is_relative_to(self.path)) and path.is_file():
                 with path.open("rb") as file:
                     return file.read(MAX_BYTES + 1)
         except PermissionError:
             raise InputError(f"there is no permission to read {brief(name)}") from None
-        except (OSError, RuntimeError, ValueError) as error:
-            if isinstance(error, InputError):
-                raise
+        except (OSError, RuntimeError, ValueError):  # No file can have such a name.
+            inside = True
+        if not inside:
+            raise InputError(f"{brief(name)} is a link to outside the bank's folder; {copy}")
         raise InputError(
             f"there is no file {brief(name)} beside the bank; {copy}, with its capitals and ending"
         )

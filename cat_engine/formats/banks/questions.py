@@ -66,7 +66,10 @@ def find_questions(roles: Roles, saved: bool) -> None:
 
 def _fits(role: str, cells: pl.Series, roles: Roles, saved: bool) -> bool:
     table, found = roles.table, roles.found
-    words, filled = set(cells.str.to_lowercase().unique()) - {""}, cells.filter(cells != "")
+    filled = cells.filter(cells != "")
+    if role == "picture" and filled.str.starts_with("data:").any():
+        return True
+    words = set(filled.unique().str.to_lowercase())
     has_options = bool({"option_a", "options"} & set(found))
     unkeyed = "key" not in found or not table.filled(found["key"]).all()
     graded = bool(form_of(found))
@@ -96,8 +99,6 @@ def _fits(role: str, cells: pl.Series, roles: Roles, saved: bool) -> bool:
                 and ("kind" in found or ("stem" in found and not saved))
             )
         case "picture":
-            if filled.str.starts_with("data:").any():
-                return True
             files = filled.str.contains(PICTURE_NAME.pattern).any() or not words
             described = bool(roles.usual("alt", *_USUAL["alt"]))
             return "stem" in found and (described or (files and not saved))
@@ -314,12 +315,11 @@ class Questions:
         return scores
 
     def _pictures(self, folder: pictures.Folder) -> None:
-        found, size = self._cells("picture"), 0
+        names, size = self._cells("picture"), 0
+        found = names.copy()
         # Only a picture that is stored already may lack its alt text, since `bank check` names it.
         on_sheet = type(self.table) is not Table and not self.saved
-        for n, (name, alt) in enumerate(
-            zip(self._cells("picture"), self._cells("alt"), strict=True)
-        ):
+        for n, (name, alt) in enumerate(zip(names, self._cells("alt"), strict=True)):
             try:
                 found[n] = name and folder.picture(name)
             except InputError as error:
@@ -328,7 +328,7 @@ class Questions:
             if found[n] and not alt and (on_sheet or not name.startswith("data:")):
                 self._note(n, "alt", NO_ALT)
             pictures.check_total(self.table.name, size := size + len(found[n]))
-        if self.saved and not any(found) and any(self._cells("picture")):
+        if self.saved and not any(found) and any(names):
             # It was saved when such a column was an attribute, and must open wherever it is now.
             self.problems = [problem for problem in self.problems if problem.column != "picture"]
             warnings.warn(

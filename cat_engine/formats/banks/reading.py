@@ -14,7 +14,6 @@ import numpy as np
 
 from cat_engine.bank import MAX_ITEMS, TRYOUT, Bank, BankError, Item, Problem
 from cat_engine.bank.item import OPTION_COLUMNS, SCORE_COLUMNS, STEP_COLUMNS
-from cat_engine.bank.problems import find_problems
 from cat_engine.bank.reversal import unreversed
 from cat_engine.bank.review import Finding, item_warnings, thin_coverage, unaskable
 from cat_engine.errors import InputError, listing
@@ -91,15 +90,15 @@ def find_faults(source: object, reading: BankReading) -> list[Finding]:
         found.append(Finding("error", str(error)))
     if draft.implausible:
         return [*found, Finding("error", draft.implausible)]
-    measurable, problems = not found, draft.problems()
+    measurable, (bank, problems) = not found, draft.checked("bank")
     skipped = reading.skip_unsupported and draft.can_skip(problems)
     level: Literal["error", "warning"] = "warning" if skipped else "error"
     found += [Finding(level, f"it has {why}", item=i) for i, why in draft.unsupported.items()]
     found += [draft.finding(level, problem) for problem in problems]
     cells, rows = {p[:2] for p in problems}, {p.position for p in problems}
-    bare = [problem for problem in unaskable(draft.items) if problem.position not in rows]
     if any(item.stem or item.options for item in draft.items):
-        for problem in bare:
+        for problem in (p for p in unaskable(draft.items) if p.position not in rows):
+            cells.add(problem[:2])
             item = draft.items[problem.position]
             essay = item.steps and not (item.options or item.key)  # Its host passes the score.
             found.append(draft.finding("warning" if essay else "error", problem))
@@ -109,10 +108,9 @@ def find_faults(source: object, reading: BankReading) -> list[Finding]:
     if len(sections := {item.section for item in draft.items}) > MAX_SECTIONS:
         message = f"a test can have {MAX_SECTIONS} sections, and the bank has {len(sections):,}"
         found.append(Finding("warning", message))
-    cells |= {problem[:2] for problem in bare}
     found += [draft.finding("warning", w) for w in item_warnings(draft.items) if w[:2] not in cells]
     if measurable and (sound := [item for n, item in enumerate(draft.items) if n not in rows]):
-        found += [Finding("warning", message) for message in thin_coverage(Bank(sound))]
+        found += [Finding("warning", message) for message in thin_coverage(bank or Bank(sound))]
     return sorted(found, key=lambda finding: finding.level)
 
 
@@ -173,12 +171,9 @@ class Draft(NamedTuple):
             raise InputError(f"{self.table.name}: {self.implausible}")
         if not skip:
             check_supported(self.table.name, "items", self.unsupported, skip)
-        try:
-            if not self.unreadable and not self.unsupported:
-                return Bank(self.items, name)
-        except BankError:
-            pass
-        problems = self.problems()
+        bank, problems = self.checked(name)
+        if bank and not self.unsupported:
+            return bank
         # The rows of one id go together, since none of them is known to be the right one.
         unusable = {self.items[problem.position].id for problem in problems}
         kept = [item for item in self.items if item.id not in unusable]
@@ -209,10 +204,17 @@ class Draft(NamedTuple):
         counts = Counter(p.column for p in problems if p[:2] not in unreadable)
         return [role for role in "acd" if counts[role] > max(2, len(self.items) / 4)]
 
-    def problems(self) -> list[Problem]:
-        """In the order of the rows, with one for each cell."""
-        cells = {problem[:2]: problem for problem in (*find_problems(self.items), *self.unreadable)}
-        return sorted(cells.values(), key=lambda problem: problem.position)
+    def checked(self, name: str) -> tuple[Bank | None, list[Problem]]:
+        """The bank, or else its problems in the order of the rows, with one for each cell."""
+        invalid: Sequence[Problem] = []
+        try:
+            bank = Bank(self.items, name)
+            if not self.unreadable:
+                return bank, []
+        except BankError as error:
+            invalid = error.problems
+        cells = {problem[:2]: problem for problem in (*invalid, *self.unreadable)}
+        return None, sorted(cells.values(), key=lambda problem: problem.position)
 
     def finding(self, level: Literal["error", "warning"], problem: Problem) -> Finding:
         row, item = int(self.table.rows[problem.position]), self.items[problem.position].id

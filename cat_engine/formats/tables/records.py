@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from cat_engine.errors import InputError
 from cat_engine.formats.tables.table import UNNAMED, Table, plain
 
 _MAX_PADDED_CELLS = 100_000_000
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 _SHAPES = "a list of rows, each an object or a list, or an object of equally long columns"
 
 
@@ -21,8 +23,8 @@ def read_json(text: str, name: str) -> Table:
     """Rows, columns or JSON Lines. Numbers keep their spelling, so ids such as 1.10 survive."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        "".join(key for key, _ in pairs).encode()  # Raises for a lone surrogate, as in \ud800.
-        if len(found := dict(pairs)) < len(pairs):
+        "".join(found := dict(pairs)).encode()  # Raises for a lone surrogate, as in \ud800.
+        if len(found) < len(pairs):
             twice = next(key for key, _ in pairs if found.pop(key, pairs) is pairs)
             raise InputError(f"{name}: an object has the key {twice!r} twice")
         return found
@@ -69,7 +71,7 @@ def _series(values: Any) -> pl.Series:
         return values
     if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biuf":
         return pl.Series(values)
-    return pl.Series([_cell(value) for value in values], dtype=pl.String)
+    return pl.Series([v if type(v) is str else _cell(v) for v in values], dtype=pl.String)
 
 
 def _cell(value: Any) -> str | None:
@@ -134,14 +136,16 @@ def _from_document(source: Mapping[Any, Any], rows: Any, name: str) -> Table:
 
 def _from_records(records: Sequence[Mapping[Any, Any]], name: str) -> Table:
     records = [_flat(record) for record in records]
-    keys = dict.fromkeys(key for record in records for key in record)
+    keys = dict.fromkeys(chain.from_iterable(records))
     if len(keys) * len(records) > _MAX_PADDED_CELLS:
         raise InputError(f"{name} has too many rows with different keys; use a long table")
     return _from_columns({key: [record.get(key) for record in records] for key in keys}, name)
 
 
-def _flat(record: Mapping[Any, Any]) -> dict[Any, Any]:
+def _flat(record: Mapping[Any, Any]) -> Mapping[Any, Any]:
     """With a list of options, and any inner object, spread over columns."""
+    if _SCALARS.issuperset(map(type, record.values())):
+        return record
     flat: dict[Any, Any] = {}
     for key, value in record.items():
         if isinstance(value, Mapping):

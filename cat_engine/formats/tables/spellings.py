@@ -1,5 +1,7 @@
 """Blanks, numbers and dates as people and spreadsheets spell them."""
 
+from collections.abc import Iterable
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -63,8 +65,8 @@ def numbers(text: pl.Series, mark: str | None) -> tuple[Floats, Bools]:
     return np.where(unclear.to_numpy(), np.nan, values.to_numpy()), unclear.to_numpy()
 
 
-def dates(text: pl.Series, order: DateOrder) -> NDArray[np.datetime64]:
-    """The days, with NaT for what is none.
+def dates(text: pl.Series, orders: Iterable[DateOrder]) -> list[NDArray[np.datetime64]]:
+    """The days by each order, with NaT for what is none.
 
     A year needs all four digits, since a guessed century would change someone's age.
     """
@@ -79,6 +81,7 @@ def dates(text: pl.Series, order: DateOrder) -> NDArray[np.datetime64]:
         .str.strip_chars()
     )
     parts = parts.set(~parts.str.contains(r"^\w+ \w+ [1-9]\d{3}$|^[1-9]\d{3} \w+ \w+$"), None)
-    readings = (parts.str.to_date(form, strict=False) for form in _DATES[order])
-    days = pl.select(pl.coalesce(readings)).to_series()
-    return text.replace_strict(spellings, days, return_dtype=pl.Date).to_numpy()
+    read = cache(lambda form: parts.str.to_date(form, strict=False))
+    places = text.cast(pl.Enum(spellings)).to_physical().to_numpy()
+    days = (pl.select(pl.coalesce(map(read, _DATES[order]))).to_series() for order in orders)
+    return [found.to_numpy()[places] for found in days]

@@ -160,20 +160,33 @@ class Table:
 
     def text(self, column: str, blank: bool = True) -> pl.Series:
         """Without spaces around it, and "" for a blank. `007` and `NA` stay as they are."""
+        text = self._stacked([column]).alias(column)
+        if not blank:
+            self.refuse((text == "").to_numpy(), column, "the cell is blank")
+        return text
+
+    def texts(self, columns: Sequence[str]) -> list[list[str]]:
+        """The `text` of each column. Polars takes as long for one short column as for many."""
+        cells, count = self._stacked(columns).to_list() if columns else [], len(self)
+        return [cells[n * count : (n + 1) * count] for n in range(len(columns))]
+
+    def _stacked(self, columns: Sequence[str]) -> pl.Series:
+        """The `text` of some columns, one below the other."""
+        stripped = pl.first().fill_null("").str.strip_chars()
+        cells = pl.concat(map(self._strings, columns), rechunk=True).to_frame()
+        text, kept = cells.select(text=stripped, kept=stripped.str.contains("^['=]"))
+        # Undo what keeps a cell of a CSV file as text in a spreadsheet.
+        if self.separator and kept.any():
+            return text.str.replace(f"""^(?:="([^"]*)"$|'({FORMULA}))""", "${1}${2}")
+        return text
+
+    def _strings(self, column: str) -> pl.Series:
         cells = self[column]
         if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
             raise InputError(f"{self.name}, column {column}: the cells are not text or numbers")
         if cells.dtype.is_float():
-            cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-        stripped = pl.first().cast(pl.String).fill_null("").str.strip_chars()
-        both = cells.to_frame().select(text=stripped, kept=stripped.str.contains("^['=]"))
-        text = both["text"].alias(column)
-        # Undo what keeps a cell of a CSV file as text in a spreadsheet.
-        if self.separator and both["kept"].any():
-            text = text.str.replace(f"""^(?:="([^"]*)"$|'({FORMULA}))""", "${1}${2}")
-        if not blank:
-            self.refuse((text == "").to_numpy(), column, "the cell is blank")
-        return text
+            return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        return cells.cast(pl.String)
 
     def numbers(self, column: str, blank: bool = False) -> Floats:
         """Finite numbers, with NaN for a blank or `NA` where those are allowed."""
@@ -207,13 +220,15 @@ class Table:
         self, column: str, order: DateOrder | None = None, blank: bool = False
     ) -> NDArray[np.datetime64]:
         """Days, with NaT for a blank. `order` settles 01/02/2004 if the other dates do not."""
+        if order not in (None, *spellings.ORDERS):
+            raise InputError(f"the order of a date is dmy or mdy, not {order!r}")
+        if (cells := self[column]).dtype == pl.Date and (blank or not cells.has_nulls()):
+            return cells.to_numpy()
         text = self.text(column)
         present = ~spellings.is_blank(text)
         if not blank:
             self.refuse(~present, column, "a date is missing")
-        if order not in (None, "dmy", "mdy"):
-            raise InputError(f"the order of a date is dmy or mdy, not {order!r}")
-        readings = [spellings.dates(text, way) for way in ([order] if order else spellings.ORDERS)]
+        readings = spellings.dates(text, [order] if order else spellings.ORDERS)
         readings.sort(key=lambda days: np.isnat(days).sum())
         days, other = readings[0], readings[-1]
         self.refuse(present & np.isnat(days), column, "{} is not a date such as 2004-12-31")
