@@ -13,7 +13,8 @@ from fastapi.testclient import TestClient
 import cat_engine as cat
 from cat_engine.server import create_app
 from cat_engine.tui.app import TakeApp
-from cat_engine.tui.proctor import Proctor, SessionLock
+from cat_engine.tui.lock import SessionLock
+from cat_engine.tui.proctor import Proctor
 from tests.support import exact_eap, random_parameters
 
 ITEMS = random_parameters(10)

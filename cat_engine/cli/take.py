@@ -17,7 +17,7 @@ from cat_engine.errors import InputError
 if TYPE_CHECKING:
     from cat_engine.adaptive.design import Design
     from cat_engine.bank import Bank
-    from cat_engine.tui.proctor import SessionLock
+    from cat_engine.tui.lock import SessionLock
 
 app = subcommand()
 
@@ -67,7 +67,8 @@ def take(
         from cat_engine.api.designs import AdaptiveTest
         from cat_engine.api.sessions import open_store
         from cat_engine.tui.launch import front_end, run_test
-        from cat_engine.tui.proctor import Proctor, SessionLock
+        from cat_engine.tui.lock import SessionLock
+        from cat_engine.tui.proctor import Proctor
 
         front = front_end(plain)
 

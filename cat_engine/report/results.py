@@ -64,7 +64,7 @@ class Card(NamedTuple):
         header, rows = self.subscores[:2]
         forms = "score {}", "likely {}", "{} " + header[3].lower(), "against the total, {}"
         for name, *cells in rows:
-            said = (form.format(cell) for form, cell in zip(forms, cells, strict=True) if cell)
+            said = (form.format(cell) for form, cell in zip(forms, cells, strict=False) if cell)
             yield f"{name}: {'; '.join(said) or 'no questions'}."
 
 
@@ -198,20 +198,22 @@ def _section_card(plan: Plan, name: str, score: SectionScore, figures: Figures) 
 
 
 def _subscores(section: str, score: SectionScore, figures: Figures) -> TextTable:
+    """An area is set against the total only where the answers show a difference."""
     scale = figures.scale
     versus = _VERSUS_TOTAL_OF_RATINGS if _rated(scale, section) else _VERSUS_TOTAL
     rows = [
         [
             *(name, figures.score(section, part), figures.interval(section, part)),
             _tally(scale, section, part)[1],
-            versus.get(part.versus_total, part.versus_total),
+            versus.get(part.versus_total, ""),
         ]
         if part.items
         else [name, "", "", "", ""]
         for name, part in score.subscores.items()
     ]
-    what = _tally(scale, section, score)[0]
-    return TextTable(["Area", "Score", "Likely", what, "Against the total"], rows)
+    header = ["Area", "Score", "Likely", _tally(scale, section, score)[0], "Against the total"]
+    width = 5 if any(row[4] for row in rows) else 4
+    return TextTable(header[:width], [row[:width] for row in rows])
 
 
 def _guessed(plan: Plan, name: str, score: SectionScore) -> bool:
@@ -287,7 +289,7 @@ def _decided(plan: Plan, result: Result, figures: Figures) -> tuple[tuple[Card, 
         cards += [part for part in parts if part.headline or part.subscores]
     rough = "any score would be too rough."
     if cards != [card]:
-        rough = 'its scores are rough. "Likely" is a 90% interval.'
+        rough = 'its scores are rough. "Likely" is a 90% interval.' + _on_areas(result)
     return tuple(cards), f"This test was built for its decisions, so {rough}"
 
 
@@ -336,10 +338,16 @@ def _footnote(scale: Scale, result: Result) -> str:
             " the scale. A higher score means more of what the questions ask about."
         )
     if len({score.reference_group for score in sections} - {""}) > 1:
-        text += " The parts compare you with different groups, so there is no overall percentile."
-    if any(score.subscores for score in sections):
-        text += " Each area has few questions."
-    return text
+        text += " The parts' groups differ, so there is no overall percentile."
+    return text + _on_areas(result)
+
+
+def _on_areas(result: Result) -> str:
+    parts = [part for score in result.sections.values() for part in score.subscores.values()]
+    clear = [part.versus_total in _VERSUS_TOTAL for part in parts]
+    if all(clear):
+        return ""
+    return f" {'The other areas' if any(clear) else 'Areas'} do not clearly differ from the total."
 
 
 def _quiz_cards(session: Session, result: Result, figures: Figures) -> tuple[Card, ...]:

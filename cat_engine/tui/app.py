@@ -193,6 +193,7 @@ class TakeApp(App[None]):
             self._navigator.update(drawing.navigator(page.slots, width))
         if turned:
             self._body.update(drawing.body(page, width - 1))
+            self._top.set_class(bool(page.cards), "results")
             self._sheet.set_class(_is_short(page), "airy")
             self._sheet.set_class(bool(page.options or page.entry or page.explanation), "choosing")
             self._sheet.scroll_home(animate=False, immediate=True)

@@ -50,12 +50,11 @@ def body(page: Page, width: int) -> RenderableType:
         blocks.append(Text(_WORDMARK, ACCENT, no_wrap=True))
     if page.remark:
         blocks.append(literal(page.remark))
-    if page.title:
-        blocks.append(literal(page.title, f"bold {ACCENT}"))
-    if page.cards and page.paragraphs:  # Results are tight on a small screen.
-        blocks = [Group(*blocks, *map(literal, page.paragraphs))]
+    title = literal(page.title, f"bold {ACCENT}")
+    if page.cards:  # Results are tight on a small screen.
+        blocks.append(Text.assemble(title, "  ", literal(" ".join(page.paragraphs))))
     else:
-        blocks += map(literal, page.paragraphs)
+        blocks += filter(None, (title, *map(literal, page.paragraphs)))
     blocks += (_card(card, width) for card in page.cards)
     if page.passage:
         blocks.append(_quoted(_item_text(page, page.passage)))
@@ -66,7 +65,8 @@ def body(page: Page, width: int) -> RenderableType:
     if page.hint:
         blocks.append(literal(page.hint, "italic"))
     if page.footnote:
-        blocks.append(literal(page.footnote, "dim"))
+        footnote = literal(page.footnote, "dim")
+        blocks.append(Group(blocks.pop(), footnote) if page.cards else footnote)
     return Group(*[part for block in blocks for part in (Text(), block)][1:])
 
 
@@ -125,16 +125,17 @@ def header(page: Page, clocks: dict[str, float], width: int) -> Text:
 
 
 def _card(card: Card, width: int) -> RenderableType:
+    title = Text.assemble(literal(card.title, "bold"), "  ", literal(card.headline, "bold"))
+    if card.subscores:  # They need the rows, so the rest is packed.
+        if card.gauge and (gap := width - title.cell_len - _CHART_WIDTH) > 1:
+            title = Text.assemble(title, " " * gap, gauge(card.gauge, _CHART_WIDTH))
+        sentences = [literal(" ".join(card.sentences))] * bool(card.sentences)
+        return Group(title, *sentences, _subscores(card.subscores))
     charted = len(card.path) > 1
     beside = charted and width >= _CHART_WIDTH + 46
     room = width - _CHART_WIDTH - 2 if beside else width
-    words = Group(
-        Text.assemble(literal(card.title, "bold"), "  ", literal(card.headline, "bold")),
-        *([gauge(card.gauge, room)] if card.gauge and room > 20 else []),
-        *map(literal, card.sentences),
-    )
-    if card.subscores:
-        return Group(words, Text(), _subscores(card.subscores))
+    line = [gauge(card.gauge, room)] if card.gauge and room > 20 else []
+    words = Group(title, *line, *map(literal, card.sentences))
     if not charted:
         return words
     chart = path_chart(card.path, card.label, _CHART_WIDTH, _CHART_HEIGHT)
@@ -146,14 +147,16 @@ def _card(card: Card, width: int) -> RenderableType:
     return table
 
 
-def _subscores(subscores: TextTable) -> Table:
-    table = Table.grid(padding=(0, 2, 0, 0))
-    for place in range(len(subscores.header)):
-        table.add_column(justify="right" if 0 < place < 4 else "left", overflow="fold")
-    table.add_row(*(literal(header, "bold") for header in subscores.header))
-    for row in subscores.rows:
-        table.add_row(*(literal(str(cell or "–")) for cell in row))
-    return table
+def _subscores(subscores: TextTable) -> RenderableType:
+    """Each row names its own figures, in place of a header."""
+    table, counted = Table.grid(padding=(0, 2, 0, 0)), subscores.header[3].lower()
+    table.add_column()
+    table.add_column(justify="right")
+    for name, score, likely, tally, *verdict in (map(str, row) for row in subscores.rows):
+        cells = [f"{tally} {counted}", f"{score} ({likely})"] if tally else ["no questions", ""]
+        verdicts = (literal(word, "bold") for word in verdict)
+        table.add_row(literal(name, "italic"), *map(literal, cells), *verdicts)
+    return Padding(table, (0, 0, 0, 2))
 
 
 def _quoted(passage: RenderableType) -> Table:

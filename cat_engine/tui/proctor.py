@@ -5,95 +5,22 @@ happened, and the candidate may try the same step again.
 """
 
 import secrets
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from itertools import takewhile
-from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from cat_engine.adaptive.session import Session
-from cat_engine.api import folders
 from cat_engine.api.designs import begin
 from cat_engine.bank.marking import MAX_TYPED
 from cat_engine.delivery import Action, Flow, Page, Unreadable, pages
 from cat_engine.delivery.content import AGAIN, BEGIN, DRAFT, END, LEAVE
-from cat_engine.errors import SessionError
 from cat_engine.report.results import count
-from cat_engine.store import Store, StoreError, Summary, Unavailable
-from cat_engine.store.outages import Outage, give_back
+from cat_engine.store import StoreError, Summary, Unavailable
+from cat_engine.tui.lock import SessionLock
 
 WORKING = "One moment…"
-
-
-class SessionLock:
-    """One terminal's hold on a stored session.
-
-    A lock file keeps this machine's other terminals off the session, and the system frees it
-    however the program ends. The store itself refuses a change from anywhere else.
-    """
-
-    def __init__(self, store: Store, candidate: str, avoid_seen: bool = True) -> None:
-        self.store, self.candidate, self._avoid_seen = store, candidate, avoid_seen
-        self.id: str | None = None
-        self._seen: int | None = None
-        self._file: FileLock | None = None
-
-    def unfinished(self, bank: str | None) -> Summary | None:
-        """The test to offer to resume, unless the candidate began a newer one on its bank.
-
-        One whose time ran out while they were away is offered too, as they have not seen its end.
-        """
-        own = [s for s in self.store.sessions(candidate=self.candidate) if bank in (None, s.bank)]
-        if not any(map(_is_open, own)):  # Spares a start the time that comparing banks takes.
-            return None
-        label = self.store.catalogue().label
-        latest = {label(s): s for s in own}
-        return max(filter(_is_open, latest.values()), key=lambda s: s.updated, default=None)
-
-    def earlier(self) -> Iterator[Session]:
-        """The sittings of the same test, under the same name, before this one. Newest first."""
-        own = self.store.summary(self.id or "")
-        found = self.store.sessions(candidate=own.candidate) if own.candidate else ()
-        before = list(takewhile(lambda summary: summary.id != own.id, found))
-        for summary in reversed(before):
-            if summary.over and summary.fingerprint == own.fingerprint:
-                with suppress(StoreError):  # One that is damaged must not hold up this result.
-                    yield self.store.load(summary.id)
-
-    def start_over(self) -> None:
-        """Let the session go, for another by the same candidate."""
-        self.candidate, self._avoid_seen = self.store.summary(self.id or "").candidate, True
-        self.close()
-        self.id = self._seen = None
-
-    def add(self, session: Session) -> None:
-        self.open(self.store.add(session, self.candidate, avoid_seen=self._avoid_seen))
-
-    def open(self, session_id: str) -> None:
-        """Take up a session that is in the store."""
-        lock = FileLock(folders.home() / "locks" / session_id, blocking=False)
-        with suppress(OSError):  # Without a writable folder, the store's check is the only one.
-            try:
-                lock.acquire()
-            except Timeout:
-                raise SessionError(f"session {session_id} is open in another terminal") from None
-        self.id, self._file = session_id, lock
-
-    @contextmanager
-    def change(self) -> Iterator[Session]:
-        with self.store.change(self.id or "", self._seen) as session:
-            yield session
-        self._seen = len(session.events)
-
-    def close(self) -> None:
-        if self._file and self._file.is_locked:
-            with suppress(OSError):  # Delete it first: once released, it may be another's.
-                Path(self._file.lock_file).unlink()
-            self._file.release()
 
 
 class Proctor:
@@ -216,13 +143,14 @@ class Proctor:
         try:
             if not self.lock.id or self.results:
                 return ""
-            with self.lock.change() as session:
-                now = self._clock()
+            with self.lock.change(now := self._clock()) as session:
                 session.status(now)
                 self._flow.act(session, LEAVE, 0, now=now)
                 if session.over:
                     return f"The {pages.noun(session)} is over. To see your results:"
                 return f"{pages.left(session, session.status(now)).paragraphs[0]} To carry on:"
+        except Unavailable:
+            return "Your earlier answers are saved, and you get back the time lost. To carry on:"
         except StoreError:
             return (
                 "Your earlier answers are saved, but any clock may still be running. To carry on:"
@@ -246,20 +174,15 @@ class Proctor:
             return Action("Back", (page.commands.get("results") or page.buttons[0]).step)
         return page.commands.get("menu", Action("Close", LEAVE))
 
-    def _run(
-        self, step: str | None, on: Page | None = None, chosen: str = "", since: float | None = None
-    ) -> None:
-        """Commit any step taken on a page, and show where it leads. `since` is the time of a first
-        try that failed."""
+    def _run(self, step: str | None, on: Page | None = None, chosen: str = "") -> None:
+        """Commit any step taken on a page, and show where it leads."""
         now, goal = self._clock(), self._step
         reply = chosen if on and on.kind in ("question", "sample") else None
         try:
             if step == BEGIN and self._held and not self.lock.id:
                 self.lock.add(self._held)
                 self._held = self.results = None
-            with nullcontext(self._held) if self._held else self.lock.change() as session:
-                if since:  # The store gives back its own outage, but not the wait for this retry.
-                    give_back(session, [Outage(since, now.timestamp())])
+            with nullcontext(self._held) if self._held else self.lock.change(now) as session:
                 if step is not None and on:
                     goal = self._flow.act(session, step, on.at, reply, now)
                 page = self._flow.page(session, goal, now)
@@ -270,7 +193,7 @@ class Proctor:
             return self._show((on or self.page).put_back(reply, error))
         except Unavailable as error:
             self._deadlines = {}
-            retry = partial(self._run, step, on, chosen, since or now.timestamp())
+            retry = partial(self._run, step, on, chosen)
             return self._show(pages.not_saved(str(error)), {"": retry})
         self._step, self._held = goal, session if session.over else self._held
         self._deadlines = {name: now + timedelta(seconds=s) for name, s in page.clocks.items()}
@@ -285,10 +208,6 @@ class Proctor:
         self.page, self.chosen, self._instead = page, page.chosen, instead or {}
         if page.kind == "results":
             self.results = page
-
-
-def _is_open(summary: Summary) -> bool:
-    return not summary.over or summary.due is not None
 
 
 def _offer(earlier: Summary, fresh: Session) -> Page:

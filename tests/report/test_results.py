@@ -43,10 +43,11 @@ def test_a_licensure_result_leads_with_its_level_and_singles_out_only_a_clear_ar
     assert f"true level is {overall.level_probability:.0%}. Pass starts at 650." in said
     [ethics] = (line for line in said.splitlines() if line.startswith("Ethics"))
     assert "; 0 of " in ethics and ethics.endswith("against the total, weaker.")
+    assert said.count("against the total") == 3 and "clearly differ" not in said
     assert "percentile" not in said and "Category" not in said
     even = words(answer(exam().start(1), lambda item: item.b < -1))
     assert even.startswith("Fail") and "Retake in 45 days." in even
-    assert even.count("too rough to tell") == 3
+    assert "against the total" not in even and "Areas do not clearly differ" in even
 
 
 def test_without_a_scale_or_a_group_there_is_only_theta():

@@ -3,7 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import cat_engine as cat
-from cat_engine.tui.proctor import Proctor, SessionLock
+from cat_engine.tui.lock import SessionLock
+from cat_engine.tui.proctor import Proctor
 from tests.adaptive.kit import make_bank
 
 

@@ -115,7 +115,7 @@ def test_practice_results_fit_the_screen_and_lead_to_the_review(room):
 
     async def script(pilot):
         shown = await screen(pilot)
-        assert PRACTICE in shown and "no overall percentile" in shown
+        assert PRACTICE in " ".join(shown.split()) and "no overall percentile" in shown
         assert shown.count("score as you went") == 2 and "More ▼" not in shown
         await pilot.press("enter", "right", "right", "left")
         shown = await screen(pilot)
@@ -128,6 +128,23 @@ def test_practice_results_fit_the_screen_and_lead_to_the_review(room):
     session = room.stored(proctor)
     second = session.plan.bank[list(session.answers())[1]]
     assert drive(proctor, script).crash is None
+
+
+def test_a_second_practice_result_fits_with_its_strands_and_the_change(room):
+    proctor = room.welcome(test=cat.AdaptiveTest("practice", "practice"))
+    for sitting in range(2):
+        if sitting:
+            proctor.command("again")
+        while proctor.page.kind != "results":
+            item = proctor.page.kind == "question" and room.stored(proctor).pending
+            proctor.confirm((item.key if item.b < 0 else "A") if item else None)
+
+    async def script(pilot):
+        shown = " ".join((await screen(pilot)).split())
+        assert shown.count("Last time") == 2 and "Mathematics Knowledge" in shown
+        assert "no overall percentile" in shown and "More ▼" not in shown
+
+    drive(proctor, script)
 
 
 def test_ctrl_c_leaves_a_chosen_option_unanswered(room):

@@ -12,8 +12,9 @@ import sqlalchemy as sql
 import cat_engine as cat
 from cat_engine.adaptive.events import record
 from cat_engine.store import Conflict
+from cat_engine.tui.lock import SessionLock
 from cat_engine.tui.plain import lines
-from cat_engine.tui.proctor import Proctor, SessionLock
+from cat_engine.tui.proctor import Proctor
 from tests.adaptive.kit import make_bank, make_test
 
 PAUSE = {"allow_pause": True, "section_minutes": 1}
@@ -219,6 +220,36 @@ def test_a_locked_database_holds_the_test_and_gives_back_the_time(room):
         assert room.choices(proctor) == []
     proctor.confirm()
     assert (room.choices(proctor), proctor.clocks()) == (["B"], {"part": 5})
+
+
+@pytest.mark.parametrize(
+    ("pause", "away", "left"), [(True, 86_400, 50), (False, 600, 50), (False, 3620, 30)]
+)
+def test_leaving_during_an_outage_loses_no_time(room, pause, away, left):
+    proctor = room.begin(timing={"allow_pause": pause, "section_minutes": 1})
+    room.wait(10)
+    with locked(room.store):
+        proctor.confirm("B")
+        room.wait(100)
+        proctor.confirm("2")
+        assert proctor.closed and "get back the time" in proctor.close()
+    room.wait(away)
+    (proctor := room.resume(proctor)).confirm()
+    assert proctor.clocks() == {"part": left}
+    room.wait(20)
+    assert room.resume(proctor).clocks() == {"part": left - 20}  # It is given only once.
+
+
+def test_an_unreadable_reply_that_clears_a_draft_does_not_end_the_sitting(room):
+    bank = cat.Bank(cat.Item(f"n{n}", b=0.0, stem="?", kind="number", key="4") for n in range(2))
+    modules = [{"name": "1", "stage": 1, "items": bank.ids}]
+    proctor = room.begin(test=cat.AdaptiveTest(bank, cat.Design(panels=[{"modules": modules}])))
+    proctor.confirm("5")
+    proctor.command("previous")
+    proctor.confirm("five")
+    assert proctor.page.problem
+    proctor.confirm("4")
+    assert room.stored(proctor).stage.drafts == {"n0": "4"}
 
 
 def test_an_outage_by_the_real_clock_is_given_back_once(room):
