@@ -12,7 +12,7 @@ from cat_engine.adaptive.rules import exposure, stopping  # noqa: F401 (importin
 from cat_engine.adaptive.rules.base import Exposure, Selector, StopRule, named
 from cat_engine.adaptive.rules.selection import MaxInformation
 from cat_engine.adaptive.rules.value import AnswerValue, MinValue, MinValueInTest
-from cat_engine.bank import Bank
+from cat_engine.bank import Bank, Item
 from cat_engine.blueprint import Blueprint
 from cat_engine.errors import listing, unknown
 from cat_engine.irt import Estimator, Prior
@@ -223,6 +223,15 @@ class Design(Spec):
         """The ids of the items that it or its panels name. Empty if any may be given."""
         routes = (route for own in self.routes(bank).values() for route in own)
         return self.items or tuple({bank.ids[p]: None for route in routes for p in route.items})
+
+    def givable(self, bank: Bank) -> list[Item]:
+        """The items that a test could come to, known before any of its tables is built."""
+        listed, sections = set(self.listed(bank)) or bank, self.sections or bank.sections
+        return [
+            item
+            for item in bank
+            if item.id in listed and item.section in sections and (item.scored or self.tryout)
+        ]
 
     def scale_on(self, bank: Bank, sections: Sequence[str]) -> Scale:
         """How a test of these sections reports, whether it is live, simulated or in a file."""

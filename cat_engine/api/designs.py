@@ -70,6 +70,11 @@ def usual_design(bank: Bank, otherwise: str = "standard") -> Design:
     return design.but(stopping=design.stopping.but(**limits))
 
 
+def default_design(bank: Bank) -> Design:
+    """For a test that people take. Questions without parameters cannot adapt, so all are given."""
+    return usual_design(bank, "standard" if any(item.scored for item in bank) else "whole-bank")
+
+
 def design_from(settings: dict[str, Any], path: Path) -> Design:
     """A design from the tables of a TOML file. `scoring.norms` may name a file beside it."""
     scoring = settings.get("scoring")

@@ -11,8 +11,7 @@ from typing import NamedTuple
 from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.events import Outcome, Paused, Unpaused
 from cat_engine.adaptive.plan import Plan
-from cat_engine.api.designs import AdaptiveTest, DesignSource
-from cat_engine.api.sessions import default_design
+from cat_engine.api.designs import AdaptiveTest, DesignSource, default_design
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError, listing
 from cat_engine.scoring.settings import ScaleSettings

@@ -1,7 +1,6 @@
 """Whether a test's questions can be shown to a candidate."""
 
 from cat_engine.adaptive.design import Design
-from cat_engine.api.sessions import givable
 from cat_engine.bank import Bank
 from cat_engine.bank.review import unaskable
 from cat_engine.errors import InputError, listing
@@ -9,7 +8,7 @@ from cat_engine.errors import InputError, listing
 
 def require_questions(bank: Bank, design: Design, pictures: bool = True) -> None:
     """Refuse a test that could come to an item that cannot be shown or marked."""
-    given = givable(bank, design)
+    given = design.givable(bank)
 
     def refuse(ids: list[str], fault: str, how: str = "") -> None:
         if ids:

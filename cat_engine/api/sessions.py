@@ -9,11 +9,10 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.events import answers, rescored_by, routes, status_of
 from cat_engine.api import folders
 from cat_engine.api.banks import BankSource, load_bank
-from cat_engine.bank import Bank, Item, marking
+from cat_engine.bank import Bank, marking
 from cat_engine.errors import InputError
 from cat_engine.report.sessions import score_columns
 from cat_engine.store import Store, Summary, Unavailable
@@ -48,25 +47,6 @@ def open_store(db: str | os.PathLike[str] | None = None) -> Store:
         except OSError as error:
             raise Unavailable(f"cannot make the folder {db.parent}: {error.strerror}") from None
     return Store(Database(parse_location(db if isinstance(db, str) else Path(db))))
-
-
-def default_design(bank: Bank) -> Design:
-    """Questions without parameters cannot adapt, so they are all given."""
-    from cat_engine.api.designs import usual_design  # Listing sessions starts sooner without it.
-
-    return usual_design(bank, "standard" if any(item.scored for item in bank) else "whole-bank")
-
-
-def givable(bank: Bank, design: Design) -> list[Item]:
-    """The items that a test could come to, known before any of its tables is built."""
-    routed = (p for own in design.routes(bank).values() for route in own for p in route.items)
-    listed = {bank.ids[position] for position in routed} or set(design.items) or bank
-    sections = design.sections or bank.sections
-    return [
-        item
-        for item in bank
-        if item.id in listed and item.section in sections and (item.scored or design.tryout)
-    ]
 
 
 def list_sessions(
@@ -220,8 +200,9 @@ def rescore_sessions(
         progress: Called as sessions are scored and saved.
 
     Returns:
-        A row per session changed: `id`, `marks_changed`, `right_before`, `right_after`,
-        `theta_before` and `theta_after`; and the same for `points`, `scaled` and `level`, if any.
+        A row per session changed: `id`, `candidate`, `marks_changed`, `right_before`,
+        `right_after`, `theta_before` and `theta_after`; and the same for `points`, `scaled` and
+        `level`, if any.
 
     Raises:
         InputError: There is no such session, or one does not fit the bank. None is changed then.

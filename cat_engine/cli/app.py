@@ -3,6 +3,7 @@
 import atexit
 import gc
 import logging
+import os
 import sys
 import warnings
 from importlib import import_module
@@ -68,6 +69,8 @@ def main(arguments: list[str] | None = None) -> None:
     # Imports make many objects and no garbage, and the system frees them faster at the end.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
+    # Looking for pydantic's plugins reads every installed package, and they would see answer keys.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):  # A Windows pipe could not otherwise carry θ.
             stream.reconfigure(encoding="utf-8", errors="replace")

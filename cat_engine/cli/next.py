@@ -43,8 +43,7 @@ def next_(
 ) -> None:
     """The score of any answers and the next item, as JSON. Nothing is stored."""
     from cat_engine.adaptive.assessment import assess
-    from cat_engine.api.designs import AdaptiveTest
-    from cat_engine.api.sessions import default_design
+    from cat_engine.api.designs import AdaptiveTest, default_design
 
     given, items = _read(answers or [], scores), bank_options.load(bank)
     with progress("Fitting exposure control") as report:

@@ -55,6 +55,7 @@ def print_table(
 ) -> None:
     """Print a short table. Floats get three decimals, and columns of numbers align right."""
     from rich import box
+    from rich.cells import cell_len
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text as Plain
@@ -66,9 +67,14 @@ def print_table(
         table.add_column(
             Plain(printable(name)), justify="right" if numeric else "left", overflow="fold"
         )
+    console = Console(width=None if sys.stdout.isatty() else 200)
+    columns = list(zip(header, *cells, strict=True))
+    width = sum(max(map(cell_len, column)) + 3 for column in columns)
+    if cells and width <= console.width and all("".join(row).isprintable() for row in cells):
+        # Nothing wraps, and Rich draws one row of tall cells far sooner than many rows.
+        cells = [["\n".join(column[1:]) for column in columns]]
     for row in cells:
         table.add_row(*map(Plain, row))
-    console = Console(width=None if sys.stdout.isatty() else 200)
     if title:
         console.print(Plain(printable(title), style="bold"))
     console.print(table)

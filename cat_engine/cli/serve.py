@@ -60,9 +60,8 @@ def serve(
     bank_options: BankOptions,
 ) -> None:
     """Serve tests: to browsers, by the links of `invite`, and to other software over HTTP."""
-    from cat_engine.api.designs import AdaptiveTest
+    from cat_engine.api.designs import AdaptiveTest, default_design
     from cat_engine.api.invitations import site_address
-    from cat_engine.api.sessions import default_design
     from cat_engine.store.database import INSTALL_SERVER
 
     try:

@@ -1,8 +1,6 @@
 """`cat-engine take`."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -63,15 +61,13 @@ def take(
     bank_options: BankOptions,
 ) -> None:
     """Take a test in the terminal. Every answer is saved, so you can leave and come back."""
-    with _importing():
-        from cat_engine.api.designs import AdaptiveTest
-        from cat_engine.api.sessions import open_store
-        from cat_engine.tui.launch import front_end, run_test
-        from cat_engine.tui.lock import SessionLock
-        from cat_engine.tui.proctor import Proctor
+    from cat_engine.api.designs import AdaptiveTest
+    from cat_engine.api.sessions import open_store
+    from cat_engine.tui.launch import front_end, run_test
+    from cat_engine.tui.lock import SessionLock
+    from cat_engine.tui.proctor import Proctor
 
-        front = front_end(plain)
-
+    front = front_end(plain)
     settings = (design, norms, birth_date, test_date, group, extended_time, seed)
     if resume and (new or bank_options.given or any(setting is not None for setting in settings)):
         raise InputError("a session keeps the settings that it began with: give --resume alone")
@@ -102,17 +98,6 @@ def take(
             say(f"{farewell}\n  {_command(lock.id, db)}{' --review' * review}{' --plain' * plain}")
 
 
-@contextmanager
-def _importing() -> Iterator[None]:
-    """Pause garbage collection, which would take a fifth of the start-up to search modules."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 def _bank(source: str, options: BankOptions, lock: "SessionLock") -> "Bank":
     try:
         return options.load(source)
@@ -124,9 +109,8 @@ def _bank(source: str, options: BankOptions, lock: "SessionLock") -> "Bank":
 
 
 def _design(source: str | None, bank: "Bank", norms: Path | None, bundled: bool) -> "Design":
-    from cat_engine.api.designs import load_design
+    from cat_engine.api.designs import default_design, load_design
     from cat_engine.api.questions import require_questions
-    from cat_engine.api.sessions import default_design
 
     design = load_design(source or ("practice" if bundled else default_design(bank)))
     require_questions(bank, design, pictures=False)

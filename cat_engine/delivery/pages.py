@@ -20,7 +20,6 @@ from cat_engine.adaptive.events import (
 )
 from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.session import Session, Status
-from cat_engine.api.sessions import givable
 from cat_engine.bank import Item
 from cat_engine.delivery.content import BEGIN, CARRY_ON, END, LEAVE, SUBMIT, Action, Page, Slot
 from cat_engine.delivery.questions import HINTS, Question
@@ -359,7 +358,7 @@ def _numbers(slots: Sequence[Slot]) -> str:
 def _items(plan: Plan) -> Iterable[Item]:
     """What the test is made of, less any tryouts. Lazily, as every page asks of a large bank."""
     scored = map(plan.bank.items.__getitem__, plan.positions)
-    return scored if plan.scored else givable(plan.bank, plan.design)
+    return scored if plan.scored else plan.design.givable(plan.bank)
 
 
 def _only_ratings(session: Session) -> bool:

@@ -10,7 +10,6 @@ from pydantic import Field, PositiveFloat
 
 from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.plan import Plan, section_lengths
-from cat_engine.api.sessions import givable
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError, listing
 from cat_engine.irt import Grid, Prior
@@ -133,7 +132,7 @@ def _bounded_plan(bank: Bank, design: Design) -> Plan:
 def _check_size(bank: Bank, design: Design) -> None:
     """Before any table is built."""
     pools = defaultdict[str, list[str]](list)
-    for item in givable(bank, design):
+    for item in design.givable(bank):
         if item.scored:
             pools[item.section].append(item.id)
     lengths = section_lengths(design, {section: len(pool) for section, pool in pools.items()})

@@ -8,7 +8,6 @@ from cat_engine.adaptive.events import status_of
 from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.result import Score
 from cat_engine.adaptive.session import Session
-from cat_engine.api.sessions import givable
 from cat_engine.errors import InputError, listing
 from cat_engine.report.results import account, cut_chances
 
@@ -22,7 +21,7 @@ _NAME, _UNFIT = re.compile(f"[{_FIRST}][{_LATER}]*"), re.compile(f"[^{_LATER}]")
 
 
 def item_identifiers(plan: Plan) -> list[str]:
-    return [item.id for item in givable(plan.bank, plan.design)]
+    return [item.id for item in plan.design.givable(plan.bank)]
 
 
 def require_xml_names(ids: list[str]) -> None:
