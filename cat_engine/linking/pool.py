@@ -16,6 +16,7 @@ from cat_engine.types import Floats
 
 MARK = "common"
 """The column that marks common items."""
+_REPORTING = ("scale_slope", "scale_intercept", "scale_levels")
 _QUESTION = ("stem", "passage", "options", "key", "scores", *QUESTION_COLUMNS)
 
 
@@ -106,6 +107,7 @@ class Pool:
         """Add a form by the link of each of its sections. A common item keeps the parameters that
         it has, so that the base's scores do not change."""
         groups = {name: self.base.reference_group(link.section) for name, link in links.items()}
+        scales = {name: self._reporting(link.section) for name, link in links.items()}
         names = {own: self._pooled_id[other] for own, other in pairs.items()}
         differing = []
         for item in form:
@@ -116,7 +118,7 @@ class Pool:
                 link = links[item.section]
                 name = names[item.id] = held.id if held else self._free_id(form, item.id)
                 moved = replace(
-                    _rescaled(item, link),
+                    _rescaled(item, link, scales[item.section]),
                     id=name,
                     section=link.section,
                     reference_group=groups[item.section],
@@ -137,6 +139,11 @@ class Pool:
         self._pooled_id |= names
         self._names.append((form.name, names))
         self.links += links.values()
+
+    def _reporting(self, section: str) -> dict[str, str]:
+        """The base's columns that say how a section's θ is reported."""
+        stated = (i.attributes for i in self.base if i.attributes and i.section == section)
+        return {name: own[name] for own in stated for name in _REPORTING if name in own}
 
     def _free_id(self, form: Bank, own: str) -> str:
         name = own
@@ -205,14 +212,16 @@ class Pool:
         return renamed
 
 
-def _rescaled(item: Item, link: Link) -> Item:
+def _rescaled(item: Item, link: Link, reporting: Mapping[str, str]) -> Item:
     """The item with its parameters, their covariance and their standard errors on the new scale.
 
     Its own error goes with it. The error of its old scale does not, for the common items had that
     too and the link has taken it out: the base's takes its place, with the link's own added.
+    Its form's scaled scores were of the old θ, so the base's `reporting` replaces them.
     """
+    attributes = {k: v for k, v in item.attributes.items() if k not in _REPORTING} | dict(reporting)
     if not item.has_parameters:
-        return item
+        return replace(item, attributes=attributes)
     if item.uncertainty and link.error:
         unscaled = replace(item, uncertainty=item.uncertainty.with_scale())
         moved = unscaled.rescaled(*link.chosen, link.error.constants)
@@ -221,7 +230,6 @@ def _rescaled(item: Item, link: Link) -> Item:
         moved = replace(moved, uncertainty=moved.uncertainty.with_scale(scale))
     else:
         moved = item.rescaled(*link.chosen)
-    attributes = dict(item.attributes)
     for name, factor in error_factors(link.chosen.A).items():
         try:
             attributes[name] = f"{float(attributes[name]) * factor:.6g}"

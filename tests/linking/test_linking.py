@@ -325,3 +325,12 @@ def test_two_common_items_give_every_method_an_error():
     linking = cat.link(new, to=form("base", range(20)), method="mean-sigma")
     assert np.isfinite(linking.frame()["se_A", "se_B"].to_numpy()).all()
     assert np.isfinite(linking.bank["item1025"].uncertainty).all()
+
+
+@pytest.mark.parametrize("reported", [{}, {"scale_slope": "100", "scale_intercept": "500"}])
+def test_the_pool_reports_on_the_base_s_scale_and_never_on_a_form_s(reported):
+    own = {"scale_slope": "10", "scale_intercept": "200"}
+    base = cat.Bank([cat.Item(f"q{n}", b=n / 2, attributes=reported) for n in range(5)])
+    new = cat.Bank([cat.Item(f"q{n}", b=n / 2 - 1, attributes=own) for n in range(7)], "new")
+    pooled = cat.link(new, to=base, common="id").bank
+    assert [dict(item.attributes) for item in pooled] == [reported] * 7
