@@ -54,6 +54,12 @@ class Distribution(Spec):
     def score_at(self, percent: ArrayLike) -> Floats:
         return np.asarray(np.interp(np.asarray(percent, float), self.percentiles, self.scores))
 
+    def lowest_reaching(self, percent: float) -> float:
+        """A published table may give several scores one whole percentile."""
+        if percent in self.percentiles:
+            return self.scores[self.percentiles.index(percent)]
+        return float(self.score_at(percent))
+
     def moments(self) -> tuple[float, float]:
         """The mean and SD of the scores.
 

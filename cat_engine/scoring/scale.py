@@ -341,7 +341,7 @@ class Scale:
         if self.norms and COMPOSITE not in self._tables:
             raise InputError("a cut at a percentile needs norms that have a composite scale")
         if self.norms:
-            return float(self._tables[COMPOSITE].score_at(cut.value))
+            return self._tables[COMPOSITE].lowest_reaching(cut.value)
         if cut.opens_level and self.reference_group(COMPOSITE) is None:
             raise InputError(
                 f"the level {cut.name!r} starts at a percentile, but of whom? Name the group in "

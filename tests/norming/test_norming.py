@@ -280,3 +280,12 @@ def test_score_norm_and_a_session_agree(cli, tmp_path, monkeypatch, sections):
         json.loads(cli("norm", "scores.csv", "--by", "none", "--json").out)["norms"]["kind"]
         == "theta"
     )
+
+
+def test_a_cut_is_reached_by_every_score_that_has_its_percentile():
+    table = cat.load_norms({"theta": [-2, -1, 1, 2], "percentile": [5, 50, 50, 95]})
+    levels = [{"name": "Fail"}, {"name": "Pass", "percentile": 50}]
+    design = cat.Design(stopping={"max_items": 2}, scale={"levels": levels})
+    bank = cat.Bank([cat.Item("one", b=-1), cat.Item("two", b=1)])
+    scores = cat.score(np.array([[1, 0]]), bank, design=design, norms=table)
+    assert scores.select("percentile", "level").row(0) == (50, "Pass")
