@@ -27,6 +27,7 @@ from cat_engine.errors import InputError, listing
 from cat_engine.formats.responses.sheet import Sheet
 from cat_engine.formats.tables import DateOrder, read_batches
 from cat_engine.irt import Estimator, Prior
+from cat_engine.irt.estimators import answered
 from cat_engine.scoring.batch import score_responses
 from cat_engine.scoring.checks import check_for_new_scores
 from cat_engine.scoring.composite import COMPOSITE, MAX_SECTIONS
@@ -116,7 +117,7 @@ def score(
     about["test_dates"] = None if isinstance(test_dates, date) else test_dates
     first_half = progress and (lambda done, total: progress(done, 2 * total))
     sheet = load_sheet(responses, bank, reading, paper.items if paper else (), first_half, **about)
-    answers = _on_form(sheet.responses, paper) if paper else sheet.responses
+    answers = _on_form(sheet.responses, paper, reading.get("blank")) if paper else sheet.responses
     _check_routes(answers, bank, routes)
     scale = design.scale_on(bank, _sections(bank, design, answers))
     if paper:
@@ -177,11 +178,20 @@ def _settings(source: DesignSource | None, norms: "NormsSource | None") -> Desig
     return design.but(scoring=design.scoring.but(norms=load_norms(norms)))
 
 
-def _on_form(responses: Responses, form: "Form") -> Responses:
+def _on_form(responses: Responses, form: "Form", blank: str | None) -> Responses:
     if others := sorted(set(responses.items) - set(form.items)):
         message = f"the answers to {listing(others)} are not scored: they are not on {form.name}"
         warnings.warn(message, stacklevel=3)
-    return responses.columns(form.items)
+    responses = responses.columns(form.items)
+    is_long = not isinstance(responses.answers, np.ndarray)
+    short = np.count_nonzero(answered(responses.answers) < len(form.items)) if is_long else 0
+    if short and blank == "wrong":
+        warnings.warn(
+            f"{short:,} of {len(responses):,} people lack an answer to an item of {form.name}. An "
+            "item without a row counts as not presented: give a skipped one a row",
+            stacklevel=3,
+        )
+    return responses
 
 
 def _whole_routes(design: Design, bank: Bank) -> dict[str, list[list[int]]]:

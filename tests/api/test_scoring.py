@@ -161,3 +161,11 @@ def test_a_blank_in_a_multistage_test_is_off_the_route(tmp_path, recwarn):
     path.write_text("id,item,score\np,first,1\np,hard,1\nq,first,0\nr,easy,1\nr,hard,0\n")
     with pytest.warns(UserWarning, match="2 of 3 people"):
         cat.score(path, bank, design=design)
+
+
+def test_a_form_s_item_without_a_row_draws_a_warning(tmp_path):
+    bank = cat.Bank([cat.Item("one", b=-1), cat.Item("two", b=1)])
+    (form := tmp_path / "form.csv").write_text("id\none\ntwo\n")
+    long = {"id": ["a", "a", "b"], "item": ["one", "two", "one"], "response": [1, 0, 1]}
+    with pytest.warns(UserWarning, match="1 of 2 people lack an answer"):
+        assert cat.score(long, bank, form=form)["items"].to_list() == [2, 1]

@@ -323,3 +323,12 @@ def test_a_name_in_two_spellings_is_one_or_two_as_the_user_says(load, first, sec
 
 def test_a_space_that_does_not_break_is_a_space(load):
     assert len(load("id,item,score\nAl\xa0Bo,q1,1\nAl Bo,q2,0\n")) == 1
+
+
+@pytest.mark.parametrize(("role", "name"), [("weight", "weight"), ("freq", "frequency")])
+def test_a_rating_with_the_name_of_a_weight_is_asked_about(role, name):
+    table = {"mood": [0, 1, 2, 3] * 2, name: [1, 1, 3, 0, 2, 2, 0, 3], "sleep": [3, 2, 1, 0] * 2}
+    with pytest.raises(cat.InputError, match=f"scores like the items'.*{role}=none"):
+        cat.load_responses(table)
+    assert cat.load_responses(table, columns=f"{role}=none").items == ("mood", name, "sleep")
+    assert cat.load_responses(table, columns=f"{role}={name}").items == ("mood", "sleep")

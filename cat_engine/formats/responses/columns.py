@@ -78,15 +78,17 @@ def find_ids(roles: Roles, rules: Rules) -> None:
         roles.take("id", "1")
 
 
-def find_facts(roles: Roles, rules: Rules, items: set[str]) -> None:
-    """Weights, frequencies and dates under their usual names, unless they are among `items`."""
+def find_facts(roles: Roles, rules: Rules, items: set[str]) -> dict[str, str]:
+    """Weights, frequencies and dates under their usual names, unless they are among `items`.
+    Returns the columns that it took, by role."""
+    taken = {}
     for role, names in USUAL.items():
         columns = [c for c in roles.usual(role, *names) if c not in items]
         # "Weight" may be an item of a vocabulary test.
         columns = [c for c in columns if not _is_binary(roles.table, c)]
         if not columns or not roles.is_open(role):
             continue
-        roles.take(role, columns[0])
+        taken[role] = roles.take(role, columns[0])
         if len(columns) > 1:
             roles.choose(role, columns)
         elif role == "weight" and rules.weighted and may_be_body_weight(roles.table, columns[0]):
@@ -95,6 +97,7 @@ def find_facts(roles: Roles, rules: Rules, items: set[str]) -> None:
                 f"{option(role, columns[0])} if it is a sampling weight, or else "
                 f'`ignore="{columns[0]}"`'
             )
+    return taken
 
 
 def people_columns(roles: Roles) -> dict[str, str]:

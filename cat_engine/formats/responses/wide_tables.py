@@ -49,7 +49,7 @@ class WideTable:
         self.picked = bool(given := rules.reading.get("items"))
         names = list(self.splitter.columns) if self.splitter else roles.unused
         names = pick(given, names, table.name) if given else names
-        columns.find_facts(roles, rules, {*rules.known, *(names if given else ())})
+        self.facts = columns.find_facts(roles, rules, {*rules.known, *(names if given else ())})
         self.skipped: list[str] = []
         self.items: Mapping[str, str]
         """The item of each column of answers."""
@@ -242,6 +242,8 @@ class WideTable:
                 (unsure if odd or fitting else self.skipped).append(name)
             else:
                 kept.append(name)
+        if kept and not mostly_numbered:
+            self._doubt_facts(marker, kept)
         if rivals := _parts_of_questions(kept):
             kept = []
             choices = " or ".join(f'`items="{pattern}"`' for pattern in rivals)
@@ -255,6 +257,19 @@ class WideTable:
                 f"`key=`{self._long_hint()}"
             )
         return kept
+
+    def _doubt_facts(self, marker: Marker, items: Sequence[str]) -> None:
+        """A questionnaire may have ratings called `weight` and `frequency`."""
+        table = self.roles.table
+        for role, column in self.facts.items():
+            codes = marker.meanings(table[column])
+            if codes.max() <= RIGHT or (codes == UNEXPLAINED).any():
+                continue
+            if any(marker.meanings(table[item]).max() >= codes.max() for item in items):
+                self.roles.doubt(
+                    f"{brief(column)} has scores like the items'; give {option(role, 'none')} if "
+                    f"it is an item, or else {option(role, column)}"
+                )
 
     def _leaving_out(self, unsure: Sequence[str], items: Sequence[str]) -> str:
         """How to leave these columns out, with a range of the items if one picks just those."""
