@@ -269,7 +269,8 @@ def _groups(
     people: pl.DataFrame, norms: Norms | None, by_name: bool
 ) -> dict[tuple[int, str | None], Ints] | None:
     """The rows of each cohort of the norms and, if asked, each group. None if there is only one."""
-    by_name, places = by_name and "group" in people.columns, np.zeros(len(people), np.intp)
+    by_name = by_name and "group" in people.columns
+    places: Ints = np.zeros(len(people), np.intp)
     if norms and norms.by:
         names = ("birth_date", "test_date", "group")
         places = norms.cohorts_of(

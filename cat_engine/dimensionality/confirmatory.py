@@ -117,7 +117,7 @@ def _moments(
     for which in a large sample those within random groups stand.
     """
     standard = sampling.weighted(np.sqrt(sampling.precisions))
-    squared, gradients = standard**2 / 2, [model.moved_by(sampling) for model in models]
+    squared, gradients = standard**2 / np.float32(2), [model.moved_by(sampling) for model in models]
     people = len(sampling.responses)
     size = max(
         min(people if people <= _ALL_AT_ONCE else _GROUP, _GROUP_CELLS // sampling.pairs), 32

@@ -75,7 +75,7 @@ class Grid:
     def covering(cls, items: ItemModel, length: int, prior: Prior, finest: float = 1.0) -> "Grid":
         """For up to `length` answers to these items. It also resolves an SD of `finest`."""
         mean, sd = prior.arrays()
-        precision = min(sd.min(), finest) ** -2 + _greatest(items.curvature_bound(), length)
+        precision = min(sd.min(), finest) ** -2 + float(_greatest(items.curvature_bound(), length))
         spacing = min(1.3 / np.sqrt(precision), 2 / items.steepness.max(initial=1), _WIDEST_SPACING)
         low = _reach(items, length, mean.min(), sd.max(), -1)
         high = _reach(items, length, mean.max(), sd.max(), +1)

@@ -158,7 +158,7 @@ def by_common_items(
 
     def haebara(link: Constants) -> Floats:
         one, other = (side.products() for side in by_score.both(link))
-        return (one + other) @ kept
+        return np.asarray((one + other) @ kept)
 
     def stocking_lord(link: Constants) -> Floats:
         one, other = (side.summed(kept).products() for side in totals.both(link))

@@ -46,8 +46,8 @@ class Facts:
     def blank(self, by: By) -> NDArray[np.bool_]:
         if by == "group":
             return np.asarray(self.groups == "")
-        born = np.asarray(self.born)
-        return np.isnat(born) | np.isnat(np.asarray(self.tested)) if by == "age" else np.isnat(born)
+        dates = (self.born, self.tested) if by == "age" else (self.born,)
+        return np.asarray(np.isnat(np.array(dates)).any(axis=0))
 
     def needed(self, by: By) -> str:
         return {"group": f"a {self.grouping}", "age": "both dates", "birth": "a birth date"}[by]
@@ -106,7 +106,7 @@ class Division(NamedTuple):
         """
         # Far is over a year, or more in a sample of many ages, whose ends are always thin.
         far = max(12, float(np.ptp(np.quantile(months, [0.25, 0.75]))) / 4)
-        by_month = np.bincount(months - (first := months.min()), counts)
+        by_month = np.bincount(months - (first := months.min()), counts).astype(float)
         months, counts = first + by_month.nonzero()[0], by_month[by_month > 0]
         steps, which = np.unique((months - origin) // self.months, return_inverse=True)
         starts, sizes = steps * self.months + origin, np.bincount(which, counts).astype(float)

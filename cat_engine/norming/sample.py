@@ -95,7 +95,7 @@ def norm_sample(sample: Sample, division: Division, reference_group: str) -> Nor
 
     def rank(name: str, values: Floats) -> Floats:
         values = values.round(_DECIMALS)
-        percentile, z = np.full((2, len(values)), np.nan)
+        percentile, z = np.full(len(values), np.nan), np.full(len(values), np.nan)
         for place, rows in enumerate(members):
             rows = rows[~np.isnan(values[rows])]
             rows = rows[np.argsort(values[rows])]
@@ -145,7 +145,7 @@ def look_up(sample: Sample, norms: Norms) -> NormedSample:
 def _members(cohort: Ints, count: int) -> list[Ints]:
     """The rows of each cohort."""
     order = np.argsort(cohort.astype(np.min_scalar_type(-count)), kind="stable")  # By radix.
-    return np.split(order, np.searchsorted(cohort[order], np.arange(count)))[1:]
+    return [*np.split(order, np.searchsorted(cohort[order], np.arange(count)))[1:]]
 
 
 def _ranks(scores: Floats, weights: Floats, counts: Floats) -> Normed:

@@ -23,6 +23,7 @@ def rows():
         yield _dimensions(people)
     for items in (36, 3_000):
         yield _link(items)
+        yield _link(items, error=0.1)
     for people in (11_000, 1_000_000):
         yield _norm(people)
     with tempfile.TemporaryDirectory() as folder:
@@ -61,30 +62,36 @@ def _dimensions(people):
     ours, found = timed(lambda: cat.dimensions(frame))
     strands = [frame[list(items)].to_numpy().astype(int) for items in found.strands.values()]
     options = {"model": "3PL", "n_quadpts": 61, "compute_standard_errors": False}
-    theirs, _ = timed(lambda: [mirt.fit_mirt(strand, **options) for strand in strands], 1)
+    theirs, _ = timed(lambda: [mirt.fit_mirt(strand, **options) for strand in strands])
     accuracy = f"WK with PC {found.pairs[0].correlation:.3f} (true {nlsy79.WITHIN})"
     return Row(
         f"dimensions, {people:,} × 105", ours, "mirt, the four 3PL fits alone", theirs, accuracy
     )
 
 
-def _shifted(bank, slope=1.2, intercept=-0.4):
-    items = (replace(item, a=item.a * slope, b=(item.b - intercept) / slope) for item in bank)
+def _shifted(bank, error=0.0, slope=1.2, intercept=-0.4):
+    """On another scale, with errors of this SD in log a and b."""
+    errors = np.random.default_rng(1).normal(0, error, (len(bank), 2))
+    items = (
+        replace(item, a=item.a * slope * np.exp(of_a), b=(item.b + of_b - intercept) / slope)
+        for item, (of_a, of_b) in zip(bank, errors, strict=True)
+    )
     return cat.Bank(items, "new")
 
 
-def _link(items):
+def _link(items, error=0.0):
+    """Without errors every search starts at its answer, which no real linking does."""
     from mirt.equating import link
 
     base = random_bank(items)
-    new, anchors = _shifted(base), list(range(items))
+    new, anchors = _shifted(base, error), list(range(items))
     models = mirt_model(base), mirt_model(new)
-    ours, linking = timed(lambda: cat.link(new, to=base, common="id"))
+    ours, linking = timed(lambda: cat.link(new, to=base, common="id"), 7)
     methods = "mean_mean", "mean_sigma", "haebara", "stocking_lord"
-    theirs, _ = timed(lambda: [link(*models, anchors, anchors, method=m) for m in methods])
-    error = abs(np.subtract(list(linking.links[0].constants.values()), (1.2, -0.4))).max()
-    job = f"link by four methods and pool, {items:,} common items"
-    return Row(job, ours, "mirt, without pooling", theirs, f"A and B within {error:.0e}")
+    theirs, _ = timed(lambda: [link(*models, anchors, anchors, method=m) for m in methods], 7)
+    miss = abs(np.subtract(list(linking.links[0].constants.values()), (1.2, -0.4))).max()
+    job = f"link by four methods and pool, {items:,} common items{' with errors' * bool(error)}"
+    return Row(job, ours, "mirt, without pooling", theirs, f"A and B within {miss:.0e}")
 
 
 def _sample(people):

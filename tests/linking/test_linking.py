@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -27,6 +28,7 @@ def form(name, places, A=1.0, B=0.0, ids=None, **fields):
     return cat.Bank([cat.Item(str(i), a=a, b=b, c=c, **fields) for i, a, b, c in rows], name)
 
 
+@cache
 def moments(*forms, mean=0.0, sd=1.0):
     """Of number right, from its whole distribution on a fine grid."""
     theta = np.linspace(-7, 7, 281)

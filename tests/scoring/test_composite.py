@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.signal import fftconvolve
+from scipy.fft import irfft, next_fast_len, rfft
 from scipy.stats import multivariate_normal
 
 from cat_engine.irt import Parameters, Prior, Scorer
@@ -72,12 +72,12 @@ def test_the_probability_of_a_cut_with_many_sections(sections, length, rho):
     given_g = np.exp(-((theta - np.sqrt(rho) * g) ** 2) / (2 * (1 - rho)))
     mean_theta, cuts = np.linspace(-6, 6, 600 * sections + 1), np.linspace(-3, 3, 25)
     found = joint.probability_above(posteriors, cuts)
+    size = next_fast_len(len(mean_theta), real=True)
     for person in range(6):
-        density = np.exp(-(g**2) / 2)
+        spectrum = np.exp(-(g**2) / 2)
         for own, x in zip(items, right[:, person], strict=True):
-            density = fftconvolve(
-                density, given_g * np.exp(slow_log_likelihood(own, x, theta)), axes=1
-            )
-        density = density.sum(axis=0) / density.sum()
+            spectrum = spectrum * rfft(given_g * np.exp(slow_log_likelihood(own, x, theta)), size)
+        density = irfft(spectrum.sum(axis=0), size)[: len(mean_theta)]
+        density /= density.sum()
         exact = 1 - np.interp(cuts, mean_theta, density.cumsum() - density / 2)
         assert found[person] == pytest.approx(exact, abs=0.005)

@@ -19,21 +19,22 @@ NORMS = {"cohorts": [{"scales": dict.fromkeys(("verbal", "math", "Composite"), S
 
 
 @pytest.mark.parametrize(
-    ("bank", "norms"),
+    ("bank", "changes"),
     [
-        (TWO, None),
-        (TWO, NORMS),
-        (cat.Bank(replace(item, reference_group=item.section) for item in TWO), None),
+        (TWO, {}),
+        (TWO, {"scoring": {"norms": NORMS}}),
+        # Its items and cuts are the first's, so fitting their exposure again would show nothing.
+        (cat.Bank(replace(i, reference_group=i.section) for i in TWO), {"exposure": "randomesque"}),
     ],
     ids=["plain", "norms", "two reference groups"],
 )
-def test_a_screening_test_agrees_everywhere(bank, norms):
-    design = cat.load_design("screening").but(scoring={"norms": norms})
+def test_a_screening_test_agrees_everywhere(bank, changes):
+    design = cat.load_design("screening").but(**changes)
     run = cat.simulate(bank, design, examinees=6, seed=3, keep="answers")
-    scored = cat.score(run.responses, bank, design=design)
+    scored, test = cat.score(run.responses, bank, design=design), cat.AdaptiveTest(bank, design)
     for person, row in enumerate(scored.iter_rows(named=True)):
         right = {bank.ids[p] for p in run.given[person][run.signs[person] > 0]}
-        session = cat.AdaptiveTest(bank, design).start(3, examinee=person)
+        session = test.start(3, examinee=person)
         while item := session.next_item():
             session.answer(item.id, correct=item.id in right)
         live = session.result().composite
