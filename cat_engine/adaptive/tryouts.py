@@ -105,7 +105,7 @@ class Seeding:
         """The bank position of the first tryout whose turn it is, or NONE."""
         if not len(self.sections):
             return NONE
-        due = (column for column in np.flatnonzero(self.reached()) if self.is_due(0, column))
+        due = (k for k in np.flatnonzero(self.reached()).tolist() if self.is_due(0, k))
         return next((int(self.positions[0, column]) for column in due), NONE)
 
     def waiting_in(self, section: int) -> bool:
