@@ -1,11 +1,12 @@
 """Answers as small tables without gaps, so that diagnostics treat dense and sparse data alike."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cat_engine.bank import Responses
+from cat_engine.calibration.blocks import Result, side_by_side
 from cat_engine.calibration.sample import answer_counts, slices
 from cat_engine.types import Floats, Ints
 
@@ -31,23 +32,39 @@ class AnswerTable(NamedTuple):
 
 
 def answer_tables(responses: Responses) -> Iterator[AnswerTable]:
-    """Everyone who answered anything, in no useful order."""
-    lengths, items = answer_counts(responses), len(responses.items)
-    for same in rows_by_value(lengths):
-        length = lengths[same[0]]
-        for part in slices(len(same) if length else 0, _TABLE_ANSWERS // (length + 1) + 1):
-            codes: Any = responses.answers[same[part]]
-            item: Any = np.arange(items)
-            if not isinstance(codes, np.ndarray):
-                cells = codes.tocsr()
-                cells.eliminate_zeros()
-                cells.sort_indices()
-                item, codes = cells.indices, cells.data
-            elif length < items:
-                shown = codes != 0
-                item, codes = np.broadcast_to(item, shown.shape)[shown], codes[shown]
-            columns = (v.reshape(-1, length).T for v in (item, np.maximum(codes, 0)))
-            yield AnswerTable(same[part], *(np.ascontiguousarray(v, np.intp) for v in columns))
+    """Of everyone who answered anything, in no useful order."""
+    return (_table(responses, *part) for part in _parts(responses))
+
+
+def each_table(job: Callable[[AnswerTable], Result], responses: Responses) -> Iterator[Result]:
+    """What a job makes of each of the `answer_tables`, on several cores."""
+    return side_by_side(lambda part: job(_table(responses, *part)), _parts(responses))
+
+
+def _parts(responses: Responses) -> list[tuple[Ints, int]]:
+    """Each table's people, and how many answers each of them gave."""
+    lengths = answer_counts(responses)
+    return [
+        (same[part], length)
+        for same in rows_by_value(lengths)
+        if (length := lengths[same[0]])
+        for part in slices(len(same), _TABLE_ANSWERS // length + 1)
+    ]
+
+
+def _table(responses: Responses, people: Ints, length: int) -> AnswerTable:
+    codes: Any = responses.answers[people]
+    item: Any = np.arange(codes.shape[1])
+    if not isinstance(codes, np.ndarray):
+        cells = codes.tocsr()
+        cells.eliminate_zeros()
+        cells.sort_indices()
+        item, codes = cells.indices, cells.data
+    elif length < len(item):
+        shown = codes != 0
+        item, codes = np.broadcast_to(item, shown.shape)[shown], codes[shown]
+    columns = (values.reshape(-1, length).T for values in (item, codes * (codes > 0)))
+    return AnswerTable(people, *(np.ascontiguousarray(values, np.intp) for values in columns))
 
 
 def rows_by_value(values: Ints) -> list[Ints]:
@@ -56,9 +73,10 @@ def rows_by_value(values: Ints) -> list[Ints]:
     return np.split(order, np.flatnonzero(np.diff(values[order])) + 1) if len(order) else []
 
 
-def add_at(sums: Floats, places: Ints, values: Any) -> None:
-    """Add values to these places of a flat array. The two broadcast together."""
-    np.add.at(sums, *(array.ravel() for array in np.broadcast_arrays(places, values)))
+def sums_at(places: Ints, terms: Any, size: int) -> Floats:
+    """Each term's sum at each place, (terms, size). All broadcast to the shape of a table."""
+    flat, *values = (array.ravel() for array in np.broadcast_arrays(places, *terms))
+    return np.array([np.bincount(flat, own, size) for own in values])
 
 
 def counts_by_stratum(
@@ -68,5 +86,5 @@ def counts_by_stratum(
     counts = np.zeros(shape)
     for people, item, score in answer_tables(responses):
         places = (score * shape[1] + item) * shape[2] + strata[people]
-        add_at(counts.ravel(), places, mass[people])
+        np.add.at(counts.ravel(), places.ravel(), np.tile(mass[people], len(score)))
     return counts

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cat_engine.calibration.likelihood import Likelihood, Point, inverse, masked
-from cat_engine.calibration.sample import design_effect
+from cat_engine.calibration.sample import Posteriors, design_effect
 from cat_engine.irt.models.coordinates import at_bound, scale_moves
 from cat_engine.irt.models.item_types import INTERCEPT, SLOPE
 from cat_engine.types import Bools, Floats
@@ -154,19 +154,22 @@ def _missing_information(likelihood: Likelihood, point: Point, free: Bools) -> F
     # SD, whose information is mostly missing.
     more = likelihood.types.ordinal.any() or free[sample.items :].any()
     degree = min(2 + int(25 // np.median(sample.lengths)) + int(more), 8)
-    lost = np.zeros((len(row), len(row)))
-    for (rows, _), posterior, _ in sample.posteriors(logs, exact=False):
+
+    def lost_in(block: Posteriors) -> Floats:
+        rows, lost = block.rows, np.zeros((len(row), len(row)))
         member = sample.group[rows] == np.arange(len(sample.groups))[:, None]
         answers = np.vstack([sample.responses.dense(rows).T, -member.astype(np.int8)])[row]
         got = [(answers == (score or -1)).astype(sample.precision) for score in range(len(tables))]
         roots = np.sqrt(sample.mass[rows]).astype(sample.precision)
-        for weights in _polynomials(posterior.T, point.nodes, degree):
+        for weights in _polynomials(block.table.T, point.nodes, degree):
             weights = weights * roots
             projection = tables[0] @ weights * got[0]
             for table, own in zip(tables[1:], got[1:], strict=True):
                 projection += table @ weights * own
             lost += projection @ projection.T
-    return lost
+        return lost
+
+    return np.asarray(sum(sample.each_block(lost_in, logs, exact=False)))
 
 
 def _polynomials(posterior: Floats, nodes: Floats, degree: int) -> Iterator[Floats]:

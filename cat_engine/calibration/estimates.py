@@ -101,7 +101,7 @@ class Solution:
         logs = np.zeros_like(self._logs)
         logs[: self.sample.answer_events] = self._logs[: self.sample.answer_events]
         self.sample.by_group(logs)[:] = np.log(self.population.clip(1e-300))
-        return np.concatenate([own @ self.nodes for _, own, _ in self.sample.posteriors(logs)])
+        return self.sample.means(logs, self.nodes)
 
     @cached_property
     def own_abilities(self) -> tuple[Floats, Floats]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cat_engine.calibration.answer_tables import AnswerTable, add_at, answer_tables
+from cat_engine.calibration.answer_tables import AnswerTable, each_table, sums_at
 from cat_engine.calibration.likelihood import Likelihood, Point
 from cat_engine.irt import ItemModel
 from cat_engine.irt.models import coordinates
@@ -46,13 +46,19 @@ def misfitted(likelihood: Likelihood, point: Point) -> Bools:
     tied = likelihood.types.ordinal & ~likelihood.free[: sample.items, SLOPE]
     if not tied.any():
         return tied
-    items, sums = likelihood.types.parameters(point.rows[: sample.items]), np.zeros((6, len(tied)))
+    items = likelihood.types.parameters(point.rows[: sample.items])
     theta, se = likelihood.abilities(point)
-    for answers in answer_tables(sample.responses):
+
+    def sums_of(answers: AnswerTable) -> Floats:
         people, item, x = answers
-        rest = theta_without(answers, items[item], theta[people], se[people])
-        for row, term in zip(sums, (1, x, x * x, rest, rest * rest, rest * x), strict=True):
-            add_at(row, item, term * sample.mass[people])
+        rest, n = (
+            theta_without(answers, items[item], theta[people], se[people]),
+            sample.mass[people],
+        )
+        terms = n, n * x, n * x * x, n * rest, n * rest * rest, n * rest * x
+        return sums_at(item, terms, len(tied))
+
+    sums = np.asarray(sum(each_table(sums_of, sample.responses)))
     z = np.where(tied & (sums[0] >= _LEAST_JUDGED), np.nan_to_num(_correlation_z(sums)), 0)
     return np.asarray(z <= min(-_CLEARLY, z.min() / 2))
 

@@ -114,11 +114,8 @@ class Likelihood:
 
     def abilities(self, point: Point) -> tuple[Floats, Floats]:
         """Each person's posterior mean and SD."""
-        mean, square = np.empty((2, len(self.sample.mass)))
-        for (rows, _), posterior, _ in self.sample.posteriors(
-            self.tables(point.rows, point.nodes)[0]
-        ):
-            mean[rows], square[rows] = posterior @ point.nodes, posterior @ point.nodes**2
+        logs, nodes = self.tables(point.rows, point.nodes)[0], point.nodes
+        mean, square = self.sample.means(logs, np.column_stack([nodes, nodes**2])).T.copy()
         return mean, np.sqrt(np.maximum(square - mean**2, 1e-12))
 
     def gradient(self, counts: Floats, slopes: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """Between a bank's items and a fit: what the bank knows before, and what it keeps after."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -76,8 +76,9 @@ def changed_items(
                 # An item that was measured on the bank's scale needs no link to it.
                 link = found.scale_covariance * ~found.known.measured[column]
                 uncertainty = own[column], scale + link
-            item = replace(item, attributes=kept, source=CALIBRATED)
-            changed[name] = _with_values(item, estimates, column, uncertainty, group)
+            values = _values(estimates, column, uncertainty, kept)
+            own_group = item.reference_group or group
+            changed[name] = replace(item, **values, source=CALIBRATED, reference_group=own_group)
         elif status in _WITHDRAWN:
             blank: dict[str, Any] = {"a": 1.0, "b": None, "c": 0.0, "d": 1.0, "uncertainty": None}
             changed[name] = replace(item, **blank, steps=(), source=TRYOUT, attributes=kept)
@@ -90,28 +91,31 @@ def changed_items(
         own, estimates = _by_step(revised, covariances), Arrays.of(revised)
         for row, item in enumerate(rated):
             uncertainty = own[row], scale + found.scale_covariance
-            changed[item.id] = _with_values(item, estimates, row, uncertainty, group)
+            values = _values(estimates, row, uncertainty, item.attributes)
+            changed[item.id] = replace(item, **values, reference_group=group)
     return changed
 
 
-def _with_values(
-    item: Item, items: Arrays, row: int, covariances: tuple[Floats, Floats] | None, group: str
-) -> Item:
-    """`covariances` are the item's own, by step, and the scale's. Six digits are far more than an
-    estimate has."""
+def _values(
+    items: Arrays,
+    row: int,
+    covariances: tuple[Floats, Floats] | None,
+    attributes: Mapping[str, str],
+) -> dict[str, Any]:
+    """An item's new fields. `covariances` are its own, by step, and the scale's. Six digits are far
+    more than an estimate has."""
     model, steps = str(items.models[row]), items.steps[row][~np.isnan(items.steps[row])]
     a, c, *rounded = (float(f"{value:.6g}") for value in (items.a[row], items.c[row], *steps))
     values: dict[str, Any] = {"b": rounded[0], "uncertainty": None}
     if model:
         # Another program's name for the model would hide the one estimated.
-        attributes = {name: value for name, value in item.attributes.items() if name != "model"}
-        values |= {"b": None, "steps": tuple(rounded), "attributes": attributes}
+        attributes = {name: value for name, value in attributes.items() if name != "model"}
+        values |= {"b": None, "steps": tuple(rounded)}
     if covariances:
         (own, scale), places = covariances, _kept(len(steps) if model else 0)
         kind = StepUncertainty if model else Uncertainty
         values["uncertainty"] = kind.of(own[places[:, None], places], scale)
-    group = group if is_rated(item) else item.reference_group or group
-    return replace(item, model=model, a=a, c=c, **values, reference_group=group)
+    return values | {"model": model, "a": a, "c": c, "attributes": attributes}
 
 
 def _kept(steps: int) -> Ints:

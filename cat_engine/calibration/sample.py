@@ -9,7 +9,7 @@ With `PersonPriors`, a person's log-prior is their group's plus multiples of z a
 terms count as two more events of each group, with weights other than 0 and 1.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,13 +17,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cat_engine.bank import Responses
+from cat_engine.calibration.blocks import Result, side_by_side
 from cat_engine.errors import InputError
 from cat_engine.irt.estimators import answered
 from cat_engine.types import Bools, Floats, Ints
 
 MAX_GROUPS = 200
 _SPARSE_BELOW = 0.1  # the share of cells answered at which sparse products overtake dense ones
-_DENSE_CELLS = 60_000  # of a block that stays in a core's cache
+_DENSE_CELLS = 240_000  # of a block: about a core's cache
 _SPARSE_ROWS = 6000
 _SINGLE_FROM = 50_000  # answers, from which an E-step is in single precision
 
@@ -39,6 +40,16 @@ class Block(NamedTuple):
     rows: slice
     events: Any
     """(people, events) of 0 and 1, dense or sparse. Complete data leave out the scores of 0."""
+
+
+class Posteriors(NamedTuple):
+    """Of a block's people."""
+
+    rows: slice
+    events: Any
+    table: Floats
+    """(people, nodes)."""
+    log_likelihoods: Floats
 
 
 class Sample:
@@ -75,32 +86,47 @@ class Sample:
             ) / 2
         self._blocks = list(self._sparse_blocks() if self.sparse else self._dense_blocks())
 
-    def posteriors(
-        self, logs: Floats, weighted: bool = False, exact: bool = True
-    ) -> Iterator[tuple[Block, Floats, Floats]]:
-        """Each block with its people's posteriors, (people, nodes), and log-likelihoods, given
-        the events' log-probabilities, (events, nodes). `weighted` multiplies by each one's mass.
-        Unless `exact`, they are worked out in the sample's `precision`."""
+    def each_block(
+        self,
+        job: Callable[[Posteriors], Result],
+        logs: Floats,
+        weighted: bool = False,
+        exact: bool = True,
+    ) -> Iterator[Result]:
+        """What a job makes of each block's posteriors, given the events' log-probabilities,
+        (events, nodes). `weighted` multiplies them by each person's mass. Unless `exact`, they are
+        worked out in the sample's `precision`."""
         logs = self._by_column(logs).astype(np.float64 if exact else self.precision, copy=False)
         floor = np.log(np.finfo(logs.dtype).tiny) / 2  # subnormal numbers are slow
-        for rows, stored in self._blocks:
-            events = stored.astype(logs.dtype, copy=False)
-            # Each product leaves the posteriors in the order that suits the next one.
-            table = events @ logs if self.sparse else (logs.T @ events.T).T
+
+        def run(block: Block) -> Result:
+            rows, events = block.rows, block.events.astype(logs.dtype, copy=False)
+            # Node by node in memory, because a maximum along short rows is slow.
+            table = np.asfortranarray(events @ logs) if self.sparse else (logs.T @ events.T).T
             peak = table.max(axis=1)
             table -= peak[:, None]
             np.exp(np.maximum(table, floor, out=table), out=table)
             total = (table @ np.ones(table.shape[1], table.dtype)).astype(np.float64)
             table *= ((self.mass[rows] if weighted else 1) / total).astype(table.dtype)[:, None]
-            yield Block(rows, events), table, peak + np.log(total) + self._constant[rows]
+            return job(Posteriors(rows, events, table, peak + np.log(total) + self._constant[rows]))
+
+        return side_by_side(run, self._blocks)
 
     def expected_counts(self, logs: Floats, exact: bool = False) -> tuple[Floats, float]:
         """How often each event happened at each node, (events, nodes), and the log-likelihood."""
+
+        def sums(own: Posteriors) -> tuple[Floats, float]:
+            return own.events.T @ own.table, float(self.mass[own.rows] @ own.log_likelihoods)
+
         counts, total = np.zeros((self._blocks[0].events.shape[1], logs.shape[1])), 0.0
-        for (rows, events), posterior, log_likelihood in self.posteriors(logs, True, exact):
-            counts += events.T @ posterior
-            total += float(self.mass[rows] @ log_likelihood)
+        for more, log_likelihood in self.each_block(sums, logs, True, exact):
+            counts += more
+            total += log_likelihood
         return self.every_event(counts), total
+
+    def means(self, logs: Floats, values: Floats) -> Floats:
+        """Each person's posterior mean of some values, (nodes, ...)."""
+        return np.concatenate(list(self.each_block(lambda own: own.table @ values, logs)))
 
     def rounding(self, log_likelihood: float) -> tuple[float, float]:
         """Well above what rounding does to an E-step's log-likelihood, and to the squared distance
@@ -122,7 +148,9 @@ class Sample:
 
     def log_likelihood(self, logs: Floats) -> float:
         """In double precision."""
-        return sum(float(self.mass[rows] @ own) for (rows, _), _, own in self.posteriors(logs))
+        return float(
+            sum(self.each_block(lambda own: self.mass[own.rows] @ own.log_likelihoods, logs))
+        )
 
     @cached_property
     def head_counts(self) -> Floats:
@@ -134,11 +162,15 @@ class Sample:
 
     def counts_by_group(self, logs: Floats) -> Floats:
         """The expected counts of each group, (groups, events, nodes)."""
+
+        def sums(own: Posteriors) -> dict[int, Floats]:
+            members = ((g, self.group[own.rows] == g) for g in np.unique(self.group[own.rows]))
+            return {g: own.events[rows].T @ own.table[rows] for g, rows in members}
+
         counts = np.zeros((len(self.groups), *logs.shape))
-        for (rows, events), posterior, _ in self.posteriors(logs, weighted=True):
-            for group in np.unique(self.group[rows]):
-                members = self.group[rows] == group
-                counts[group] += self.every_event(events[members].T @ posterior[members])
+        for by_group in self.each_block(sums, logs, weighted=True):
+            for group, more in by_group.items():
+                counts[group] += self.every_event(more)
         return counts
 
     def by_score(self, by_event: Floats) -> Floats:
@@ -229,7 +261,9 @@ def informative(responses: Responses) -> Bools:
 
 def answer_counts(responses: Responses) -> Ints:
     """How many items each person answered."""
-    return answered(responses.answers).astype(np.intp)
+    if isinstance(cells := responses.answers, np.ndarray) or not cells.data.all():
+        return answered(cells).astype(np.intp)
+    return np.diff(cells.tocsr().indptr).astype(np.intp)
 
 
 def even_part(count: int, share: float) -> Ints:

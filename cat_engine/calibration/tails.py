@@ -11,7 +11,7 @@ from cat_engine.types import Floats
 def normal_tail(z: ArrayLike) -> Floats:
     """The probability that a standard normal value exceeds z."""
     with np.errstate(invalid="ignore"):
-        return np.asarray(np.frompyfunc(erfc, 1, 1)(np.asarray(z) / sqrt(2)), float) / 2
+        return np.asarray(np.frompyfunc(erfc, 1, 1)(np.asarray(z) / sqrt(2)) / 2, float)
 
 
 def chi_square_tail(statistic: ArrayLike, df: ArrayLike) -> Floats:

@@ -5,7 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cat_engine.bank import Responses
-from cat_engine.calibration.answer_tables import AnswerTable, add_at, answer_tables, rows_by_value
+from cat_engine.calibration.answer_tables import (
+    AnswerTable,
+    answer_tables,
+    each_table,
+    rows_by_value,
+    sums_at,
+)
 from cat_engine.calibration.diagnostics.people import People, on_one_form
 from cat_engine.calibration.estimates import Fit
 from cat_engine.calibration.faults import theta_without
@@ -38,9 +44,9 @@ def classical_statistics(fit: Fit, people: People) -> Classical:
     responses, highest = fit.responses, fit.max_score
     items, mass = len(responses.items), effective_mass(responses)
     width, scores = 1 + len(responses.options), int(highest.max()) + 1
-    rest = _RestScore(fit, people)
-    heads, sums = head_counts(responses), np.zeros((4, items * width * scores))
-    for answers in answer_tables(responses):
+    rest, heads = _RestScore(fit, people), head_counts(responses)
+
+    def sums_of(answers: AnswerTable) -> Floats:
         rows, item, score = answers
         cell = item * width * scores + score
         if responses.choices is not None:
@@ -50,8 +56,9 @@ def classical_statistics(fit: Fit, people: People) -> Classical:
             cell += scores * chosen.reshape(cell.shape)
         weight, ability = mass[rows], rest(answers)
         terms = weight, weight * ability, weight * ability * ability, heads[rows]
-        for row, values in zip(sums, terms, strict=True):
-            add_at(row, cell, values)
+        return sums_at(cell, terms, items * width * scores)
+
+    sums = np.asarray(sum(each_table(sums_of, responses)))
     table, counts = np.split(sums.reshape(4, items, width, scores), [3])
     counts = counts[0].sum(axis=1).T
     by_score, credit = table.sum(axis=2), np.arange(scores) / highest[:, None]

@@ -6,6 +6,7 @@ import numpy as np
 
 from cat_engine.bank import Responses
 from cat_engine.calibration.answer_tables import AnswerTable, answer_tables
+from cat_engine.calibration.blocks import side_by_side
 from cat_engine.calibration.diagnostics.people import People
 from cat_engine.calibration.estimates import Solution
 from cat_engine.calibration.sample import effective_mass, even_part, ratio, slices
@@ -58,8 +59,9 @@ def _sums_over_people(solution: Solution, people: People) -> list[Any]:
         share = _MOST_PAIRS_OF_ANSWERS / (sample.lengths**2.0).sum()
     else:
         share = min(_MOST_ANSWERS / sample.lengths.sum(), _MOST_CELLS / (len(mass) * sample.items))
-    chosen, totals = even_part(len(mass), share), [0] * 6
-    for part in slices(len(chosen), len(chosen) if sample.sparse else _BLOCK_PEOPLE):
+    chosen = even_part(len(mass), share)
+
+    def sums_of(part: slice) -> list[Any]:
         rows = chosen[part]
         shown, residual, averaged, sd = _residual_tables(
             solution, sample.responses.people(rows), people.theta[rows], people.se[rows]
@@ -69,8 +71,10 @@ def _sums_over_people(solution: Solution, people: People) -> list[Any]:
         factors += [(averaged, averaged), (sd, sd), (averaged**2, averaged**2)]
         sums = [(left * weights) @ right.T for left, right in factors]
         sums[4] += sums.pop(5)
-        totals = [total + own.astype(float) for total, own in zip(totals, sums, strict=True)]
-    return totals
+        return sums
+
+    parts = list(slices(len(chosen), len(chosen) if sample.sparse else _BLOCK_PEOPLE))
+    return [sum(own).astype(float) for own in zip(*side_by_side(sums_of, parts), strict=True)]
 
 
 def _residual_tables(solution: Solution, responses: Responses, theta: Floats, se: Floats) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cat_engine.bank import Responses
-from cat_engine.calibration.answer_tables import AnswerTable, answer_tables
+from cat_engine.calibration.answer_tables import AnswerTable, each_table
 from cat_engine.calibration.estimates import Solution
 from cat_engine.calibration.fitting import fit
 from cat_engine.calibration.sample import answer_counts, even_part, ratio, slices
@@ -37,11 +37,14 @@ def measure_people(solution: Solution) -> People:
     sample, items = solution.sample, solution.parameters
     theta, se = solution.likelihood.abilities(solution.point)
     fit = np.full(len(theta), np.nan)
-    for answers in answer_tables(sample.responses):
+
+    def judge(answers: AnswerTable) -> None:
         if len(answers.score) >= _LEAST_ANSWERS:
             own, rows = items[answers.item], answers.people
             enough = own.max_score.sum(axis=0) >= _LEAST_POINTS
             fit[rows] = np.where(enough, _person_fit(answers, own, theta[rows]), np.nan)
+
+    list(each_table(judge, sample.responses))
     return People(theta, se, fit)
 
 
