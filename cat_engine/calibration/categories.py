@@ -22,9 +22,11 @@ _LEAST_AT_TOP = 0.25  # the share of a rating scale's items on which someone cho
 def highest_seen(responses: Responses) -> Ints:
     """Each item's highest score among the answers, or 0 if it has none."""
     cells: Any = responses.answers
-    highest = cells.max(axis=0)
-    highest = highest if isinstance(highest, np.ndarray) else highest.toarray()
-    return np.asarray(highest.ravel().clip(0), np.intp)
+    if isinstance(cells, np.ndarray):
+        return np.asarray(cells.max(axis=0, initial=0), np.intp)
+    cells, highest = cells.tocsr(), np.zeros(cells.shape[1], cells.dtype)
+    np.maximum.at(highest, cells.indices, cells.data)
+    return highest.astype(np.intp)
 
 
 def highest_scores(responses: Responses, stated: Ints | int) -> Ints:

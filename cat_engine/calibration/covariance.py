@@ -39,17 +39,17 @@ def covariances(likelihood: Likelihood, point: Point, own: Floats, scale: Floats
     return np.pad(own + moves @ scale @ moves.mT, ((0, len(sample.groups)), (0, 0), (0, 0)))
 
 
-def own_information(likelihood: Likelihood, point: Point, slopes: Floats) -> Floats:
-    """About each item's row when the others are known, given the events' slopes.
+def own_information(likelihood: Likelihood, point: Point) -> Floats:
+    """About each item's row when the others are known.
 
     If θ has posterior variance v, the missing information is about M = v Σ s′ s′ᵀ, where s′ is the
     change of an answer's slopes along θ. I (I + M)⁻¹ I is I - M to that order, and stays positive.
     """
-    items = likelihood.sample.items
+    items, slopes = likelihood.sample.items, point.slopes
     change = np.gradient(slopes, point.nodes[1] - point.nodes[0], axis=2)
     missing = likelihood.sample.by_item((change * point.counts[:, None]) @ change.mT)
     complete, ridge = point.information[:items], _RIDGE * np.eye(slopes.shape[1])
-    total = complete + missing * _posterior_variance(likelihood, point, slopes) + ridge
+    total = complete + missing * _posterior_variance(likelihood, point) + ridge
     own = complete @ np.linalg.solve(total, complete)
     return np.asarray((own + own.mT) / 2)
 
@@ -62,6 +62,19 @@ def own_covariances(likelihood: Likelihood, point: Point, information: Floats) -
     vague = np.diag(_VAGUE_SDS.take(np.arange(free.shape[1]), mode="clip") ** -2)
     blocks = inverse(information + prior + vague * (prior == 0), free)
     return np.asarray(blocks * design_effect(likelihood.sample.responses))
+
+
+def newton_covariances(likelihood: Likelihood, point: Point) -> Floats:
+    """`point.row_covariances` from each item's observed information. A step by these is Newton's,
+    but in no direction over four times as long as Fisher scoring's."""
+    items, free = likelihood.sample.items, likelihood.free
+    observed = point.information + likelihood.prior.precision
+    observed[:items] += own_information(likelihood, point) - 2 * point.information[:items]
+    observed[:items] += _curvature(likelihood, point)[:items]
+    root = np.linalg.cholesky(masked(point.row_covariances, free)) * free[:, :, None]
+    ratios, axes = np.linalg.eigh(root.mT @ observed @ root)
+    axes = root @ axes
+    return np.asarray(axes / np.maximum(np.abs(ratios), 1 / 4)[:, None] @ axes.mT)
 
 
 def scale_covariance(
@@ -84,8 +97,7 @@ def scale_covariance(
         precision = (moves.mT @ resisted @ moves).sum(axis=0)
     else:
         variance = likelihood.populations(point.rows)[1][0] ** 2
-        slopes = likelihood.tables(point.rows, point.nodes)[1]
-        reliability = max(1 - _posterior_variance(likelihood, point, slopes) / variance, 0)
+        reliability = max(1 - _posterior_variance(likelihood, point) / variance, 0)
         people = likelihood.sample.by_group(point.counts)[0].sum()
         precision = people * np.diag([2 * reliability**2, reliability / variance])
     # Slopes that are not estimated fix the unit.
@@ -101,10 +113,10 @@ def _unit_and_origin(rows: Floats) -> Floats:
     return np.moveaxis(scale_moves(rows)[::-1], 0, -1)
 
 
-def _posterior_variance(likelihood: Likelihood, point: Point, slopes: Floats) -> float:
+def _posterior_variance(likelihood: Likelihood, point: Point) -> float:
     """Of a typical person's θ: the inverse of the prior's precision plus the mean information."""
     sample, answers = likelihood.sample, slice(likelihood.sample.answer_events)
-    by_theta = slopes[answers, INTERCEPT] * point.rows[sample.item_of, SLOPE, None]
+    by_theta = point.slopes[answers, INTERCEPT] * point.rows[sample.item_of, SLOPE, None]
     information = (point.counts[answers] * by_theta**2).sum()
     information += point.information[sample.items :, 0, 0].sum()
     return float(sample.by_group(point.counts).sum() / information)
@@ -144,7 +156,7 @@ def _curvature(likelihood: Likelihood, point: Point, step: float = 1e-5) -> Floa
 def _missing_information(likelihood: Likelihood, point: Point, free: Bools) -> Floats:
     """The information lost by not observing θ, (free, free)."""
     sample, (row, column) = likelihood.sample, np.nonzero(free)
-    logs, slopes = likelihood.tables(point.rows, point.nodes)
+    logs, slopes = point.logs, point.slopes
     # A group is like an item on which its members score 0 and others are not asked.
     first = np.append(sample.first, sample.answer_events + np.arange(len(sample.groups)))[row]
     top = np.append(sample.max_score, np.zeros(len(sample.groups), int))[row]

@@ -36,11 +36,10 @@ def worst_drifted(found: Fit) -> list[str]:
     sample, own = likelihood.sample, found.types.used[columns]
     own[:, SLOPE], own[:, GUESSING] = found.models.own_slopes(found.types)[columns], False
     inflation = design_effect(found.responses)
-    logs, slopes = likelihood.tables(point.rows, point.nodes)
     information = point.information[rows] / inflation
     moved = point.rows[rows] - coordinates.to_coordinates(known.parameters)[columns]
     moved *= likelihood.movable[rows]
-    gradient = likelihood.gradient(point.counts, slopes)[rows, :, None] / inflation
+    gradient = likelihood.gradient(point.counts, point.slopes)[rows, :, None] / inflation
     gradient = (gradient + information @ moved[..., None]) * own[..., None]
     stated = known.errors[columns] * known.stated[columns, None, None]
     exact = information + _RIDGE * np.eye(own.shape[1])
@@ -49,7 +48,7 @@ def worst_drifted(found: Fit) -> list[str]:
         for variance in (exact + information @ stated @ information, exact)
     )
     df, shown = own.sum(axis=1), sample.by_item(point.counts)[rows] / inflation
-    p = np.exp(logs[: sample.answer_events])
+    p = np.exp(point.logs[: sample.answer_events])
     share = (sample.score_of / sample.max_score[sample.item_of])[:, None]
     spread = (sample.by_item(p * share**2) - sample.by_item(p * share) ** 2)[rows].clip(0)
     gap = np.sqrt((apart - df).clip(0) * (shown * spread).sum(axis=1)) / shown.sum(axis=1)

@@ -63,7 +63,7 @@ class Solution:
 
     @cached_property
     def log_likelihood(self) -> float:
-        return self.sample.log_likelihood(self._logs)
+        return self.sample.log_likelihood(self.point.logs)
 
     @property
     def sample(self) -> Sample:
@@ -81,14 +81,14 @@ class Solution:
     @cached_property
     def counts_by_group(self) -> Floats:
         """`counts` in each group, (groups, scores, items, nodes)."""
-        counts = self.sample.counts_by_group(self._logs)
+        counts = self.sample.counts_by_group(self.point.logs)
         return np.array([self.sample.by_score(own) for own in counts])
 
     @cached_property
     def population(self) -> Floats:
         """The groups' densities, mixed by their sizes, (nodes,)."""
         sizes = self.sample.by_group(self.point.counts).sum(axis=1)
-        return np.asarray(sizes @ np.exp(self.sample.by_group(self._logs)) / sizes.sum())
+        return np.asarray(sizes @ np.exp(self.sample.by_group(self.point.logs)) / sizes.sum())
 
     @property
     def moments(self) -> tuple[float, float]:
@@ -98,8 +98,8 @@ class Solution:
     @cached_property
     def pooled_theta(self) -> Floats:
         """Each person's EAP with `population` as the prior, whatever their group, (people,)."""
-        logs = np.zeros_like(self._logs)
-        logs[: self.sample.answer_events] = self._logs[: self.sample.answer_events]
+        logs = np.zeros_like(self.point.logs)
+        logs[: self.sample.answer_events] = self.point.logs[: self.sample.answer_events]
         self.sample.by_group(logs)[:] = np.log(self.population.clip(1e-300))
         return self.sample.means(logs, self.nodes)
 
@@ -109,7 +109,8 @@ class Solution:
         sample = self.sample
         if sample.person_priors:
             sample = Sample(sample.responses, sample.max_score, None, sample.groups[0])
-        return replace(self.likelihood, sample=sample).abilities(self.point)
+        alone = replace(self.likelihood, sample=sample)
+        return alone.abilities(alone.at(self.point.rows, self.nodes))
 
     @property
     def free_per_item(self) -> Ints:
@@ -117,14 +118,9 @@ class Solution:
         return np.asarray(self.likelihood.free[: len(self.columns)].sum(axis=1))
 
     @cached_property
-    def _logs(self) -> Floats:
-        return self.likelihood.tables(self.point.rows, self.nodes)[0]
-
-    @cached_property
     def information(self) -> Floats:
         """About each item's row when the others are known, (items, width, width)."""
-        slopes = self.likelihood.tables(self.point.rows, self.point.nodes)[1]
-        return covariance.own_information(self.likelihood, self.point, slopes)
+        return covariance.own_information(self.likelihood, self.point)
 
 
 class Leads(NamedTuple):

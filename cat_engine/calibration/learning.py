@@ -29,7 +29,7 @@ def learn(
     """One round, from a fit of the items in `columns`. Returns the new priors, the likelihood and
     rows to go on with, and the squared move, in standard errors, that awaits an average item."""
     items, inflation = len(columns), design_effect(likelihood.sample.responses)
-    information = own_information(likelihood, point, likelihood.tables(point.rows, point.nodes)[1])
+    information = own_information(likelihood, point)
     likelihood = _averaged(likelihood, point, information)
     slopes = likelihood.tables(point.rows, point.nodes)[1]
     rows, change = point.rows, np.eye(point.rows.shape[1])
@@ -63,7 +63,7 @@ def learn(
 def log_evidence(priors: LearnedPriors, likelihood: Likelihood, point: Point) -> float:
     """The log-probability of the answers with the items integrated out, by Laplace's method."""
     items, inflation = likelihood.sample.items, design_effect(likelihood.sample.responses)
-    information = own_information(likelihood, point, likelihood.tables(point.rows, point.nodes)[1])
+    information = own_information(likelihood, point)
     prior, free = likelihood.prior.precision[:items], likelihood.free[:items]
     before, after = (
         np.linalg.slogdet(masked(precision, free))[1].sum()

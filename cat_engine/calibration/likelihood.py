@@ -28,6 +28,9 @@ class Point(NamedTuple):
 
     rows: Floats
     nodes: Floats
+    logs: Floats
+    slopes: Floats
+    """These two are `Likelihood.tables`."""
     counts: Floats
     """(events, nodes): the E-step's expected counts."""
     log_likelihood: float
@@ -114,8 +117,8 @@ class Likelihood:
 
     def abilities(self, point: Point) -> tuple[Floats, Floats]:
         """Each person's posterior mean and SD."""
-        logs, nodes = self.tables(point.rows, point.nodes)[0], point.nodes
-        mean, square = self.sample.means(logs, np.column_stack([nodes, nodes**2])).T.copy()
+        powers = np.column_stack([point.nodes, point.nodes**2])
+        mean, square = self.sample.means(point.logs, powers).T.copy()
         return mean, np.sqrt(np.maximum(square - mean**2, 1e-12))
 
     def gradient(self, counts: Floats, slopes: Floats) -> Floats:
@@ -131,7 +134,8 @@ class Likelihood:
         gradient = (self.gradient(counts, slopes) + pull) * self.movable
         fisher = self._information(rows, counts, logs, slopes)
         steps = self._row_covariances(fisher), self._scale_moves(rows, fisher)
-        return Point(rows, nodes, counts, log_likelihood, *values, gradient, fisher, *steps)
+        tables = logs, slopes, counts
+        return Point(rows, nodes, *tables, log_likelihood, *values, gradient, fisher, *steps)
 
     def em_step(self, point: Point, rounds: int = 2) -> Floats:
         """The M-step's change to the rows, plus a step of the whole scale.

@@ -182,7 +182,10 @@ class Sample:
 
     def by_item(self, by_event: Floats) -> Floats:
         """The answers' part of a table by event, summed over each item's scores."""
-        return np.add.reduceat(by_event[: self.answer_events], self.first)
+        if self.max_score.min() < self.max_score.max():
+            return np.add.reduceat(by_event[: self.answer_events], self.first)
+        shape = self.items, -1, *by_event.shape[1:]  # which is several times as quick
+        return np.asarray(np.einsum("is...->i...", by_event[: self.answer_events].reshape(shape)))
 
     def by_group(self, by_event: Floats) -> Floats:
         """The part of a table by event that is for belonging to each group, (groups, ...)."""
@@ -197,7 +200,9 @@ class Sample:
         saw = np.concatenate([events @ asked > 0 for _, events in self._blocks])
         events = vstack([events[saw[rows]] for rows, events in self._blocks], "csr")
         part = copy(self)
+        part._some_shown = self._some_shown
         part.mass, part._constant = self.mass[saw], self._constant[saw]
+        part.lengths = self.lengths[saw]
         part._blocks = [Block(rows, events[rows]) for rows in slices(saw.sum(), _SPARSE_ROWS)]
         return part
 
@@ -236,15 +241,19 @@ class Sample:
     def _sparse_blocks(self) -> Iterator[Block]:
         from scipy.sparse import csr_array, hstack
 
-        for rows in slices(len(self.mass), _SPARSE_ROWS):
+        def block(rows: slice) -> Block:
             cells: Any = csr_array(self.responses.answers[rows], copy=True)
             cells.eliminate_zeros()
-            events = self.first[cells.indices] + cells.data.clip(0)
-            layout = events.astype(np.int32), cells.indptr.astype(np.int32)
-            shape = cells.shape[0], self.answer_events
+            events = self.first.astype(np.int32).take(cells.indices) + cells.data * (cells.data > 0)
+            layout, shape = (
+                (events, cells.indptr.astype(np.int32)),
+                (cells.shape[0], self.answer_events),
+            )
             answers = csr_array((np.ones(len(events), self.precision), *layout), shape)
             member = csr_array(self._group_events(rows).astype(self.precision))
-            yield Block(rows, hstack([answers, member], "csr"))
+            return Block(rows, hstack([answers, member], "csr"))
+
+        return side_by_side(block, list(slices(len(self.mass), _SPARSE_ROWS)))
 
     def _group_events(self, rows: slice) -> Any:
         member = self.group[rows, None] == np.arange(len(self.groups))

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cat_engine.calibration.covariance import newton_covariances
 from cat_engine.calibration.likelihood import Likelihood, Point, shortened
 from cat_engine.types import Floats
 
@@ -26,6 +27,9 @@ _MEMORY = 20
 _LONGEST_STEP = 4.0
 _PATIENCE = 4  # steps of the whole search between searches of the slow items alone
 _SLOW_ITEM_STEPS = 30
+# With this many answers to an item, sparse E-steps cost so much that Newton's steps pay. They begin
+# when the average value is this near, in squared standard errors.
+_COSTLY_FROM, _NEWTON_WITHIN = 1000, 0.1
 _NOISY_STEPS = 3  # within the reach of rounding, after which the search takes double precision
 
 
@@ -48,7 +52,11 @@ def maximise(
     history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
     iteration = last_slow_fit = noisy = 0
     tolerance = tolerance or TOLERANCE * np.clip(likelihood.free.sum() / _MANY_VALUES, 1, 10)
+    sample = likelihood.sample
+    costly = sample.sparse and sample.lengths.sum() >= _COSTLY_FROM * sample.items
     for iteration in range(1, MAX_ITERATIONS + 1):
+        if costly and _remaining_by_em(point).sum() < _NEWTON_WITHIN * likelihood.free.sum():
+            point = point._replace(row_covariances=newton_covariances(likelihood, point))
         step = _direction(point, history)
         remaining = float(np.vdot(point.gradient, step))
         if max(remaining, _remaining_by_em(point).sum()) < tolerance:
@@ -56,7 +64,7 @@ def maximise(
         if interrupt(point, remaining):
             break
         # Single precision cannot always take a very large sample all the way.
-        noisy += remaining < likelihood.sample.rounding(point.log_likelihood)[1]
+        noisy += remaining < sample.rounding(point.log_likelihood)[1]
         if noisy == _NOISY_STEPS:
             likelihood = replace(likelihood, exact=True)
         if iteration > last_slow_fit + _PATIENCE and (ahead := _fit_slow_items(likelihood, point)):
@@ -96,7 +104,11 @@ def _fit_slow_items(likelihood: Likelihood, point: Point) -> Point | None:
     free = np.zeros_like(likelihood.free)
     free[slow] = likelihood.free[slow]
     alone, steps = replace(likelihood, sample=sample.who_saw(slow), free=free), count(1)
-    rows = maximise(alone, point.rows, lambda *_: next(steps) > _SLOW_ITEM_STEPS).point.rows
+    enough = max(np.delete(remaining, slow).sum() / 100, TOLERANCE)
+    found = maximise(
+        alone, point.rows, lambda *_: next(steps) > _SLOW_ITEM_STEPS, enough, near=True
+    )
+    rows = found.point.rows
     ahead = likelihood.at(rows, likelihood.nodes_for(rows, point.nodes))
     lost = point.value - ahead.value > sample.rounding(point.log_likelihood)[0]
     return None if lost else ahead

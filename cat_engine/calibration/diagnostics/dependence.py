@@ -1,5 +1,7 @@
 """Local dependence: pairs of items whose answers agree more than θ explains."""
 
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,11 +40,10 @@ def local_dependence(solution: Solution, people: People) -> Pairs:
     posterior mean of the product, whose expectation is zero in any design.
     """
     counts, *others = _sums_over_people(solution, people)
-    first, second = (counts >= _LEAST_PEOPLE_PER_PAIR).nonzero()
-    first, second = first[first < second], second[first < second]
+    first, second = _enough(counts)
     if not len(first):
         return Pairs(first, second, np.empty(0), np.empty(0))
-    n, both_ways = counts[first, second], ((first, second), (second, first))
+    n, both_ways = counts[first, second].astype(float), ((first, second), (second, first))
     means, squares = (np.array([sums[way] / n for way in both_ways]) for sums in others[:2])
     crossed, product, variance = (sums[first, second] for sums in others[2:])
     spread = np.sqrt((squares - means**2).prod(axis=0).clip(0))
@@ -67,14 +68,25 @@ def _sums_over_people(solution: Solution, people: People) -> list[Any]:
             solution, sample.responses.people(rows), people.theta[rows], people.se[rows]
         )
         weights = mass[rows].astype(sample.precision)
-        factors = [(shown, shown), (residual, shown), (residual**2, shown), (residual, residual)]
-        factors += [(averaged, averaged), (sd, sd), (averaged**2, averaged**2)]
-        sums = [(left * weights) @ right.T for left, right in factors]
-        sums[4] += sums.pop(5)
-        return sums
+
+        def summed(left: Any, right: Any) -> Any:
+            return (left * weights) @ right.T
+
+        counts = summed(shown, shown)
+        if sample.sparse and not len(_enough(counts)[0]):
+            return [counts]
+        sums = summed(residual, shown), summed(residual**2, shown), summed(residual, residual)
+        product = summed(averaged, averaged) + summed(sd, sd)
+        return [counts, *sums, product, summed(averaged**2, averaged**2)]
 
     parts = list(slices(len(chosen), len(chosen) if sample.sparse else _BLOCK_PEOPLE))
-    return [sum(own).astype(float) for own in zip(*side_by_side(sums_of, parts), strict=True)]
+    return reduce(lambda sums, more: list(map(add, sums, more)), side_by_side(sums_of, parts))
+
+
+def _enough(counts: Any) -> tuple[Ints, Ints]:
+    """The pairs that enough people answered, in order."""
+    first, second = (counts >= _LEAST_PEOPLE_PER_PAIR).nonzero()
+    return first[first < second], second[first < second]
 
 
 def _residual_tables(solution: Solution, responses: Responses, theta: Floats, se: Floats) -> Any:

@@ -1,8 +1,7 @@
 """Checks of people's scores: person fit, reliability, and how the models rank them."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from cat_engine.bank import Responses
 from cat_engine.calibration.answer_tables import AnswerTable, each_table
 from cat_engine.calibration.estimates import Solution
 from cat_engine.calibration.fitting import fit
-from cat_engine.calibration.sample import answer_counts, even_part, ratio, slices
+from cat_engine.calibration.sample import answer_counts, even_part, ratio
 from cat_engine.irt import ItemModel, Scorer
 from cat_engine.irt.models.coordinates import Model
 from cat_engine.types import Floats, Ints
@@ -52,17 +51,6 @@ def on_one_form(responses: Responses) -> bool:
     """Whether nearly everyone answered every item, so that totals can be compared."""
     complete = answer_counts(responses) == len(responses.items)
     return bool(np.average(complete, weights=responses.mass) >= _LEAST_COMPLETE)
-
-
-def log_likelihoods(
-    items: ItemModel, responses: Responses, nodes: Floats
-) -> Iterator[tuple[slice, Floats]]:
-    """Blocks of people, each with their log-likelihoods at the nodes, (people, nodes)."""
-    by_score = np.nan_to_num(items[:, None].log_likelihoods(nodes), neginf=-1e3)
-    for rows in slices(len(responses), 8192):
-        answers: Any = responses.answers[rows]
-        terms: Any = ((answers == (k or -1)) @ table for k, table in enumerate(by_score))
-        yield rows, sum(terms, np.zeros((answers.shape[0], len(nodes))))
 
 
 def _person_fit(answers: AnswerTable, items: ItemModel, theta: Floats) -> Floats:

@@ -30,10 +30,11 @@ NO_GUESSING = -40.0
 """The guessing coordinate of c = 0."""
 _LOGIT_LIMIT = 100.0
 _LOG_GAP_LIMITS = -25.0, 6.0
+_PART_ITEMS = 256  # whose tables stay in a core's cache
 
 
 class _Part(NamedTuple):
-    """The items that have one model and one number of steps."""
+    """Some items that have one model and one number of steps."""
 
     model: str
     steps: int
@@ -146,11 +147,12 @@ class ItemTypes:
     def _parts(self) -> list[_Part]:
         parts = []
         for model, steps in set(zip(self.models.tolist(), self.max_score.tolist(), strict=True)):
-            items = np.flatnonzero((self.models == model) & (self.max_score == steps))
-            events = (self._first[items, None] + np.arange(steps + 1)).ravel()
-            together = events[-1] - events[0] < len(events)  # A slice is quicker to fill.
-            places = slice(events[0], events[-1] + 1) if together else events
-            parts.append(_Part(model, steps, items, places))
+            alike = np.flatnonzero((self.models == model) & (self.max_score == steps))
+            for items in np.array_split(alike, len(alike) // _PART_ITEMS + 1):
+                events = (self._first[items, None] + np.arange(steps + 1)).ravel()
+                together = events[-1] - events[0] < len(events)  # A slice is quicker to fill.
+                places = slice(events[0], events[-1] + 1) if together else events
+                parts.append(_Part(model, steps, items, places))
         return parts
 
 
