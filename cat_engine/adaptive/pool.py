@@ -1,6 +1,7 @@
 """One section's scored items, with the tables that every examinee shares."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError
 from cat_engine.irt import Grid, Prior
-from cat_engine.types import Ints
+from cat_engine.types import Floats, Ints
 
 T = TypeVar("T")
 NONE = -1
@@ -49,10 +50,16 @@ class Pool:
         if len(self.first) > length:
             raise InputError(f"start.items has more {name} items than its length of {length}")
         self.grid = Grid.covering(self.items, length, prior, finest)
-        # With this floor, no one answer can make a whole posterior underflow.
-        self.likelihood = np.exp(np.maximum(self.items.log_table(self.grid.nodes), -340))
-        """Item j's score k is row `items.first_row[j] + k`."""
+        self.centre = round(prior.arrays()[0].mean())
+        """About where the examinees are, on the scale of θ."""
         self._tables: dict[tuple[type, str], list[tuple[object, Any]]] = {}
+
+    @cached_property
+    def likelihood(self) -> Floats:
+        """At each node. Item j's score k is row `items.first_row[j] + k`."""
+        # With this floor, no one answer can make a whole posterior underflow.
+        table = self.items.table(self.items[:, None].probabilities(self.grid.nodes))
+        return np.maximum(table, 1e-148, out=table)
 
     def table(self, owner: object, name: str, build: Callable[[], T]) -> T:
         """What `build` returns, worked out once for this name and all owners equal to this one.

@@ -70,9 +70,8 @@ def completed_scores(cohort: Cohort, copies: int = COPIES, scale: Scale | None =
 
 
 def _is_guessed(cohort: Cohort, state: SectionState) -> Bools:
-    return np.isin(state.reason, UNFINISHED) & cohort.plan.guesses_rest(
-        state.pool.name, state.count
-    )
+    unfinished = (state.reason[:, None] == UNFINISHED).any(axis=1)
+    return np.asarray(unfinished & cohort.plan.guesses_rest(state.pool.name, state.count))
 
 
 def _guessers(cohort: Cohort, rows: Ints, guessed: Bools, copies: int) -> Cohort:
@@ -166,8 +165,10 @@ def _estimate(state: SectionState, estimator: Estimator) -> Estimate:
         return Estimate(state.theta, state.se, np.zeros(len(state.theta), bool))
     pool = state.pool
     scorer = pool.table(None, "scorer", lambda: Scorer(pool.items, pool.prior, pool.length))
-    theta, se, at_bound = scorer.estimate(_answers(state), estimator, state.prior)
-    return Estimate(rounded(theta), se.round(7), at_bound)
+    order = state.theta.argsort()  # Neighbours were given few items between them, which is quick.
+    found = scorer.estimate(_answers(state)[order], estimator, state.prior.part(order))
+    back = order.argsort()
+    return Estimate(rounded(found.theta[back]), found.se[back].round(7), found.at_bound[back])
 
 
 def _subscores(cohort: Cohort, scale: Scale, theta: Floats) -> list[NDArray[np.void]]:

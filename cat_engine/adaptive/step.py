@@ -1,6 +1,6 @@
 """What a rule sees: some examinees, at their present point in one section."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from copy import copy
 from typing import Any, TypeVar
 
@@ -35,7 +35,8 @@ class Step:
         self.cohort, self.section, self.rows = cohort, section, rows
         self.state = cohort.states[section]
         self.pool = self.state.pool
-        self.view: Ints | slice = slice(None) if len(rows) == cohort.size else rows
+        self.view: Ints | slice = slice(None) if len(rows) == cohort.size else _quickest(rows)
+        """`rows` again, to index by."""
         self._filters: tuple[Filter, ...] = ()
         self._heeded = BARRED | WITHHELD
         self._theta: Floats | None = None
@@ -183,21 +184,6 @@ class Step:
         counters = (self.section << 40) + (self.count[:, None] << 20) + np.arange(width)
         return draws.uniform(self.keys[:, None], purpose, counters)
 
-    def noise(self, purpose: draws.Purpose, width: Floats) -> NDArray[np.float32]:
-        """Like `uniform` for every item but far quicker, and from 0 to each examinee's `width`: one
-        draw for the examinee, times a fixed odd number for the item, modulo 1."""
-
-        def odd() -> NDArray[np.uint32]:
-            numbers = draws.uniform(draws.keys(0, 0), purpose, self.positions)
-            return (numbers * 2**32).astype(np.uint32) | np.uint32(1)
-
-        own = (self.uniform(purpose) * 2**32).astype(np.uint32)
-        bits = own * self.pool.table(purpose, "odd", odd)
-        bits >>= 1  # Signed integers convert faster.
-        noise = bits.view(np.int32).astype(np.float32)
-        noise *= (width * 2.0**-31).astype(np.float32)[:, None]
-        return noise
-
     def memory(self, name: str, start: ArrayLike) -> NDArray[Any]:
         """A writable array with a row for the whole cohort, each `start` at first. Index it by
         `rows`."""
@@ -249,12 +235,6 @@ class Step:
         step._theta = None if self._theta is None else self._theta[which]
         return step
 
-    def groups(self, size: int) -> Iterator[tuple[Ints, "Step"]]:
-        """Up to so many examinees of about one θ at a time: their places here, and their step."""
-        for places in np.array_split(self.theta.argsort(), -(-len(self) // size)):
-            places.sort()
-            yield places, self.subset(places)
-
     def distinct(self) -> tuple["Step", Ints]:
         """The step with one of any examinees who are alike in their priors, their answers and
         what they may be given; and the place in it of each examinee, or of their like."""
@@ -280,3 +260,9 @@ class Step:
             columns = np.arange(len(self.items))[None] if items is None else items
             allowed &= test(self.rows[:, None], columns)
         return allowed
+
+
+def _quickest(rows: Ints) -> Ints | slice:
+    """Rising rows as a slice if they have no gaps, since that copies nothing."""
+    whole = len(rows) and rows[-1] - rows[0] == len(rows) - 1
+    return slice(rows[0], rows[-1] + 1) if whole else rows

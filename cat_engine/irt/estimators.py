@@ -20,6 +20,7 @@ ESTIMATORS: tuple[Estimator, ...] = get_args(Estimator)
 BOUND = 6.0
 """ML and WLE search from -BOUND to BOUND, or as far beyond as the items' steps lie."""
 
+_FEW_ITEMS = 100
 _BLOCK_CELLS = 60_000  # people × nodes that stay in a core's cache
 
 
@@ -137,9 +138,11 @@ class _Table:
 
 def _product(mask: Any, table: Floats) -> Floats:
     """`mask @ table`, held column by column, so that reducing a person's nodes is quick."""
-    values = mask.astype(np.float64)
-    product: Floats = (table.T @ values.T).T if isinstance(values, np.ndarray) else values @ table
-    return product
+    if not isinstance(mask, np.ndarray):
+        return np.asarray(mask.astype(np.float64) @ table)
+    if len(table) > _FEW_ITEMS and 2 * np.count_nonzero(used := mask.any(axis=0)) < len(table):
+        mask, table = mask[:, used], table[used]  # As in adaptive tests of people who are alike.
+    return np.asarray((table.T @ mask.astype(np.float64).T).T)
 
 
 class _Maximiser:
@@ -159,16 +162,16 @@ class _Maximiser:
         self.warm_term = column.warm_term(self.nodes) if estimator == "wle" else None
 
     def __call__(self, answers: Answers, prior: Prior) -> Estimate:
-        shown = _shown(answers).astype(np.float64)
+        shown = _shown(answers)
         slope = self.slope.total(answers)
-        information = np.maximum(shown @ self.information, 1e-12)
+        information = np.maximum(_product(shown, self.information), 1e-12)
         if self.estimator == "map":
             mean, sd = (x[:, None] for x in prior.arrays())
             slope += (mean - self.nodes) / sd**2
             information += sd**-2
         elif self.warm_term is not None:
             # Warm (1989): the root of l′ + J / 2I, with J = Σ P′P″ / PQ.
-            slope += (shown @ self.warm_term) / (2 * information)
+            slope += _product(shown, self.warm_term) / (2 * information)
         place, at_bound = _highest_peak(slope)
         theta = np.interp(place, np.arange(len(self.nodes)), self.nodes)
         se = _interpolate(information, place) ** -0.5

@@ -142,6 +142,8 @@ def rules(items=500, people=10_000):
         "answer_value": {"selection": "answer_value"},
         "answer_value with a cut": {"selection": {"rule": "answer_value", "cuts": 0.2}, **cuts},
         **{name: {"exposure": name} for name in ("randomesque", "progressive", "sympson_hetter")},
+        "prices": {"exposure": "prices"},
+        "answer_value with prices": {"selection": "answer_value", "exposure": "prices"},
         "conditional sympson_hetter": {"exposure": {"rule": "sympson_hetter", "edges": [-1, 0, 1]}},
         "max_se": {"stopping": {"max_items": LENGTH, "max_se": 0.3}},
         "min_information": {"stopping": {"max_items": LENGTH, "min_information": 0.3}},
@@ -153,7 +155,7 @@ def rules(items=500, people=10_000):
     peer, _ = timed(lambda: mirt_engine(bank).run_batch_simulation(theta))
     for name, settings in designs.items():
         design = cat.AdaptiveTest(bank, cat.Design(**PLAIN | settings)).design
-        ours, run = timed(lambda d=design: cat.simulate(bank, d, examinees=people, workers=1), 1)
+        ours, run = timed(lambda d=design: cat.simulate(bank, d, examinees=people, workers=1))
         note = f"RMSE {rmse(run.theta, run.true_theta):.3f}"
         job = f"Simulate {people:,}, {items} items, {name}"
         yield Row(job, ours, "mirt, maximum information", peer * people / len(theta), note)

@@ -318,9 +318,49 @@ def test_a_shortlist_holds_the_best_items(rule):
         cohort.observe(step, best[:, 0], scores)
 
 
-def test_noise_favours_no_item():
-    cohort = Cohort(make_test().plan, draws.keys(0, range(24_000)))
-    noise = Step(cohort, 0, cohort.everyone).noise(draws.Purpose.EXPOSURE, np.full(24_000, 2.0))
-    assert noise.min() >= 0 and noise.max() <= 2 and noise.mean() == pytest.approx(1, abs=0.01)
-    wins = np.bincount(noise.argmax(axis=1))
+def test_the_first_progressive_choice_favours_no_item():
+    cohort = Cohort(make_test(exposure="progressive").plan, draws.keys(0, range(24_000)))
+    wins = np.bincount(cohort.select(Step(cohort, 0, cohort.everyone)))
     assert wins == pytest.approx([200] * 120, abs=55)
+
+
+def test_progressive_noise_ranges_as_the_eligible_merits_do():
+    class Offset(Selector):
+        def merit(self, step):
+            return np.append([-1e9, -np.inf, 1e9], 100 + np.linspace(0, 2, len(step.items) - 3))
+
+    test = make_test(selection=Offset(), exposure="progressive", stopping={"max_items": 5})
+    cohort = Cohort(test.plan, draws.keys(0, range(300)))
+    for item in (0, 2):
+        cohort.observe(Step(cohort, 0, cohort.everyone), np.full(300, item), np.ones(300, int))
+    step, selector = Step(cohort, 0, cohort.everyone), test.design.selection
+    merit = test.design.exposure.merit(step, selector)[:, 3:]
+    noise = merit - selector.merit(step)[3:] / 2
+    assert (noise.min(), noise.max()) == pytest.approx((0, 1), abs=0.01)
+    assert (cohort.select(step) == 3 + merit.argmax(axis=1)).all()
+
+
+@pytest.mark.parametrize("people", [1, 100])
+def test_only_an_eligible_item_needs_a_merit(people):
+    cohort = Cohort(make_test().plan, draws.keys(0, range(people)))
+    step, merit = Step(cohort, 0, cohort.everyone), np.append(np.nan, -np.arange(119.0))
+    assert (top(lambda _: merit, step.where(lambda _, items: items > 1), 2) == [2, 3]).all()
+    with pytest.raises(cat.InputError, match="NaN"):
+        top(lambda _: merit, step, 1)
+
+
+@pytest.mark.parametrize("centre", [0, 30])
+def test_tables_by_theta_serve_any_scale_and_its_far_ends(centre):
+    rng = np.random.default_rng(0)
+    drawn = rng.lognormal(0, 0.2, 2000), rng.normal(centre, 3, 2000), 0.2
+    design = cat.Design(stopping={"max_items": 12}, scoring={"prior_mean": centre, "prior_sd": 4})
+    plan = cat.AdaptiveTest(cat.Bank.from_parameters(cat.Parameters.of(*drawn)), design).plan
+    cohort, selector = Cohort(plan, draws.keys(0, range(200))), design.selection
+    for scores in rng.random((12, 200)) < np.linspace(0, 1, 200):
+        step = Step(cohort, 0, cohort.everyone)
+        best = top(selector.merit, step, 2)
+        assert (selector.best(step, 2) == best).all()
+        rough = step.items.information(np.rint(step.theta[:, None] * 64) / 64)
+        assert np.array_equal(selector.rough_merit(step), rough.astype(np.float32))
+        cohort.observe(step, best[:, 0], scores.astype(int))
+    assert np.ptp(step.theta) > 15

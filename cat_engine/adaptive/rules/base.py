@@ -22,6 +22,7 @@ from cat_engine.spec import Spec
 from cat_engine.types import Bools, Floats, Ints
 
 _CHUNK_CELLS = 128_000  # examinees × items that stay in a core's cache
+_FEW_CELLS = 4000
 _WORST = np.array(-np.inf, np.float32)  # Of a type that widens no merit.
 
 
@@ -41,7 +42,7 @@ def _with_own_tables(method: Callable[..., Any]) -> Callable[..., Any]:
 class Rule(Spec):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        for name in ("merit", "rough_merit", "best", "withhold", "choose", "stop"):
+        for name in ("merit", "rough_merit", "prepare", "best", "withhold", "choose", "stop"):
             method = getattr(cls, name, None)
             # The roles' own methods, in this module, use no table.
             if callable(method) and method.__module__ != __name__:
@@ -91,6 +92,9 @@ class Selector(Rule):
     def rough_merit(self, step: Step) -> Floats:
         """`merit` or something near it that is quicker, for a control that adds noise anyway."""
         return self.merit(step)
+
+    def prepare(self, step: Step) -> None:
+        """Do what is quicker for all at once, before `merit` is asked of a few at a time."""
 
     def best(self, step: Step, count: int = 1) -> Ints:
         """Each examinee's best eligible items in order, (examinees, count)."""
@@ -146,19 +150,36 @@ class StopRule(Rule):
 
 def top(merit: Callable[[Step], Floats], step: Step, count: int) -> Ints:
     """Each examinee's eligible items of greatest merit, in order. The first item wins a tie."""
-    people, items = len(step.rows), len(step.pool.ids)
-    if people > (size := _CHUNK_CELLS // items or 1):
-        chosen = np.empty((people, count), np.intp)
-        for places, group in step.groups(size):
-            chosen[places] = top(merit, group, count)
-        return chosen
-    merits = np.asarray(merit(step))
-    if merits.shape not in ((people, items), (items,), (1, items)):
+    return in_parts(step, lambda part: greatest(if_eligible(merit(part), part.eligible), count))
+
+
+def in_parts(step: Step, work: Callable[[Step], Ints]) -> Ints:
+    """Work on every item, for as many examinees at a time as stay in a core's cache."""
+    if len(step.rows) <= (size := _CHUNK_CELLS // len(step.pool.ids) or 1):
+        return work(step)
+    starts = range(0, len(step), size)
+    return np.concatenate([work(step.subset(slice(start, start + size))) for start in starts])
+
+
+def if_eligible(merit: Floats, eligible: Bools) -> Floats:
+    """A copy of the merits, with -inf for the items that are not eligible."""
+    if np.shape(merit) not in (eligible.shape, eligible.shape[1:], (1, eligible.shape[1])):
         raise InputError(
             f"a selection rule must give a merit for each examinee and item, in the shape "
-            f"{people, items}, not {merits.shape}; `step.theta[:, None]` is a column"
+            f"{eligible.shape}, not {np.shape(merit)}; `step.theta[:, None]` is a column"
         )
-    values = np.where(step.eligible, merits, _WORST)
+    if eligible.size < _FEW_CELLS or np.isnan(np.max(merit)):
+        return np.where(eligible, merit, _WORST)
+    # Arithmetic is up to ten times quicker than `where`, whose branches the processor must guess.
+    limits = eligible.astype(np.result_type(np.asarray(merit), _WORST))
+    limits -= 0.5
+    limits *= np.inf
+    return np.asarray(np.minimum(limits, merit, out=limits))
+
+
+def greatest(values: Floats, count: int) -> Ints:
+    """The columns of each row's greatest values in order, or NONE for -inf. It overwrites them."""
+    people, items = values.shape
     starts, best = np.arange(0, people * items, items), np.empty((count, people), np.intp)
     for rank in range(count):
         cells = starts + values.argmax(1, best[rank])

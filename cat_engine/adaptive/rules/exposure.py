@@ -1,21 +1,32 @@
 """The built-in exposure controls."""
 
-from functools import partial
 from typing import Annotated, ClassVar
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from pydantic import Field
 
 from cat_engine import draws
 from cat_engine.adaptive.pool import NONE
-from cat_engine.adaptive.rules.base import Exposure, Selector, register, top
+from cat_engine.adaptive.rules.base import (
+    Exposure,
+    Selector,
+    greatest,
+    if_eligible,
+    in_parts,
+    register,
+    top,
+)
 from cat_engine.adaptive.step import Step
 from cat_engine.draws import Purpose
 from cat_engine.errors import InputError
 from cat_engine.scoring.scale import Scale
 from cat_engine.spec import Spec
 from cat_engine.types import Floats, Ints
+
+_STRETCHES = 2**16
+_CHUNK_DRAWS = 30_000  # that stay in a core's cache
 
 register("none")(Exposure)
 
@@ -44,25 +55,50 @@ class Progressive(Exposure):
     """Merit's weight is the share of the section done, to this power."""
 
     def merit(self, step: Step, selector: Selector) -> Floats:
-        weight = (step.count / max(step.length - 1, 1)) ** self.acceleration + 1e-12
-        merit = selector.rough_merit(step) * weight.astype(np.float32)[:, None]
-        # The random numbers range as widely as the merits of the eligible items.
-        unfit = np.flatnonzero(~(step.eligible & (merit > -np.inf)))
-        kept = merit.take(unfit)
-        merit.put(unfit, np.nan)
-        spread = (np.fmax.reduce(merit, axis=1) - np.fmin.reduce(merit, axis=1)) / weight
-        merit.put(unfit, kept)
-        width = np.where(spread > 0, spread, 1) * np.maximum(1 - weight, 0)
-        merit += step.noise(Purpose.EXPOSURE, width)
-        return np.asarray(merit)
+        merit, weight = selector.rough_merit(step), self._weight(step)
+        return merit * weight[:, None] + _noise(step, _spread(step, merit)[1] * (1 - weight))
 
     def choose(self, step: Step, selector: Selector) -> Ints:
+        def noisy(part: Step) -> Ints:
+            """By `merit` over the weight, which ranks alike and is quicker."""
+            merit, spread = _spread(part, selector.rough_merit(part))
+            merit += _noise(part, spread * (1 / self._weight(part) - 1))
+            return greatest(merit, 1)[:, 0]
+
         items, last = np.empty(len(step), np.intp), step.count >= max(step.length - 1, 1)
         if last.any():
             items[last] = super().choose(step.subset(last), selector)
         if not last.all():
-            items[~last] = top(partial(self.merit, selector=selector), step.subset(~last), 1)[:, 0]
+            items[~last] = in_parts(step.subset(~last), noisy)
         return items
+
+    def _weight(self, step: Step) -> Floats:
+        return np.clip((step.count / max(step.length - 1, 1)) ** self.acceleration, 1e-12, 1)
+
+
+def _spread(step: Step, merit: Floats) -> tuple[Floats, Floats]:
+    """The merits `if_eligible`, and how widely they range for each examinee."""
+    fit, rows = if_eligible(merit, step.eligible), np.arange(len(step))
+    lowest = fit[rows, np.argmin(merit, axis=-1)]
+    if len(others := np.flatnonzero(lowest == -np.inf)):  # The worst item is out of the question.
+        lowest[others] = np.where((own := fit[others]) > -np.inf, own, np.inf).min(axis=1)
+    spread = fit[rows, fit.argmax(axis=1)] - lowest
+    return fit, np.where(spread > 0, spread, 1)
+
+
+def _noise(step: Step, width: Floats) -> NDArray[np.float32]:
+    """(examinees, items), from 0 to each examinee's `width`. A stretch of one long list of random
+    numbers, from a place that is drawn, is far quicker than a draw for every item."""
+
+    def stretches() -> NDArray[np.float32]:
+        places = np.arange(_STRETCHES + len(step.items) - 1)
+        numbers = draws.uniform(draws.keys(0, 0), Purpose.EXPOSURE, places).astype(np.float32)
+        return sliding_window_view(numbers, len(step.items))
+
+    starts = (step.uniform(Purpose.EXPOSURE)[:, 0] * _STRETCHES).astype(np.intp)
+    noise = step.pool.table(None, "stretches", stretches)[starts]
+    noise *= width.astype(np.float32)[:, None]
+    return noise
 
 
 class Fit(Spec):
@@ -117,11 +153,8 @@ class Prices(Capped):
     def merit(self, step: Step, selector: Selector) -> Floats:
         memory = step.state.memory
         if "priced" not in memory:
-            gumbel = (-np.log((np.arange(1024) + 0.5) / 1024)) ** -self.noise
-            luck = draws.uniform(step.cohort.keys[:, None], Purpose.EXPOSURE, step.positions)
-            noise = gumbel.astype(np.float32).take((luck * len(gumbel)).astype(np.intp))
-            memory["priced"] = noise * self.factors(step)
-        merit = selector.merit(step)
+            memory["priced"] = self._priced(step)
+        merit = selector.rough_merit(step)
         if step.count[0] == 0 and np.min(merit) < 0:
             raise InputError(
                 f"exposure by prices needs merits above 0, which {selector.name} lacks"
@@ -129,7 +162,19 @@ class Prices(Capped):
         return np.asarray(merit * memory["priced"][step.view])
 
     def choose(self, step: Step, selector: Selector) -> Ints:
+        selector.prepare(step)
         return top(lambda chunk: self.merit(chunk, selector), step, 1)[:, 0]
+
+    def _priced(self, step: Step) -> NDArray[np.float32]:
+        """What each merit is multiplied by, (the whole cohort, items)."""
+        gumbel = ((-np.log((np.arange(1024) + 0.5) / 1024)) ** -self.noise).astype(np.float32)
+        keys, size = step.cohort.keys[:, None], _CHUNK_DRAWS // len(step.items) + 1
+        priced = np.empty((len(keys), len(step.items)), np.float32)
+        for start in range(0, len(keys), size):
+            luck = draws.uniform(keys[start : start + size], Purpose.EXPOSURE, step.positions)
+            noise = gumbel.take((luck * len(gumbel)).astype(np.intp))
+            np.multiply(noise, self.factors(step), out=priced[start : start + size])
+        return priced
 
     def factors(self, step: Step) -> NDArray[np.float32]:
         """Each item's, (items,)."""

@@ -7,12 +7,12 @@ no later one can; otherwise the search widens, in the end to every item.
 
 import numpy as np
 
-from cat_engine.adaptive.rules.base import top
+from cat_engine.adaptive.pool import NONE, Pool
+from cat_engine.adaptive.rules.base import greatest, if_eligible, top
 from cat_engine.adaptive.step import Step
-from cat_engine.irt import ItemModel
 from cat_engine.types import Bools, Floats, Ints
 
-_REACH, _BINS = 4.0, 2048
+_BINS = 1024
 _CHUNK_CELLS = 100_000
 
 
@@ -24,12 +24,13 @@ def information(step: Step) -> Floats:
 
 
 class Ranking:
-    def __init__(self, items: ItemModel, length: int) -> None:
-        self.items = items = items.plain
-        bins = _BINS if len(items) <= 10_000 else _BINS // 8
-        self.bins, self.depth = bins, min(len(items), 4 * length + 64)
-        edges = np.linspace(-_REACH, _REACH, bins + 1)[:, None]
-        edges[0], edges[-1] = -np.inf, np.inf
+    def __init__(self, pool: Pool) -> None:
+        self.items = items = pool.items.plain
+        bins = _BINS if len(items) <= 10_000 else _BINS // 2
+        self.bins, self.depth = bins, min(len(items), 4 * pool.length + 64)
+        self.centre, even = pool.centre, np.linspace(-1, 1, bins + 1)[:, None]
+        with np.errstate(divide="ignore"):
+            edges = self.centre + 2 * even / np.sqrt(1 - even * even)  # The inverse of `_bins`.
         self.order = np.zeros((self.depth, bins), np.intp)
         # One rank more, for the best of the items that are not listed.
         self.bound = np.zeros((self.depth + 1, bins))
@@ -49,23 +50,29 @@ class Ranking:
         tries = count + count // 4
         near = int(step.count.max()) * 3 // 4 + 2 * tries + 2 + step.crowding
         best, sure = self._search(step, count, min(near, self.depth), tries)
-        rows = np.flatnonzero(~sure)
-        if len(rows):
+        if len(rows := np.flatnonzero(~sure)):
             far = min(2 * near + 12, self.depth)
             best[rows], sure = self._search(step.subset(rows), count, far, tries + 3)
+            rows = rows[~sure]
+        if len(rows) and 4 * self.depth < len(self.items):
+            best[rows], sure = self._among_listed(step.subset(rows), count)
             rows = rows[~sure]
         if len(rows):
             best[rows] = top(information, step.subset(rows), count)
         return best
+
+    def _bins(self, theta: Floats) -> Ints:
+        """They are narrowest about the centre, and cover every θ."""
+        x = theta - self.centre
+        bins = (x / np.sqrt(4 + x * x) + 1) * (self.bins / 2)
+        return np.asarray(np.minimum(bins, self.bins - 1), np.intp)
 
     def _search(self, step: Step, count: int, width: int, tries: int) -> tuple[Ints, Bools]:
         """The best of the first `tries` eligible items in `width` ranks, and if none is better.
 
         Arrays here are (ranks, examinees), so that NumPy's inner loops are long.
         """
-        theta = step.theta
-        bins = ((theta + _REACH) * (self.bins / (2 * _REACH))).astype(np.intp)
-        bins = np.minimum(np.maximum(bins, 0), self.bins - 1)
+        bins = self._bins(theta := step.theta)
         free = step.free(self.order[:width].take(bins, axis=1, mode="wrap").T).T
         # Counting the ranks down makes the first free one a maximum, and "none" a zero.
         countdown = free * np.arange(width, 0, -1, dtype=np.min_scalar_type(width))[:, None]
@@ -81,3 +88,12 @@ class Ranking:
             order = np.lexsort((items, -merit), axis=0)[:count], np.arange(len(step))
             items, merit = items[order], merit[order]
         return items.T, merit[-1] > self.bound.take(cells[-1])
+
+    def _among_listed(self, step: Step, count: int) -> tuple[Ints, Bools]:
+        """The best of all the items that each bin lists, and if no other is better."""
+        bins, rows = self._bins(step.theta), np.arange(len(step))[:, None]
+        items = np.sort(self.order.T[bins])
+        merit = if_eligible(self.items[items].information(step.theta[:, None]), step.free(items))
+        best = greatest(merit.copy(), count)
+        sure = (best[:, -1] != NONE) & (merit[rows, best][:, -1] > self.bound[-1, bins])
+        return items[rows, best], sure

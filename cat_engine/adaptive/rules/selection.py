@@ -4,16 +4,18 @@ from functools import reduce
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from cat_engine.adaptive.rules.base import Selector, at_random, random_merit, register
 from cat_engine.adaptive.rules.ranking import Ranking, information
-from cat_engine.adaptive.rules.shortlist import OverPosterior, Some
+from cat_engine.adaptive.rules.shortlist import Ceiling, OverPosterior, Some
 from cat_engine.adaptive.step import Step
 from cat_engine.irt import ItemModel
 from cat_engine.types import Floats, Ints
 
 _RANKING_PAYS = 30_000  # examinees × items
+_TICKS = 64  # to a unit of θ
 
 
 class Targeted(Selector):
@@ -31,14 +33,25 @@ class MaxInformation(Targeted):
 
     def rough_merit(self, step: Step) -> Floats:
         """At θ to the nearest 1/64, which many examinees share."""
-        theta, inverse = np.unique(np.rint(step.theta * 64) / 64, return_inverse=True)
-        return np.asarray(step.items.information(theta[:, None]).astype(np.float32)[inverse])
+
+        def at(ticks: Ints) -> NDArray[np.float32]:
+            return step.items.information(ticks[:, None] / _TICKS).astype(np.float32)
+
+        ticks = np.rint(step.theta * _TICKS).astype(np.intp)
+        if len(step) < _TICKS // 8:
+            return np.asarray(at(ticks))
+        listed = np.arange(-4 * _TICKS, 4 * _TICKS) + step.pool.centre * _TICKS
+        table = step.table("rough", lambda: np.vstack([*map(at, np.split(listed, _TICKS))]))
+        merit = table.take(ticks - listed[0], axis=0, mode="clip")
+        if len(beyond := np.flatnonzero((ticks < listed[0]) | (ticks > listed[-1]))):
+            merit[beyond] = at(ticks[beyond])
+        return np.asarray(merit)
 
     def best(self, step: Step, count: int = 1) -> Ints:
         # The same choice either way, so a live test never waits for a table to be built.
         if len(step.rows) * len(step.pool.ids) < _RANKING_PAYS:
             return super().best(step, count)
-        return step.table("ranking", lambda: Ranking(step.items, step.length)).best(step, count)
+        return step.table("ranking", lambda: Ranking(step.pool)).best(step, count)
 
 
 @register("posterior_information")
@@ -51,8 +64,8 @@ class PosteriorInformation(OverPosterior):
     def merit_from(self, step: Step, posterior: Floats, table: Floats, items: Some) -> Floats:
         return _rounded(posterior @ table)
 
-    def ceiling(self, step: Step, weights: Floats, table: Floats) -> Floats:
-        return weights @ table
+    def ceiling(self, step: Step, table: Floats) -> Ceiling:
+        return lambda weights: weights @ table
 
     def weights(self, posterior: Floats, nodes: Floats) -> Floats:
         return posterior
@@ -71,17 +84,21 @@ class KullbackLeibler(OverPosterior):
         return _finite(step.items.log_likelihoods(step.nodes[:, None]))
 
     def merit_from(self, step: Step, posterior: Floats, table: Floats, items: Some) -> Floats:
-        return _rounded(_divergence(step.items.plain[items], step.theta, posterior @ table))
+        p = _probabilities(step.items.plain[items], step.theta)
+        terms = np.log(p)
+        terms -= posterior @ table
+        terms *= p
+        return _rounded(reduce(np.add, terms))
 
     def weights(self, posterior: Floats, nodes: Floats) -> Floats:
         return posterior
 
-    def ceiling(self, step: Step, weights: Floats, table: Floats) -> Floats:
+    def ceiling(self, step: Step, table: Floats) -> Ceiling:
         if len(table) > 2:  # The probability of a middle score does not just rise.
-            return np.full(len(step.items), np.inf)
-        ends, total = np.array([step.theta.min(), step.theta.max()]), weights.sum()
-        logs = (weights / total @ table)[:, None]
-        return np.asarray(total * _divergence(step.items, ends, logs).max(axis=0))
+            return lambda _: np.full(len(step.items), np.inf)
+        p = _probabilities(step.items, np.array([step.theta.min(), step.theta.max()]))
+        logs = np.log(p)
+        return lambda w: (p * (w.sum() * logs - (w @ table)[:, None])).sum(axis=0).max(axis=0)
 
 
 @register("min_variance")
@@ -110,12 +127,12 @@ class MinVariance(OverPosterior):
         fall += reduce(np.add, covariance)
         return _rounded(fall)
 
-    def ceiling(self, step: Step, weights: Floats, table: Floats) -> Floats:
+    def ceiling(self, step: Step, table: Floats) -> Ceiling:
         def by_gap() -> Floats:
             root = np.sqrt(table + 1e-100)
             return np.asarray((np.diff(table, axis=1) ** 2 / root[:, 1:] / root[:, :-1]).sum(0))
 
-        return weights @ step.table("ceilings", by_gap)
+        return lambda weights: weights @ step.table("ceilings", by_gap)
 
     def weights(self, posterior: Floats, nodes: Floats) -> Floats:
         posterior = posterior + 1e-60  # Subnormal numbers are a hundred times slower than others.
@@ -182,13 +199,11 @@ class InOrder(Selector):
         return np.linspace(1, 0, len(step.items))
 
 
-def _divergence(items: ItemModel, theta: Floats, logs: Floats) -> Floats:
-    """Σ P(θ) (log P(θ) - logs) over the scores, (thetas, items)."""
+def _probabilities(items: ItemModel, theta: Floats) -> Floats:
+    """(scores, thetas, items), each above 0 so that it has a logarithm."""
     p = items.probabilities(theta[:, None])
-    terms = np.log(np.maximum(p, 1e-300, out=p))
-    terms -= logs
-    terms *= p
-    return np.asarray(reduce(np.add, terms))
+    p += 1e-300
+    return p
 
 
 def _finite(logs: Floats) -> Floats:
@@ -198,4 +213,4 @@ def _finite(logs: Floats) -> Floats:
 
 def _rounded(merit: Floats) -> Floats:
     """Drop the last bits, in which a matrix product differs by block size, so that ties stay."""
-    return merit.astype(np.float32).astype(np.float64)
+    return np.asarray(merit.astype(np.float32))

@@ -5,16 +5,19 @@ and a ceiling on every item's merit shows which others could beat it for any of 
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
 
 from cat_engine.adaptive.pool import NONE
-from cat_engine.adaptive.rules.base import Selector
+from cat_engine.adaptive.rules.base import Selector, greatest, if_eligible
 from cat_engine.adaptive.step import Step
 from cat_engine.types import Floats, Ints
 
 Some = Ints | slice
+Ceiling = Callable[[Floats], Floats]
+"""From k weights to a value for each item, which rises with them, and in proportion."""
 
 _PAYS = 32  # examinees
 _GROUP_CELLS = 80_000  # examinees × items
@@ -40,9 +43,8 @@ class OverPosterior(Selector):
         """(examinees, k), none below 0."""
 
     @abstractmethod
-    def ceiling(self, step: Step, weights: Floats, table: Floats) -> Floats:
-        """(items,), from k weights. It rises with them, and in proportion. Given the weights of
-        any of the step's examinees, it is no less than their merits."""
+    def ceiling(self, step: Step, table: Floats) -> Ceiling:
+        """Given the weights of any of the step's examinees, it is no less than their merits."""
 
     def merit(self, step: Step) -> Floats:
         table = step.table("table", lambda: self.table(step))
@@ -53,31 +55,33 @@ class OverPosterior(Selector):
         # The same choice either way, so a live test builds no more tables than it needs.
         if len(step) < _PAYS or len(step.items) < 4 * tries:
             return super().best(step, count)
-        table = step.table("table", lambda: self.table(step))
         distinct, like = step.distinct()
         best = np.empty((len(distinct), count), np.intp)
         size = max(_FEWEST_IN_GROUP, _GROUP_CELLS // len(step.items))
-        for places, group in distinct.groups(size):
-            group.rule, posterior = self, group.posterior
-            weights = self.weights(posterior, step.nodes)
-            promise = self.ceiling(group, weights.sum(axis=0), table)
-            likely = np.sort(np.argpartition(promise, -tries)[-tries:])
-            best[places], to_beat = self._among(group, posterior, table, likely, count)
-            shares = (weights / np.maximum(to_beat, 1e-30)).max(axis=0)
-            possible = self.ceiling(group, shares, table) > 1 - _MARGIN
-            possible[likely] = True
-            if (to_beat <= 1e-30).any():
-                possible[:] = True
-            if len(items := np.flatnonzero(possible)) > tries:
-                best[places] = self._among(group, posterior, table, items, count)[0]
+        for places in np.array_split(distinct.theta.argsort(), -(-len(distinct) // size)):
+            places.sort()
+            group = distinct.subset(places)
+            group.rule = self
+            best[places] = self._best_in_group(group, count, tries)
         return best[like]
 
-    def _among(
-        self, step: Step, posterior: Floats, table: Floats, items: Ints, count: int
-    ) -> tuple[Ints, Floats]:
-        """The best of these items, (examinees, count), and the last one's merit, (examinees, 1)."""
-        merit = self.merit_from(step, posterior, table.take(items, axis=-1), items)
-        merit = np.where(step.free(items[None]), merit, -np.inf)
-        order = merit.argmax(axis=1)[:, None] if count == 1 else (-merit).argsort(kind="stable")
-        merit = merit[np.arange(len(merit))[:, None], order[:, :count]]
-        return np.where(merit > -np.inf, items[order[:, :count]], NONE), merit[:, -1:]
+    def _best_in_group(self, step: Step, count: int, tries: int) -> Ints:
+        table = step.table("table", lambda: self.table(step))
+        posterior, eligible = step.posterior, step.eligible
+
+        def merits(items: Ints) -> Floats:
+            merit = self.merit_from(step, posterior, table.take(items, axis=-1), items)
+            return if_eligible(merit, eligible.take(items, axis=1))
+
+        weights = self.weights(posterior, step.nodes)
+        ceiling = self.ceiling(step, table)
+        likely = np.argpartition(ceiling(weights.sum(axis=0)), -tries)[-tries:]
+        merit = merits(likely)
+        to_beat = np.sort(merit)[:, -count, None]
+        possible = ceiling((weights / np.maximum(to_beat, 1e-30)).max(axis=0)) > 1 - _MARGIN
+        possible |= (to_beat <= 1e-30).any()
+        possible[likely] = False
+        items = np.append(likely, others := np.flatnonzero(possible))
+        merit = np.hstack([merit, merits(others)]) if len(others) else merit
+        order = items.argsort()  # The first item wins a tie.
+        return np.append(items[order], NONE)[greatest(merit.take(order, axis=1), count)]

@@ -88,6 +88,13 @@ class AnswerValue(Selector):
             raise InputError(f'selection.per = "minute" needs the bank\'s seconds for {ids}')
 
     def merit(self, step: Step) -> Floats:
+        return self._kept(step)[step.view]
+
+    def prepare(self, step: Step) -> None:
+        self._kept(step)
+
+    def _kept(self, step: Step) -> Floats:
+        """The whole cohort's values, with this step's up to date."""
         # Stopping, the choice of a section and that of an item all ask, so values are kept until
         # the next answer.
         memory, cohort = step.state.memory, step.cohort
@@ -102,16 +109,18 @@ class AnswerValue(Selector):
             for stride in set(strides.tolist()):
                 tables = step.table(f"stride {stride}", partial(_tables, cohort, stride))
                 alike = stale[strides == stride]
+                if len(alike) > 1:  # Neighbours' posteriors are 0 at the same nodes.
+                    alike = alike[step.state.theta[alike].argsort()]
                 for start in range(0, len(alike), size):
                     rows = alike[start : start + size]
                     values[rows] = self._values(step, tables, rows)
-        return values[step.view]
+        return values
 
     def best(self, step: Step, count: int = 1) -> Ints:
         if len(step) == 1:  # A live step would only be slowed.
             return super().best(step, count)
         distinct, like = step.distinct()
-        self.merit(distinct)  # All at once is quicker than group by group.
+        self.prepare(distinct)
         return super().best(distinct, count)[like]
 
     def _values(self, step: Step, tables: list[_Section], rows: Ints) -> Singles:
@@ -122,7 +131,12 @@ class AnswerValue(Selector):
         moments[0] *= _ROW_UNITS
         moments[1:] /= unit
         whole = np.rint(moments, out=moments).reshape(-1, moments.shape[2])
-        terms = (whole @ tables[own].curves).reshape(-1, *moments.shape[:2], len(step.items))
+        used = slice(None)
+        if len(rows) > 1:
+            places = np.flatnonzero(np.einsum("rn,rn->n", whole, whole))
+            used = slice(places[0], places[-1] + 1)
+        terms = whole[:, used] @ tables[own].curves[:, used]
+        terms = terms.reshape(-1, *moments.shape[:2], len(step.items))
         mean, covariance = terms[:, 0], terms[:, 1:]
         if len(terms) == 1:  # Right or wrong: the two scores' covariances differ only in sign.
             terms *= terms
@@ -138,7 +152,7 @@ class AnswerValue(Selector):
         value *= (unit * _ROW_UNITS) ** 2
         if self.per == "minute":
             value *= (60 / step.seconds).astype(np.float32)
-        value *= step.cohort.barred[rows, step.pool.columns] != BARRED
+        value *= (step.cohort.barred[rows, step.pool.columns] != BARRED).astype(np.float32)
         return np.asarray(value)
 
     def _moments(
