@@ -1,7 +1,8 @@
-"""Where blocks run: here, in other processes too, or on a Dask cluster.
+"""Where blocks run: here, in a second thread, in other processes, or on a Dask cluster.
 
-Threads would not do: a step is many short NumPy calls, which would spend their time waiting for
-Python's global interpreter lock.
+A step is many short NumPy calls, between which threads wait for Python's global interpreter lock.
+So a second thread adds only part of a core, and a third nothing. A process adds a whole one, but is
+slow to start.
 """
 
 import os
@@ -52,21 +53,24 @@ def on_cores(
 ) -> Generator[R, None, None]:
     """`work(job, block)` for each of `count` tasks, in order.
 
-    This process sets to work at once. It starts others if the work looks long enough: by `seconds`,
-    the least that it is known to take, or else by the first blocks. They take blocks only once they
-    are ready, so a short job never waits for them.
+    This thread sets to work at once, and a second one helps. Processes take that one's place if the
+    work looks long enough: by `seconds`, the least that it is known to take, or else by the first
+    blocks. They take blocks only once they are ready, so a short job never waits for them.
     """
     line, helped, done = _Line(work, tasks, 8 * _QUEUED * workers), False, 0
+    ready = threading.Event()  # That a process is.
     with one_blas_thread(), ExitStack() as stack:
+        if min(workers, count) > 1 and seconds < _START_SECONDS:
+            stack.enter_context(_second_thread(line, until=ready))
         while True:
-            if done <= 1:
-                started = time.perf_counter()  # The first block also builds tables.
+            if done <= 1:  # The first block also builds tables.
+                started, first = time.perf_counter(), line.begun
             elif (spent := time.perf_counter() - started) > _SAMPLE_SECONDS:
-                seconds = spent * (count - done) / (done - 1)
-            others = min(workers - 1, count - done - 1, int(seconds / _START_SECONDS))
+                seconds = spent * (count - line.begun) / max(1, line.begun - first)
+            others = min(workers - 1, count - line.begun - 1, int(seconds / _START_SECONDS))
             if others > 0 and not helped:
                 helped = True
-                stack.enter_context(_helping(line, others))
+                stack.enter_context(_helping(line, others, ready))
             if task := line.take(patient=False):
                 task.result.set_result(work(task.job, task.block))
                 done += 1
@@ -92,6 +96,7 @@ class _Line(Generic[R]):
     ) -> None:
         self.work, self._tasks, self._limit = work, iter(tasks), limit
         self.taken: deque[_Task] = deque()
+        self.begun = 0
         self._change = threading.Condition()
 
     def take(self, patient: bool) -> _Task | None:
@@ -103,7 +108,16 @@ class _Line(Generic[R]):
             if not room or (following := next(self._tasks, None)) is None:
                 return None
             self.taken.append(task := _Task(*following, Future()))
+            self.begun += 1
             return task
+
+    def serve(self, work: Callable[[Any, Any], R], until: Callable[[], bool] = bool) -> None:
+        """Do tasks in this way, while there are any."""
+        while not until() and (task := self.take(patient=True)):
+            try:
+                task.result.set_result(work(task.job, task.block))
+            except BaseException as error:  # Such as a job that cannot be pickled.
+                task.result.set_exception(error)
 
     def next_result(self) -> R:
         """A block that failed elsewhere runs again here, where a rule's error is easier to read."""
@@ -119,23 +133,33 @@ class _Line(Generic[R]):
 
 
 @contextmanager
-def _helping(line: _Line[Any], count: int) -> Iterator[None]:
+def _second_thread(line: _Line[Any], until: threading.Event) -> Iterator[None]:
+    with ThreadPoolExecutor(1) as threads:
+        serving = threads.submit(line.serve, line.work, until.is_set)
+        try:
+            yield
+        finally:
+            line.close()
+    serving.result()
+
+
+@contextmanager
+def _helping(line: _Line[Any], count: int, ready: threading.Event) -> Iterator[None]:
     """Other processes, which threads keep fed while this one is busy with a block of its own."""
     packed = lru_cache(maxsize=2)(cloudpickle.dumps)
 
-    def feed(ready: Future[None]) -> None:
-        wait([ready])
-        while task := line.take(patient=True):
-            try:
-                sent = executor.submit(_unpacked_work, line.work, packed(task.job), task.block)
-                task.result.set_result(sent.result())
-            except Exception as error:  # Such as a job that cannot be pickled.
-                task.result.set_exception(error)
+    def send(job: object, block: object) -> Any:
+        return executor.submit(_unpacked_work, line.work, packed(job), block).result()
+
+    def feed(loaded: Future[None]) -> None:
+        wait([loaded])
+        ready.set()
+        line.serve(send)
 
     with ThreadPoolExecutor(_QUEUED * count) as threads, _processes(count) as executor:
         try:
             loads = [executor.submit(_load, line.work.__module__) for _ in range(count)]
-            feeders = [threads.submit(feed, ready) for ready in loads * _QUEUED]
+            feeders = [threads.submit(feed, loaded) for loaded in loads * _QUEUED]
             yield
         finally:
             line.close()

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -167,6 +167,20 @@ def test_only_a_long_job_starts_processes_however_slow_its_first_block(monkeypat
     fake = SimpleNamespace(perf_counter=lambda: clock.now)
     monkeypatch.setattr("cat_engine.simulation.workers.time", fake)
     monkeypatch.setattr("cat_engine.simulation.workers._processes", refuse)
+    monkeypatch.setattr(
+        "cat_engine.simulation.workers._second_thread", lambda *_, **__: nullcontext()
+    )
     with suppress(InterruptedError):
         list(on_cores(work, ((None, n) for n in range(blocks)), blocks, 2))
     assert started == [1] * starts
+
+
+def test_a_short_job_is_shared_with_a_thread_and_comes_back_in_order():
+    both = threading.Barrier(2, timeout=30)
+
+    def work(job, block):
+        if block < 2:
+            both.wait()
+        return block
+
+    assert list(on_cores(work, ((None, n) for n in range(3)), 3, 2)) == [0, 1, 2]
