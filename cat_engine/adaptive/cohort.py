@@ -84,7 +84,7 @@ class Cohort(CohortState):
         twin.keys, twin.states = keys, [_with_own_arrays(state) for state in self.states]
         twin.scored = [twin.states[section] for section in self.plan.scored]
         for state in twin.states:
-            state.memory = {name: values.copy() for name, values in state.memory.items()}
+            state.memory = {name: values.copy("K") for name, values in state.memory.items()}
         return twin
 
     @cached_property
@@ -130,8 +130,12 @@ class Cohort(CohortState):
                     if (items == NONE).any():
                         step, items = step.subset(items != NONE), items[items != NONE]
                     if len(step):
-                        self.observe(step, items, respond(step, items))
-                        self.check_stopping(Step(self, section, step.rows))
+                        self.answer(step, items, respond(step, items))
+
+    def answer(self, step: Step, items: Ints, scores: Ints) -> None:
+        """`observe`, and then `check_stopping`."""
+        self.observe(step, items, scores)
+        self.check_stopping(Step(self, step.section, step.rows))
 
     def select(self, step: Step) -> Ints:
         """Each examinee's next item. Where none is left it is NONE, and the section closes."""
@@ -244,6 +248,6 @@ def _with_own_arrays(original: T) -> T:
     return twin
 
 
-def block_size(plan: Plan) -> int:
+def block_size(plan: Plan, most: int = 4096) -> int:
     """How many examinees to step together: enough to hide Python, few enough to stay in cache."""
-    return int(np.clip(2**23 // max(1, len(plan.positions)), 64, 4096))
+    return int(np.clip(2**23 // max(1, len(plan.positions)), 64, most))

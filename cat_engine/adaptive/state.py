@@ -51,7 +51,7 @@ class SectionState:
         self.reason = np.full(size, OPEN if pool.length else LENGTH, np.intp)
         """Why the section closed, as a place in `Plan.reasons`, or OPEN."""
         self.memory: dict[str, NDArray[Any]] = {}
-        """What rules remember of each examinee: see `Step.memory`."""
+        """What rules remember, with a row for each examinee: see `Step.memory`."""
         self.crowding = 0
 
     @property
@@ -104,10 +104,13 @@ class SectionState:
     def _rebuild(self, rows: Ints) -> Floats:
         """Work these posteriors out afresh, in logarithms."""
         logs = np.broadcast_to(self._log_prior, self.weights.shape)[rows]
+        used = np.flatnonzero(np.bincount(self.given[rows].ravel() + 1)[1:])
+        items = self.pool.items[used]
+        table = items.log_table(self.pool.grid.nodes)
         for row, log in zip(rows, logs, strict=True):
-            items = self.pool.items[self.given[row, : self.count[row]]]
-            answers = items.first_row + self.scores[row, : self.count[row]]
-            log += items.log_table(self.pool.grid.nodes)[answers].sum(axis=0)
+            count = self.count[row]
+            first = items.first_row[used.searchsorted(self.given[row, :count])]
+            log += table[first + self.scores[row, :count]].sum(axis=0)
         self.weights[rows] = weights = weights_from_logs(logs)
         return weights
 
@@ -154,6 +157,16 @@ class CohortState:
             self.own_prior = [np.full(self.size, x) for x in personal.arrays(self.size)]
         self.priors_differ = bool(personal or (borrowing and len(self.scored) > 1))
         """Whether the selection prior is other than the scoring prior."""
+
+    def copy_rows(self, rows: Ints, start: int) -> None:
+        """Give the examinees from `start` on the records of these rows, whose priors they share."""
+        arrays: list[NDArray[Any]] = [self.current, self.barred]
+        for state in self.states:
+            arrays += state.count, state.given, state.scores, state.path, state.theta, state.se
+            arrays += state.weights, state.reason, *state.memory.values()
+        for array in arrays:
+            assert len(array) == self.size
+            array[start : start + len(rows)] = array.take(rows, axis=0)
 
     def composite(self, view: Ints | slice = slice(None)) -> Moments:
         """The composite's posterior."""

@@ -23,6 +23,7 @@ from cat_engine.irt.estimators import as_answers
 from cat_engine.scoring.scale import Scale
 from cat_engine.scoring.scores import Scores
 from cat_engine.scoring.settings import Level
+from cat_engine.simulation.branching import BRANCHING_BLOCK, branched, may_branch
 from cat_engine.simulation.examinees import Block, People, section_places
 from cat_engine.simulation.placement import Placement
 from cat_engine.simulation.timing import TimedCohort
@@ -101,7 +102,9 @@ class AdaptiveArm:
         self.reasons = plan.reasons
         self.routes = [[route.name for route in routing.routes] for routing in plan.routing]
         solves = any(content.solves for content in plan.content)
-        self.block_size = _SOLVER_BLOCK if solves else block_size(plan)
+        self._branches = may_branch(plan) and not solves
+        size = block_size(plan, BRANCHING_BLOCK) if self._branches else block_size(plan)
+        self.block_size = _SOLVER_BLOCK if solves else size
         self.least_seconds = _SLOW_SECONDS if solves or design.selection.chooses_section else 0.0
         """Of computing, for each examinee. It tells how soon other processes are worth starting."""
         self.design, self.limited = design, design.timing.limited
@@ -128,12 +131,15 @@ class AdaptiveArm:
             return block.scores(step.rows, step.positions[items])
 
         available = None if block.signs is None else block.signs != 0
-        prior = block.people.prior or self.placed.start
-        kind = TimedCohort if is_timed(self, block.people) else Cohort
-        cohort = kind(self.plan, block.keys, prior, available, self.placed.scale)
-        if isinstance(cohort, TimedCohort):
-            cohort.run_timed(respond, block.seconds)
-            return self._timed_outcomes(cohort, block)
+        prior, scale = block.people.prior or self.placed.start, self.placed.scale
+        if is_timed(self, block.people):
+            timed = TimedCohort(self.plan, block.keys, prior, available, scale)
+            timed.run_timed(respond, block.seconds)
+            return self._timed_outcomes(timed, block)
+        cohort = None
+        if self._branches and available is None and not block.people.prior:
+            cohort = branched(self.plan, block.keys, block.scores, prior, scale)
+        cohort = cohort or Cohort(self.plan, block.keys, prior, available, scale)
         cohort.run(respond)
         given, signs = _scored_answers(cohort)
         tryouts = cohort.tryouts

@@ -96,11 +96,11 @@ class Counting(Shadow):
         inner loops are long."""
         memory = step.state.memory
         if "strand counts" not in memory:
-            shape = len(self._strands[step.section].low), step.cohort.size
-            memory["strand counts"] = np.zeros(shape, np.int32)
-            memory["strand open"] = np.zeros(shape, bool)
-            memory["strand open"][self._stocked[step.section]] = True
-        return memory["strand counts"], memory["strand open"]
+            shape = step.cohort.size, len(self._strands[step.section].low)
+            memory["strand counts"] = np.zeros(shape, np.int32, order="F")
+            memory["strand open"] = np.zeros(shape, bool, order="F")
+            memory["strand open"][:, self._stocked[step.section]] = True
+        return memory["strand counts"].T, memory["strand open"].T
 
     def _unsafe(self, step: Step) -> Bools:
         return Step(step.cohort, self.sections[0], step.rows).memory("content unsafe", False)
