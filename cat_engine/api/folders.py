@@ -49,3 +49,8 @@ def _read_own(path: Path, name: str) -> Bank:
 def home() -> Path:
     """The folder for sessions and fitted exposure controls. `CAT_ENGINE_HOME` moves it."""
     return Path(os.environ.get("CAT_ENGINE_HOME") or user_data_path("cat-engine", appauthor=False))
+
+
+def database() -> Path:
+    """The store of sessions that is used unless another is named."""
+    return home() / "sessions.db"

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from cat_engine.errors import printable
 from cat_engine.formats.responses.columns import BIRTH_DATES
 from cat_engine.formats.tables import Columns, DateOrder, Roles, Table, option, plain, read_table
+from cat_engine.formats.tables.shown import as_shown
 from cat_engine.formats.tables.spellings import BLANKS
 from cat_engine.formats.tables.table import brief
-from cat_engine.formats.tables.workbooks import as_shown
 
 MAX_PEOPLE = 20_000
 _LONGEST = 95

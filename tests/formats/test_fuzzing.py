@@ -125,6 +125,6 @@ def test_a_damaged_sheet_in_a_sound_workbook(tmp_path):
                 book.writestr(name, data)
 
     write(members["xl/worksheets/sheet1.xml"].replace(b'"C1"', b'"NULL1"'))
-    with pytest.raises(cat.InputError, match="beyond Excel's last column"):
+    with pytest.raises(cat.InputError, match="cannot be read as a workbook: column"):
         bank(path)
     fuzz(path, bank, members["xl/worksheets/sheet1.xml"], write)

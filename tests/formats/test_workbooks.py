@@ -8,9 +8,9 @@ from matplotlib.image import imsave
 
 import cat_engine as cat
 from cat_engine.formats.notation import Unsupported
-from cat_engine.formats.tables import read_table, xlsx_parts
+from cat_engine.formats.tables import read_table, workbooks, xlsx_parts
 from cat_engine.formats.tables.number_formats import formatted
-from cat_engine.formats.tables.workbooks import as_shown
+from cat_engine.formats.tables.shown import as_shown
 
 HEADER = ["id", "question", "option_a", "option_b", "key", "b"]
 
@@ -21,6 +21,7 @@ HEADER = ["id", "question", "option_a", "option_b", "key", "b"]
         (0.1 + 0.2, "General", "0.3"),
         (-1 / 3, "General", "-0.3333333333"),
         (100.0, "General", "100"),
+        (6.02e30, "General", "6.02E+30"),
         (0.00001, "@", "0.00001"),
         (0.125, "0%", "13%"),
         (2.675, "0.00", "2.68"),
@@ -221,4 +222,23 @@ def test_a_large_sheet_is_read_in_pieces(tmp_path, monkeypatch):
     ]
     assert whole[0][5] == ["0", "0", ""]
     monkeypatch.setattr(xlsx_parts, "PIECE_BYTES", 10)
+    monkeypatch.setattr(workbooks, "BATCH_CELLS", 1)
     assert shown(path) == whole
+
+
+def test_a_merged_cell_is_in_each_row_that_has_anything(tmp_path):
+    def change(_, sheet):
+        sheet.write_row("H2", ["c", "content"])
+        sheet.merge_range("H3:H4", 0.25)
+        sheet.merge_range("I4:I9", "algebra")
+
+    bank = cat.load_bank(workbook(tmp_path / "t.xlsx", change), 1)
+    assert [(i.c, i.content) for i in bank] == [(0.25, ""), (0.25, "algebra"), (0, "algebra")]
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#VALUE!", "#NAME?", "#NUM!"])
+def test_an_error_is_named_in_any_batch(tmp_path, monkeypatch, error):
+    monkeypatch.setattr(workbooks, "BATCH_CELLS", 7)
+    path = workbook(tmp_path / "t.xlsx", lambda _, s: s.write_formula("E5", "=x", None, error))
+    with pytest.raises(cat.InputError, match=f"cell E5: the formula gives the error {error}"):
+        read_table(path)

@@ -321,7 +321,7 @@ def _as_shown(imported: Imported, roles: Roles) -> Imported:
     asked = {"stem", "option_a"} & set(columns) or imported.table.find("picture")
     if type(imported.table) is Table or not asked:
         return imported
-    from cat_engine.formats.tables.workbooks import as_shown, pictures_of
+    from cat_engine.formats.tables.shown import as_shown, pictures_of
 
     shown = ["stem", "passage", "key", *OPTION_COLUMNS, "options", "explanation", "alt"]
     shown += ["tolerance"] * (not is_saved(imported.table))  # 5% is stored as 0.05.

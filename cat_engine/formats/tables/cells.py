@@ -4,8 +4,6 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import groupby
 from typing import NamedTuple, Protocol
 
-import polars as pl
-
 from cat_engine.formats import notation
 from cat_engine.formats.tables.number_formats import formatted
 
@@ -82,31 +80,17 @@ _SCRIPTS = {"superscript": notation.raised, "subscript": notation.lowered}
 _MARKS = {"underline": notation.underlined, "bold": notation.stressed, "italic": notation.italic}
 
 
-class Book(Protocol):
-    """A workbook. `name` is the file's, for messages."""
+class Looks(Protocol):
+    """What a sheet's values do not tell."""
 
-    name: str
+    def check(self, errors: dict[Place, str]) -> None:
+        """Amend `errors`, which says what is wrong with each faulty formula."""
 
-    @property
-    def sheets(self) -> list[str]: ...
+    def cells(self, columns: Collection[int]) -> Iterator[tuple[Place, Cell]]:
+        """The filled cells of some columns. One without any formatting may be left out."""
 
-    def extent(self, sheet: str) -> tuple[int, int]:
-        """Its rows and columns, which need not be counted past 2. A hidden sheet has none."""
-
-    def values(self, sheet: str) -> pl.DataFrame:
-        """The stored values as text, from row 1. A formula's error is refused."""
-
-    def first_column(self, sheet: str) -> int:
-        """The sheet's column that `values` starts with."""
-
-    def cells(self, sheet: str, columns: Collection[int]) -> Iterator[tuple[Place, Cell]]:
-        """The filled cells of some columns. One that shows its stored value may be left out."""
-
-    def merged(self, sheet: str) -> list[tuple[Place, Place]]:
-        """The first and last cell of each merged range."""
-
-    def pictures(self, sheet: str) -> list[Drawing]:
-        """The cells under the corners of each picture, chart, equation or shape."""
+    def pictures(self) -> list[Drawing]:
+        """Each picture, chart, equation or shape."""
 
 
 def address(place: Place) -> str:

@@ -90,11 +90,8 @@ def _literal(token: Token) -> str:
 
 def _part(size: Decimal, token: Token) -> str:
     if token["general"]:
-        text = (
-            f"{size:f}"
-            if size % 1 == 0 and size < 10**15
-            else f"{float(_TEN_DIGITS.plus(size)):.10G}"
-        )
+        whole = size < 10**15 and size % 1 == 0
+        text = f"{size:f}" if whole else f"{float(_TEN_DIGITS.plus(size)):.10G}"
         return f"{Decimal(text):f}" if 1e-9 <= size < 1 else text
     if token["fraction"]:
         return _fraction(size, bool(token["whole"]), token["below"])

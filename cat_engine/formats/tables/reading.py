@@ -135,7 +135,8 @@ def _parse(
     if magic in _WORKBOOKS:
         from cat_engine.formats.tables.workbooks import read_workbook
 
-        yield read_workbook(stream, name, sheet)
+        stream.seek(0)
+        yield read_workbook(stream.read(), name, sheet)
     elif magic == b"PAR1" and stream.seek(-4, os.SEEK_END) and stream.read() == magic:
         yield _read_parquet(stream, name)
     else:

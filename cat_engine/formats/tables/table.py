@@ -153,6 +153,8 @@ class Table:
 
     def filled(self, column: str) -> Bools:
         cells = self[column]
+        if not cells.count():
+            return np.zeros(len(self), bool)
         if cells.dtype == pl.String:
             cells = cells.str.contains(r"\S").fill_null(False)
             return cells.to_numpy()

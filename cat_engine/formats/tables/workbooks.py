@@ -1,176 +1,153 @@
-"""One sheet of an Excel workbook as a table of its stored values, and its questions as shown."""
+"""One sheet of an Excel workbook as a table of its stored values, which Calamine reads."""
 
+import io
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
-from typing import BinaryIO
+from dataclasses import dataclass, fields
+from functools import partial
+from itertools import islice, repeat
+from typing import Any
 
 import numpy as np
 import polars as pl
+import python_calamine as calamine
 
 from cat_engine.errors import InputError, listing, unknown
-from cat_engine.formats.notation import Unsupported
-from cat_engine.formats.tables.cells import Book, Drawing, address
+from cat_engine.formats.tables.cells import Looks, Place, address
 from cat_engine.formats.tables.header import HEAD_ROWS, find_header
+from cat_engine.formats.tables.spellings import BLANKS
 from cat_engine.formats.tables.table import Table
+from cat_engine.types import Bools, Ints
 
-_MOSTLY = 0.7
+BATCH_CELLS = 2**18
+_BLANK, _TEXT, _NUMBER, _TRUTH, _OTHER = range(5)
+_KINDS = {type(None): _BLANK, str: _TEXT, float: _NUMBER, int: _NUMBER, bool: _TRUTH}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Sheet(Table):
-    """A table that can look up how its cells are shown."""
+    """A table that can look up how its cells are shown. Rows and columns count from 1."""
 
-    book: Book
-    sheet: str
+    looks: Looks
     sheet_columns: dict[str, int]
-    """Where each column is in the sheet, from 1."""
+    """Where each column is in the sheet."""
+    unformatted: dict[int, Bools]
+    """For each column, which of the sheet's rows hold a number or a truth value."""
+    merged: list[tuple[Place, Place]]
+    """The first and last cell of each merged range."""
+    origins: dict[int, Ints]
+    """For each column with cells merged down, the row whose value each row shows, from 0."""
 
 
-def read_workbook(stream: BinaryIO, name: str, sheet: str | None) -> Table:
+def read_workbook(content: bytes, name: str, sheet: str | None) -> Sheet:
     """The sheet that is named, or else the first that is visible and holds a table."""
-    with _damage_named(name):
-        book = _open(stream, name)
-        if sheet is not None and sheet not in book.sheets:
-            raise unknown("sheet", sheet, book.sheets)
-        sheet = sheet or _choose(book)
-        frame, first = book.values(sheet), book.first_column(sheet)
-    if frame.is_empty():
-        raise InputError(f"{name} is empty")
+    with damage_named(name):
+        looks_of = _looks(content, name)
+        stored = _choose(calamine.load_workbook(io.BytesIO(content)), name, sheet)
+        (frame, unformatted, errors), looks = _values(stored), looks_of(stored.name)
+        looks.check(errors)
+    if errors:
+        place = min(errors)
+        raise InputError(f"{name}, cell {address(place)}: the formula {errors[place]}")
     head = frame.head(HEAD_ROWS).fill_null("").rows()
     start, has_header = find_header(head)
-    header = head[start] if has_header else None
-    table = Table.of(name, frame[start + has_header :], header, start + has_header + 1)
+    header, start = head[start] if has_header else None, start + has_header
+    merged = [((a + 1, b + 1), (c + 1, d + 1)) for (a, b), (c, d) in stored.merged_cell_ranges]
+    origins = _origins(frame, merged, start)
+    frame = frame.with_columns(frame[str(column)].gather(rows) for column, rows in origins.items())
+    table = Table.of(name, frame[start:], header, start + 1)
     # A table's frame names its columns by their places among those that it was made from.
+    first = stored.start[1] + 1
     places = (int(place) + first - 1 for place in table.frame.columns)
     return Sheet(
         **{part.name: getattr(table, part.name) for part in fields(table)},
-        book=book,
-        sheet=sheet,
+        looks=looks,
         sheet_columns=dict(zip(table.columns, places, strict=True)),
+        unformatted=dict(enumerate(unformatted.T, first)),
+        merged=merged,
+        origins=origins,
     )
 
 
-def as_shown(table: Table, columns: Iterable[str]) -> tuple[Table, dict[int, str]]:
-    """The table with the columns of its questions as their author saw them, if it is a sheet.
+def _looks(content: bytes, name: str) -> Callable[[str], Looks]:
+    if content.startswith(b"PK"):
+        from cat_engine.formats.tables.xlsx import XlsxLooks
+        from cat_engine.formats.tables.xlsx_parts import Parts
 
-    Also what each row that text cannot show has, by position.
-    """
-    if not isinstance(table, Sheet):
-        return table, {}
-    wanted = {table.sheet_columns[name]: name for name in columns if name in table.sheet_columns}
-    if not wanted:
-        return table, {}
-    positions = {row: position for position, row in enumerate(table.rows.tolist())}
-    texts: dict[int, list[str | Unsupported | None]]
-    texts = {column: table[name].to_list() for column, name in wanted.items()}
-    with _damage_named(table.name):
-        lacking = dict[int, str]()
-        for (row, column), cell in table.book.cells(table.sheet, wanted):
-            if row in positions:
-                try:
-                    texts[column][positions[row]] = cell.text()
-                except Unsupported as reason:
-                    texts[column][positions[row]] = reason
-        # A cell that is merged down over several rows, as a passage may be, is in each of them.
-        for (top, left), (bottom, _) in table.book.merged(table.sheet):
-            if left in texts and top in positions:
-                for below in np.flatnonzero((top < table.rows) & (table.rows <= bottom)):
-                    texts[left][below] = texts[left][positions[top]]
-    for column, cells in texts.items():
-        for position, text in enumerate(cells):
-            if isinstance(text, Unsupported):
-                place = address((int(table.rows[position]), column))
-                lacking.setdefault(position, f"{text} in cell {place}")
-                cells[position] = table[wanted[column]][position]
-    shown = (pl.Series(table[wanted[c]].name, cells, pl.String) for c, cells in texts.items())
-    return replace(table, frame=table.frame.with_columns(shown)), lacking
+        return partial(XlsxLooks, Parts(content, name))
+    from cat_engine.formats.tables.xls import XlsLooks
+
+    return partial(XlsLooks, content)
 
 
-def pictures_of(
-    table: Table, options: Iterable[str], own: str | None
-) -> tuple[dict[int, tuple[bytes, str]], dict[int, str]]:
-    """Each row's picture with its alt text, and what is wrong with any other row's, by position.
-
-    `options` are the columns in which a picture would be an option, and `own` the one for pictures.
-    """
-    found, lacking, astray = dict[int, tuple[bytes, str]](), dict[int, str](), []
-    if not isinstance(table, Sheet):
-        return found, lacking
-    positions = {row: position for position, row in enumerate(table.rows.tolist())}
-    among_options = set(map(table.sheet_columns.get, options))
-    with _damage_named(table.name):
-        for drawing in table.book.pictures(table.sheet):
-            place, fault = address(drawing.corner) if drawing.corner[0] else "no cell", ""
-            if not (rows := _rows_of(drawing, table, table.sheet_columns.get(own or "\0"))):
-                rows, fault = list(drawing.rows), "a picture over several rows (fit it within one)"
-            if drawing.content is None:
-                fault = (
-                    "a chart, a shape or a picture that is linked, cropped, turned or in an .xls"
-                )
-            elif drawing.corner[1] in among_options:
-                fault = "a picture as an option"
-            covered = [positions[row] for row in rows if row in positions]
-            astray += [place] * (not covered)
-            for position in covered:
-                if fault or position in found or drawing.content is None:
-                    lacking.setdefault(position, f"{fault or 'a second picture'} at cell {place}")
-                else:
-                    found[position] = drawing.content(), drawing.alt
-    if astray:
-        message = f"{table.name}: a picture beside no question is left out, at {listing(astray)}"
-        warnings.warn(message, stacklevel=2)
-    return found, lacking
-
-
-def _rows_of(drawing: Drawing, table: Sheet, own_column: int | None) -> list[int]:
-    """The row that a picture mostly lies in, or that it was plainly put at, with the rows merged
-    into that cell. None if it could be meant for any of several."""
-    (top, column), (row, share) = drawing.corner, max(drawing.rows.items(), key=lambda r: r[1])
-    for (first, left), (last, right) in table.book.merged(table.sheet):
-        inside = sum(part for row, part in drawing.rows.items() if first <= row <= last)
-        if left <= column <= right and inside >= _MOSTLY:
-            return list(range(first, min(last, int(table.rows[-1])) + 1))
-    if drawing.content and share < _MOSTLY:
-        # One that only grazes its first row was dragged to the next.
-        put = column == own_column and drawing.rows[top] > share / 2
-        return [top] if drawing.snapped or put else []
-    return [row] if drawing.content else list(drawing.rows)
-
-
-def _open(stream: BinaryIO, name: str) -> Book:
-    stream.seek(0)
-    if stream.read(2) == b"PK":
-        from cat_engine.formats.tables.xlsx import Xlsx
-
-        return Xlsx(stream, name)
-    from cat_engine.formats.tables.xls import Xls
-
-    return Xls(stream, name)
-
-
-def _choose(book: Book) -> str:
-    if len(book.sheets) == 1:  # Even a look at two rows parses the whole sheet.
-        return book.sheets[0]
-    extents = {sheet: book.extent(sheet) for sheet in book.sheets}
-    filled = [sheet for sheet, (rows, _) in extents.items() if rows]
-    tables = [sheet for sheet in filled if min(extents[sheet]) > 1] or filled
-    if not tables:
-        raise InputError(f"{book.name} is empty")
-    first, *others = tables
-    if others:
-        message = f"{book.name}: reading the sheet {first!r}, not {listing(others)}"
-        warnings.warn(f"{message}; choose one as {book.name}#{others[0]}", stacklevel=2)
+def _choose(book: calamine.CalamineWorkbook, name: str, sheet: str | None) -> Any:
+    if sheet is not None and sheet not in book.sheet_names:
+        raise unknown("sheet", sheet, book.sheet_names)
+    usual = calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible
+    names = (
+        [sheet] if sheet else [s.name for s in book.sheets_metadata if (s.typ, s.visible) == usual]
+    )
+    sheets = (book.get_sheet_by_name(name, load_merged_cells=True) for name in names)
+    filled = [found for found in sheets if found.height]
+    if not filled:
+        raise InputError(f"{name} is empty")
+    first, *others = [found for found in filled if min(found.height, found.width) > 1] or filled
+    if names := [other.name for other in others]:
+        message = f"{name}: reading the sheet {first.name!r}, not {listing(names)}"
+        warnings.warn(f"{message}; choose one as {name}#{names[0]}", stacklevel=2)
     return first
 
 
+def _values(sheet: Any) -> tuple[pl.DataFrame, Bools, dict[Place, str]]:
+    """The values as text from row 1, in columns named by their numbers; which of them are numbers
+    or truth values, (rows, columns); and what is wrong with any formula."""
+    rows = sheet.iter_rows(preserve_errors=True, empty_as_none=True)
+    first, width, top = sheet.start[1] + 1, sheet.width, 1
+    texts, masks, errors = [], [], {}
+    while batch := list(islice(rows, BATCH_CELLS // width + 1)):
+        cells = np.array(batch, object).ravel()
+        kinds = np.fromiter(map(_KINDS.get, map(type, cells), repeat(_OTHER)), np.int8)
+        numeric, text = np.flatnonzero(kinds == _NUMBER), cells.copy()
+        text[kinds != _TEXT] = None
+        for n in np.flatnonzero(kinds >= _TRUTH).tolist():
+            if not isinstance(cell := cells[n], calamine.CellError):
+                text[n] = str(cell).lower()  # A truth value, a date or a time.
+            elif cell.value not in BLANKS:
+                errors[top + n // width, first + n % width] = f"gives the error {cell.value[:12]}"
+        numbers = pl.Series(cells[numeric].astype(float)).cast(pl.String).str.strip_suffix(".0")
+        texts.append(pl.Series(text.tolist(), dtype=pl.String).scatter(numeric, numbers))
+        masks.append(np.isin(kinds, (_NUMBER, _TRUTH)))
+        top += len(batch)
+    every = pl.concat(texts, rechunk=True)
+    frame = pl.DataFrame({str(first + n): every.gather_every(width, n) for n in range(width)})
+    return frame, np.concatenate(masks).reshape(-1, width), errors
+
+
+def _origins(frame: pl.DataFrame, merged: list[tuple[Place, Place]], start: int) -> dict[int, Ints]:
+    """A cell that is merged down, as a passage or a section may be, is in each row that it spans,
+    unless that row has nothing of its own. The table's rows are those from `start` on, from 0."""
+    origins, own, names = dict[int, Ints](), np.arange(len(frame)), set(frame.columns)
+    for (top, left), (bottom, _) in merged:
+        if start < top < bottom and str(left) in names:
+            if left not in origins:
+                origins[left] = own.copy()
+            origins[left][top:bottom] = top - 1
+    if not origins:
+        return {}
+    empty = frame.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
+    return {column: np.where(empty, own, rows) for column, rows in origins.items()}
+
+
 @contextmanager
-def _damage_named(name: str) -> Iterator[None]:
+def damage_named(name: str) -> Iterator[None]:
     """The libraries raise errors of every type for a damaged file."""
     try:
         yield
-    except (InputError, Warning):
+    except (InputError, Warning, KeyboardInterrupt):
         raise
-    except Exception as error:
-        raise InputError(f"{name} cannot be read as a workbook: {error}") from None
+    except calamine.PasswordError:
+        raise InputError(f"{name} has a password; save it without one") from None
+    except BaseException as error:  # A panic in Rust is no `Exception`.
+        cure = "; delete any stray cell, or save it as CSV" * ("Cell limit" in str(error))
+        raise InputError(f"{name} cannot be read as a workbook: {error}{cure}") from None

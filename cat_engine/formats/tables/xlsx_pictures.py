@@ -2,34 +2,20 @@
 
 from collections.abc import Iterator
 from functools import cache, partial
-from typing import Protocol
 
 from cat_engine.formats.tables.cells import Drawing, Place
-from cat_engine.formats.tables.xlsx_parts import Element, SheetXml
+from cat_engine.formats.tables.xlsx_parts import Element, Parts, SheetXml, relation
 
 _UNITS = 12_700
 """Of a drawing's lengths, in a point."""
 _MOST_ROWS = 1000
 
 
-class Parts(Protocol):
-    """A workbook's files."""
-
-    def xml(self, part: str) -> Element: ...
-    def file(self, part: str) -> bytes: ...
-    def related(self, part: str) -> dict[str, str]: ...
-
-
-def relation(element: Element, name: str = "id") -> str:
-    return next((value for key, value in element.items() if key.endswith("}" + name)), "")
-
-
-def drawings(book: Parts, part: str, sheet: SheetXml) -> list[Drawing]:
+def floating(book: Parts, part: str, sheet: SheetXml) -> Iterator[Drawing]:
     parts = [p for p in book.related(part).values() if p.endswith(".xml") and "drawing" in p]
     read, heights = cache(book.file), _heights(sheet) if parts else {}
-    found = list(_in_cells(book, sheet.pictures)) if sheet.pictures else []
     for root, files in [(sheet.root, {}), *((book.xml(p), book.related(p)) for p in parts)]:
-        found += [Drawing.over((0, 0), 0) for _ in root.iter("{*}absoluteAnchor")]
+        yield from (Drawing.over((0, 0), 0) for _ in root.iter("{*}absoluteAnchor"))
         for anchor in root.iter("{*}oneCellAnchor", "{*}twoCellAnchor", "{*}anchor"):
             if anchor.find("{*}from") is None:
                 continue
@@ -37,8 +23,7 @@ def drawings(book: Parts, part: str, sheet: SheetXml) -> list[Drawing]:
             if picture is not None and (file := files.get(_shown_as_it_is(picture))):
                 alt = next((e.get("descr", "") for e in picture.iter("{*}cNvPr")), "")
                 drawing = drawing._replace(content=partial(read, file), alt=alt)
-            found.append(drawing)
-    return found
+            yield drawing
 
 
 def _shown_as_it_is(picture: Element) -> str:
@@ -84,7 +69,7 @@ def _placed(anchor: Element, heights: dict[int, float]) -> Drawing:
     return Drawing((top, column), rows, snapped=not above)
 
 
-def _in_cells(book: Parts, cells: dict[Place, int]) -> Iterator[Drawing]:
+def in_cells(book: Parts, cells: dict[Place, int]) -> Iterator[Drawing]:
     """A cell's number leads through three lists to a rich value, which names the file."""
     metadata = book.xml("xl/metadata.xml")
     blocks = [int(e.get("v")) for e in metadata.iterfind("{*}valueMetadata/{*}bk/{*}rc")]
