@@ -21,7 +21,7 @@ from cat_engine.errors import InputError, listing
 from cat_engine.formats.banks.imported import Imported, none_usable
 from cat_engine.formats.banks.pictures import Folder
 from cat_engine.formats.banks.qti import embedded, version1, version2
-from cat_engine.formats.banks.qti.package import Choice, Found, Package, Question, kind, parse
+from cat_engine.formats.banks.qti.package import Choice, Found, Package, Question, parse
 from cat_engine.formats.files import MAX_UNPACKED_BYTES
 from cat_engine.formats.notation import Unsupported
 from cat_engine.formats.tables.records import from_python
@@ -161,7 +161,7 @@ def _shuffled(item: str, choices: tuple[Choice, ...]) -> tuple[Choice, ...]:
 
 
 def _not_qti(package: Package) -> InputError:
-    roots = {kind(root) for root in package.documents.values()}
+    roots = {root.tag for root in package.documents.values()}
     what = next((what for root, what in _OTHER_FORMATS.items() if root in roots), "")
     if not what or "questestinterop" in roots:
         return InputError(f"{package.name} has no QTI questions")

@@ -66,7 +66,7 @@ def picture_uri(package: Package, path: str, reference: str) -> str:
     if _PACKAGE_FILES.match(name):  # Canvas keeps these in one of two places.
         paths = [package.resolve("", _PACKAGE_FILES.sub(to, name)) for to in ("web_resources/", "")]
     elif stored := re.search(r"bbcswebdav/.*?(xid-\d+_\d+)$", name):  # Blackboard
-        paths = [p for p in package.paths if f"__{stored[1]}." in p and not p.endswith(".xml")]
+        paths = [package.stored.get(stored[1], "")]
     for found in paths:
         if found in package.paths and not found.startswith(("../", "/")):
             if package.size(found) > pictures.MAX_BYTES:

@@ -10,7 +10,7 @@ from string import ascii_lowercase
 from xml.etree.ElementTree import Element
 
 from cat_engine.formats.banks.qti.embedded import formula_token, picture_token
-from cat_engine.formats.banks.qti.package import MAX_DEPTH, attribute, children, descendants, kind
+from cat_engine.formats.banks.qti.package import MAX_DEPTH, attribute, children, descendants
 from cat_engine.formats.banks.qti.styles import Rule, effects
 from cat_engine.formats.mathml import mathematics
 from cat_engine.formats.notation import Unsupported, italic, lowered, raised, stressed, underlined
@@ -37,7 +37,6 @@ _TAGS = {
 _MARKS = {mark.__name__: mark for mark in (raised, lowered, underlined, stressed, italic)}
 _AROUND = {"q": ("“", "”"), "rt": ("(", ")")}
 _MEDIA = {"img", "object", "svg", "picture", "audio", "video", "iframe", "embed", "canvas"}
-_SPEECH = "{http://www.w3.org/2001/10/synthesis}"
 _LATEX = re.compile(r"\\\((.{1,999}?)\\\)|\\\[(.{1,999}?)\\\]|\$\$([^$\s][^$]{0,999})\$\$")
 BLANK = "____"
 """Where a number is to be typed."""
@@ -76,13 +75,13 @@ class Player:
             return f"[Left out: {reason}]"
 
     def _shown(self, element: Element, depth: int, spaced: bool = False) -> str:
-        name = "span" if element.tag.startswith(_SPEECH) else kind(element)
+        name = element.tag
         if self._is_withheld(element, name) or (name == "simplechoice" and depth):
             return ""
         style = effects(element, self.rules)
         does = {*style.values(), _TAGS.get(name)}
         if "hidden" in does:
-            if any(kind(inner).endswith(("interaction", "choice")) for inner in element.iter()):
+            if any(inner.tag.endswith(("interaction", "choice")) for inner in element.iter()):
                 raise Unsupported("a hidden choice")
             return ""
         if depth > MAX_DEPTH:
@@ -90,9 +89,8 @@ class Player:
         text = self._content(
             element, name, style, depth, spaced or name == "pre" or "spaced" in does
         )
-        for effect, mark in _MARKS.items():
-            if effect in does:
-                text = _BREAK.join(map(mark, text.split(_BREAK)))
+        for effect in filter(does.__contains__, _MARKS):
+            text = _BREAK.join(map(_MARKS[effect], text.split(_BREAK)))
         return _BREAK + text + _BREAK if name in _BLOCKS or "block" in does else text
 
     def _content(
@@ -146,13 +144,13 @@ class Player:
         numbering = style.get("list-style-type") or style.get("list-style")
         if numbering is None:
             numbering = _NUMBERING.get(element.get("type", ""), "decimal")
-            numbering = numbering if kind(element) == "ol" else "disc"
+            numbering = numbering if element.tag == "ol" else "disc"
         if element.get("reversed") is not None or _has_loose_text(element):
             raise Unsupported("a list that text cannot show")
         lines, number = [], _whole(element.get("start", "1"))
         for part in element:
             text = self._shown(part, depth + 1).strip()
-            if kind(part) == "li" and text:
+            if part.tag == "li" and text:
                 number = _whole(part.get("value", str(number)))
                 text, number = f"{_marker(numbering, number)} {text}", number + 1
             lines.append(text)
@@ -164,14 +162,14 @@ class Player:
         rows = [row for part in table for row in (part if part in groups else [part])]
         lines = []
         for row in rows:
-            if kind(row) in ("col", "colgroup") or "hidden" in effects(row, self.rules).values():
+            if row.tag in ("col", "colgroup") or "hidden" in effects(row, self.rules).values():
                 continue
-            parts = list(row) if kind(row) == "tr" else [row]
+            parts = list(row) if row.tag == "tr" else [row]
             cells = [self._shown(cell, depth + 1).strip() for cell in parts]
             spans = {cell.get(span, "1") for cell in parts for span in ("colspan", "rowspan")}
             if spans - {"1"} or (len(cells) > 1 and any(_BREAK in cell for cell in cells)):
                 raise Unsupported("a table with merged cells, or several lines in a cell")
-            if kind(row) == "tr" and any(map(_has_loose_text, (row, *groups))):
+            if row.tag == "tr" and any(map(_has_loose_text, (row, *groups))):
                 raise Unsupported("a table with text outside its cells")
             lines.append(" | ".join(cells))
         return _BREAK + _BREAK.join(lines) + _BREAK

@@ -4,8 +4,9 @@ A reference is only ever followed to another file of the same package.
 """
 
 import posixpath
+import re
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import BinaryIO
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, ParseError
@@ -20,6 +21,9 @@ from cat_engine.formats.files import Archive
 MAX_XML_BYTES = 2**26
 MAX_XML_TAGS = 4_000_000
 MAX_DEPTH = 100
+SPELLED = "tag as spelled"
+"""The attribute in which an interaction keeps its name, for messages."""
+_SPEECH = "{http://www.w3.org/2001/10/synthesis}"
 
 
 @dataclass(frozen=True)
@@ -80,15 +84,21 @@ class Package:
         listed = [
             self.resolve(path, attribute(resource, "href") or attribute(resource, "file"))
             for path, manifest in self.of("manifest").items()
-            for resource in descendants(manifest, "resource")
+            for resource in manifest.iter("resource")
         ]
         self.documents = {
             p: self.documents[p] for p in listed if p in self.documents
         } | self.documents
 
+    @cached_property
+    def stored(self) -> dict[str, str]:
+        """The path of each file that Blackboard keeps, by the id at the end of its name."""
+        found = (re.search(r".*__(xid-\d+_\d+)\.(?!.*xml$).*", path) for path in self.paths)
+        return {named[1]: named[0] for named in reversed(list(found)) if named}
+
     def of(self, root: str) -> dict[str, Element]:
         """The documents of one kind, by path."""
-        return {path: found for path, found in self.documents.items() if kind(found) == root}
+        return {path: found for path, found in self.documents.items() if found.tag == root}
 
     def resolve(self, path: str, reference: str) -> str:
         """The path that a reference in the file `path` stands for."""
@@ -116,6 +126,7 @@ def _check_size(size: int, tags: int, name: str) -> None:
 
 
 def parse(xml: bytes, name: str) -> Element:
+    """With one tag, `simplechoice`, for 2.x's `simpleChoice` and 3.0's `qti-simple-choice`."""
     _check_size(len(xml), xml.count(b"<"), name)
     try:
         root: Element = fromstring(xml)
@@ -123,17 +134,17 @@ def parse(xml: bytes, name: str) -> Element:
         raise InputError(f"{name} declares entities, which are not read") from None
     except (ParseError, LookupError, ValueError) as error:
         raise InputError(f"{name} is not valid XML: {error}") from None
+    for element in root.iter():
+        spelled = element.tag
+        element.tag = "span" if spelled.startswith(_SPEECH) else _bare(spelled)
+        if element.tag.endswith("interaction"):
+            element.set(SPELLED, spelled)
     return root
 
 
 @lru_cache(maxsize=1024)
 def _bare(name: str) -> str:
     return name.rpartition("}")[2].removeprefix("qti-").replace("-", "").lower()
-
-
-def kind(element: Element) -> str:
-    """One name for 2.x's `simpleChoice` and 3.0's `qti-simple-choice`."""
-    return _bare(element.tag)
 
 
 def attribute(element: Element, name: str) -> str:
@@ -145,13 +156,13 @@ def is_set(element: Element, name: str) -> bool:
 
 
 def descendants(element: Element, name: str) -> list[Element]:
-    return [found for found in element.iter() if kind(found) == name]
+    return list(element.iter(name))
 
 
 def children(element: Element, *names: str) -> list[Element]:
-    return [child for child in element if kind(child) in names]
+    return [child for child in element if child.tag in names]
 
 
 def words(element: Element, name: str) -> list[str]:
     """The text of each descendant of some kind."""
-    return [(found.text or "").strip() for found in descendants(element, name)]
+    return [(found.text or "").strip() for found in element.iter(name)]

@@ -13,7 +13,6 @@ from cat_engine.formats.banks.qti.package import (
     attribute,
     children,
     descendants,
-    kind,
     words,
 )
 from cat_engine.formats.notation import Unsupported
@@ -113,12 +112,12 @@ class Processing:
     def _run(self, rules: Element | list[Element], values: dict[str, Value], depth: int) -> bool:
         """Returns whether to go on."""
         for rule in rules:
-            match kind(rule) if depth < MAX_DEPTH else "":
+            match rule.tag if depth < MAX_DEPTH else "":
                 case "setoutcomevalue" if len(rule) == 1:
                     values[rule.get("identifier", "")] = self._of(rule[0], values, depth)
                 case "responsecondition":
                     for branch in rule:
-                        test, *rest = [None, *branch] if kind(branch) == "responseelse" else branch
+                        test, *rest = [None, *branch] if branch.tag == "responseelse" else branch
                         if test is None or self._of(test, values, depth):
                             if not self._run([r for r in rest if r is not None], values, depth + 1):
                                 return False
@@ -131,7 +130,7 @@ class Processing:
 
     def _of(self, element: Element, values: dict[str, Value], depth: int) -> Value:
         """An expression's value. As in the standard, most have none if a part has none."""
-        name = kind(element) if depth < MAX_DEPTH else ""
+        name = element.tag if depth < MAX_DEPTH else ""
         parts = [self._of(part, values, depth + 1) for part in element] if name else []
         match name:
             case "variable":
@@ -155,7 +154,7 @@ class Processing:
                 low, high = _range(element, first)
                 if (
                     attribute(element, "tolerancemode") == "relative"
-                    and kind(element[0]) == "variable"
+                    and element[0].tag == "variable"
                 ):
                     # Authors mean a share of the key, whichever of the two they put first.
                     (low, high), second = _range(element, second), first

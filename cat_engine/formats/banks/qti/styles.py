@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from cat_engine.formats.banks.qti.package import kind
 from cat_engine.formats.notation import Unsupported, check_font
 
 _LAYOUT = re.compile(
@@ -38,20 +38,34 @@ _CLASSES = {
     "qti-italic": "font-style:italic",
 }
 """The classes that players define themselves: QTI 3's, Canvas's and TAO's."""
-_SIMPLE = re.compile(r"([\w-]*|\*)((?:[.#][\w-]+)*)")
-
-Rule = tuple[str, str]
-"""A selector and its declarations."""
+_SIMPLE = re.compile(r"\*?([\w-]*)((?:[.#][\w-]+)*)")
 
 
-def rules_of(stylesheet: str) -> list[Rule]:
+class Rule(NamedTuple):
+    selector: str
+    declarations: str
+    tag: str
+    """That of the elements which it may apply to, or "" for any."""
+    names: frozenset[str]
+    """The classes and the id that they must have, as `.class` and `#id`."""
+    certain: bool
+    """Whether it applies to all of those, wherever they stand."""
+
+
+def rules_of(stylesheet: str) -> Iterator[Rule]:
     text = re.sub(r"(?s)/\*.*?(\*/|\Z)", "", stylesheet)
-    blocks = (block.split("{")[-2:] for block in text.split("}") if "{" in block)
-    return [(s.strip(), body) for names, body in blocks for s in names.split(";")[-1].split(",")]
+    for selectors, body in (block.split("{")[-2:] for block in text.split("}") if "{" in block):
+        for selector in map(str.strip, selectors.split(";")[-1].split(",")):
+            last = _SIMPLE.match(re.split(r"[\s>+~]", selector)[-1])
+            if last and last[0].strip("*") and ":hover" not in selector:
+                names = frozenset(re.findall(r"[.#][\w-]+", last[2]))
+                yield Rule(selector, body, last[1].lower(), names, last[0] == selector)
 
 
 def effects(element: Element, rules: list[Rule]) -> dict[str, str]:
     """The properties that bear on what the element says, each with its effect or else ""."""
+    if not (rules or element.attrib):
+        return {}
     css, classes = [], element.get("class", "").split()
     for name in classes:
         if name.startswith("qti-list-style-type-"):
@@ -61,18 +75,13 @@ def effects(element: Element, rules: list[Rule]) -> dict[str, str]:
         elif name.startswith("qti-") and not _LAYOUT_CLASS.fullmatch(name):
             raise Unsupported(f"a style that text cannot show ({name[:40]})")
     names = {f".{name}" for name in classes} | {f"#{element.get('id')}"}
-    for selector, body in rules:
-        last = _SIMPLE.match(re.split(r"[\s>+~]", selector)[-1])
-        if not last or not last[0] or last[1].lower() not in ("", "*", kind(element)):
-            continue
-        if not set(re.findall(r"[.#][\w-]+", last[2])) <= names or ":hover" in selector:
-            continue
-        if last[0] == selector:
-            css.append(body)
-        elif any(effect for _, effect in _effects(body)):  # It may or may not apply here.
-            raise Unsupported(f"a style that text cannot show ({selector[:40]})")
+    for rule in (r for r in rules if r.names <= names and r.tag in ("", element.tag)):
+        if rule.certain:
+            css.append(rule.declarations)
+        elif any(effect for _, effect in _effects(rule.declarations)):
+            raise Unsupported(f"a style that text cannot show ({rule.selector[:40]})")
     css += [f"{name}:{element.get(own, '')}" for own, name in _OLD.items() if element.get(own)]
-    if kind(element) == "span":  # Its border may be a blank to fill in, or a decimal's bar.
+    if element.tag == "span":  # Its border may be a blank to fill in, or a decimal's bar.
         css += [
             f"text-decoration:{_BORDERS[side]}"
             for side in _BORDER.findall(element.get("style", "").lower())

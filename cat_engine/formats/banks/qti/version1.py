@@ -9,7 +9,7 @@ from html import escape
 from operator import add, eq, ge, gt, le, lt, sub
 from xml.etree.ElementTree import Element
 
-import lxml.html
+from lxml import etree
 
 from cat_engine.errors import InputError
 from cat_engine.formats.banks.qti import answers
@@ -24,7 +24,6 @@ from cat_engine.formats.banks.qti.package import (
     children,
     descendants,
     is_set,
-    kind,
     words,
 )
 from cat_engine.formats.notation import Unsupported
@@ -52,6 +51,7 @@ _ACTIONS: dict[str, Callable[[float, float], float]] = {
     "subtract": sub,
 }
 _COMPARISONS = {"varequal": eq, "vargt": gt, "vargte": ge, "varlt": lt, "varlte": le}
+_HTML = etree.HTMLParser(remove_comments=True, remove_pis=True, huge_tree=True)
 _FOR_CANDIDATES = ("all", "candidate")
 
 
@@ -73,8 +73,8 @@ class _Reader:
     def __init__(self, package: Package, roots: list[Element]) -> None:
         self.name = package.name
         self._settings = {quiz.get("identifier"): quiz for quiz in package.of("quiz").values()}
-        self._named = {_name(e): e for root in roots for e in root.iter() if _name(e)}
         parts = [e for root in roots for e in root.iter() if _name(e) or e.get("sourcebank_ref")]
+        self._named = {name: part for part in parts if (name := _name(part))}
         self._stimuli = set(map(_stimulus, parts))
         self._drawn_under = {_drawn(e): _stimulus(e) for e in parts if _drawn(e) and _stimulus(e)}
         """The stimulus under which a quiz shows a bank's questions, by the bank or the question."""
@@ -89,27 +89,27 @@ class _Reader:
         """`around` is the text that the quiz and its sections show above these questions."""
         if depth > MAX_DEPTH:
             raise InputError(f"{self.name}, {path}: its sections are nested too deeply")
-        if kind(part) == "assessment" and (quiz := self._settings.get(_name(part))) is not None:
+        if part.tag == "assessment" and (quiz := self._settings.get(_name(part))) is not None:
             shuffle = words(quiz, "shuffle_answers")[:1] == ["true"]
             around += tuple(children(quiz, "description"))
-        is_bank = kind(part) == "objectbank" or _metadata(part).get("bbmd_assessmenttype") == "Pool"
+        is_bank = part.tag == "objectbank" or _metadata(part).get("bbmd_assessmenttype") == "Pool"
         if not is_bank:
             around += tuple(children(part, "presentation_material", "rubric"))
         around += self._stimulus_of(part)
         preceding: list[Element] = []
         asked = False
         for place, child in enumerate(part, 1):
-            if kind(child) in ("assessment", "section", "objectbank"):
+            if child.tag in ("assessment", "section", "objectbank"):
                 yield from self.walk(path, child, (*around, *preceding), shuffle, depth + 1)
                 asked = True
             elif _name(child) and _name(child) in (self._copied if is_bank else ()):
                 continue
             elif _name(child) and _name(child) in self._stimuli:
                 preceding = []
-            elif kind(child) == "item" and _type(child) in _TEXT_ONLY and not is_bank:
+            elif child.tag == "item" and _type(child) in _TEXT_ONLY and not is_bank:
                 # No question names it as its own, so it stands above those that follow it.
                 preceding, asked = [*([] if asked else preceding), child], False
-            elif kind(child) == "item":
+            elif child.tag == "item":
                 names = _name(child), f"{path}#{_name(child) or place}"
                 question = self._question(child, (*around, *preceding), shuffle, path)
                 yield Found(tuple(filter(None, names)), question)
@@ -124,7 +124,7 @@ class _Reader:
     def _references(self, element: Element) -> Iterator[Found]:
         """The questions that a quiz draws from a bank are read where that bank is."""
         banks = [*words(element, "sourcebank_ref"), element.get("sourcebank_ref", "")]
-        items = [element.get("linkrefid", "")] if kind(element) in ("itemref", "sectionref") else []
+        items = [element.get("linkrefid", "")] if element.tag in ("itemref", "sectionref") else []
         for name in filter(None, banks + items):
             if name not in self._named:
                 yield Found((name,), "questions from a bank that is not in the package")
@@ -143,7 +143,7 @@ class _Reader:
 
 
 def _name(element: Element) -> str:
-    if kind(element) not in ("item", "section", "assessment", "objectbank"):
+    if element.tag not in ("item", "section", "assessment", "objectbank"):
         return ""
     return element.get("ident") or _metadata(element).get("bbmd_asi_object_id", "")
 
@@ -163,11 +163,11 @@ def _metadata(element: Element) -> dict[str, str]:
     """Canvas has pairs of label and entry, and Blackboard an element for each."""
     found = {}
     for part in element:
-        for field in part.iter() if kind(part).endswith("metadata") else ():
-            if kind(field) == "qtimetadatafield":
+        for field in part.iter() if part.tag.endswith("metadata") else ():
+            if field.tag == "qtimetadatafield":
                 found["".join(words(field, "fieldlabel"))] = "".join(words(field, "fieldentry"))
             elif not len(field):
-                found[kind(field)] = (field.text or "").strip()
+                found[field.tag] = (field.text or "").strip()
     return found
 
 
@@ -182,15 +182,15 @@ def _type(item: Element) -> str:
 
 def _question(item: Element) -> Question:
     named = _type(item)
-    boxes = {e.get("fibtype", "").lower() for e in descendants(item, "render_fib")}
+    boxes = {e.get("fibtype", "").lower() for e in item.iter("render_fib")}
     typed = named in _NUMBER or bool(descendants(item, "response_num"))
     typed |= not named and bool(boxes & {"decimal", "integer", "scientific"})
-    found = [_RESPONSES[kind(e)] for e in item.iter() if kind(e) in _RESPONSES]
+    found = [_RESPONSES[e.tag] for e in item.iter() if e.tag in _RESPONSES]
     found = [name for name in found if not (typed and name == "text entry")]
     if named not in (known := (*_ONE_CHOICE, *_SEVERAL, *_NUMBER)) or found:
         raise Unsupported(f"the question type {found[0] if named in known else named}")
     kinds = ("response_str", "response_num") * typed
-    responses = [e for e in item.iter() if kind(e) in ("response_lid", *kinds)]
+    responses = [e for e in item.iter() if e.tag in ("response_lid", *kinds)]
     if len(responses) != 1:
         raise Unsupported(f"an interaction other than one choice ({len(responses)} choices)")
     if _metadata(item).get("bbmd_partialcredit") == "true":
@@ -204,7 +204,7 @@ def _question(item: Element) -> Question:
         return Outcome(points, tuple(map(text_of, shown)))
 
     if typed:
-        tests = (e for e in item.iter() if kind(e) in _COMPARISONS)
+        tests = (e for e in item.iter() if e.tag in _COMPARISONS)
         limits = (limit for e in tests if (limit := number(e.text or "")) is not None)
         question = answers.typed_number(Question(_text(item)), scorer, limits)
     else:
@@ -219,18 +219,18 @@ def _question(item: Element) -> Question:
 def _choice(item: Element, response: Element, scorer: answers.Scorer) -> Question:
     choices = tuple(
         Choice(label.get("ident", ""), _text(label), label.get("rshuffle", "").lower() == "no")
-        for label in descendants(response, "response_label")
+        for label in response.iter("response_label")
     )
     if _type(item) == "either/or":  # Blackboard stores `yes_no.true` for Yes.
         choices = tuple(replace(choice, text=_either(choice.text)) for choice in choices)
-    shuffle = any(is_set(e, "shuffle") for e in descendants(response, "render_choice"))
+    shuffle = any(is_set(e, "shuffle") for e in response.iter("render_choice"))
     question = Question(_text(item), choices, (), shuffle)
     if response.get("rcardinality", "Single").lower() == "single":
         return answers.one_choice(question, scorer)
     # The right ones are those that some condition asks for, outside any `not`.
-    for rule in descendants(item, "respcondition"):
-        negated = {test for part in descendants(rule, "not") for test in part.iter()}
-        asked = [(e.text or "").strip() for e in descendants(rule, "varequal") if e not in negated]
+    for rule in item.iter("respcondition"):
+        negated = {test for part in rule.iter("not") for test in part.iter()}
+        asked = [(e.text or "").strip() for e in rule.iter("varequal") if e not in negated]
         if asked and children(rule, "setvar") and scorer(frozenset(asked)).points > 0:
             return answers.several_choices(replace(question, right=tuple(asked)), scorer)
     raise Unsupported("no single right answer")
@@ -251,7 +251,7 @@ def _either(text: str) -> str:
 def _score(item: Element, response: Element, chosen: Answer) -> tuple[float, list[str]]:
     """The points for an answer by the item's own conditions, and the feedback that it gets."""
     score, shown = 0.0, list[str]()
-    for rule in descendants(item, "respcondition"):
+    for rule in item.iter("respcondition"):
         changes, conditions = children(rule, "setvar"), children(rule, "conditionvar")
         links = [link.get("linkrefid", "") for link in children(rule, "displayfeedback")]
         try:
@@ -276,7 +276,7 @@ def _score(item: Element, response: Element, chosen: Answer) -> tuple[float, lis
 
 def _holds(condition: Element, response: str, chosen: Answer, depth: int) -> bool:
     parts = (_holds(part, response, chosen, depth + 1) for part in condition)
-    match kind(condition) if depth < MAX_DEPTH else "":
+    match condition.tag if depth < MAX_DEPTH else "":
         case "conditionvar" | "and":
             return all(parts)
         case "or":
@@ -296,18 +296,17 @@ def _holds(condition: Element, response: str, chosen: Answer, depth: int) -> boo
 
 def _text(element: Element) -> str:
     """What an item, a choice or a passage shows, without the choices inside it."""
-    if kind(element) == "missing":
+    if element.tag == "missing":
         raise Unsupported("a stimulus that is not in the package")
-    html = (element.text or "") if kind(element) == "description" else _html(element, 0)
+    html = (element.text or "") if element.tag == "description" else _html(element, 0)
     if re.search("[\ud800-\udfff]|&#(x0*1?[0-8bcef]|0*([0-8]|1[124-9]|2\\d|3[01]));", html):
         raise Unsupported("a control character")
-    parser = lxml.html.HTMLParser(remove_comments=True, remove_pis=True, huge_tree=True)
     html = re.sub(r"(?i)</?(html|body)\b[^<>]*>", "", html)  # What follows their end would be lost.
-    return Player().text(lxml.html.document_fromstring(f"<body>{html}</body>", parser).body)
+    return Player().text(etree.fromstring(f"<body>{html}</body>", _HTML).find("body"))
 
 
 def _html(element: Element, depth: int) -> str:
-    name, text = kind(element), element.text or ""
+    name, text = element.tag, element.text or ""
     if depth > MAX_DEPTH:
         raise Unsupported("markup that is nested too deeply")
     if name == "item":

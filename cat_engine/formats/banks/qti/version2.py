@@ -12,6 +12,7 @@ from cat_engine.formats.banks.qti.answers import Answer, Outcome
 from cat_engine.formats.banks.qti.markup import BLANK, Player, is_shown
 from cat_engine.formats.banks.qti.package import (
     MAX_DEPTH,
+    SPELLED,
     Choice,
     Found,
     Package,
@@ -20,7 +21,6 @@ from cat_engine.formats.banks.qti.package import (
     children,
     descendants,
     is_set,
-    kind,
     words,
 )
 from cat_engine.formats.banks.qti.processing import Processing
@@ -61,8 +61,10 @@ class _Reader:
         self.package, self._sections_seen = package, set[tuple[str, Rubrics]]()
         stimuli = package.of("assessmentstimulus").items()
         self._stimuli = {root.get("identifier"): path for path, root in stimuli}
+        self._stimulus_paths = set(self._stimuli.values())
         # Many items share these.
         self._passage, self._rules = cache(self._render), cache(self._stylesheet)
+        self._player = cache(self._new_player)
 
     def references(
         self, path: str, part: Element, rubrics: Rubrics, depth: int
@@ -74,14 +76,14 @@ class _Reader:
         rubrics += tuple((path, block) for block in blocks if "candidate" in block.get("view", ""))
         for child in part:
             target = self.package.resolve(path, child.get("href", ""))
-            if kind(child) in ("testpart", "assessmentsection"):
+            if child.tag in ("testpart", "assessmentsection"):
                 yield from self.references(path, child, rubrics, depth + 1)
-            elif kind(child) == "assessmentsectionref" and target in self.package.documents:
+            elif child.tag == "assessmentsectionref" and target in self.package.documents:
                 if (target, rubrics) not in self._sections_seen:
                     self._sections_seen.add((target, rubrics))
                     section = self.package.documents[target]
                     yield from self.references(target, section, rubrics, depth + 1)
-            elif kind(child) in ("assessmentitemref", "assessmentsectionref"):
+            elif child.tag in ("assessmentitemref", "assessmentsectionref"):
                 yield target, child.get("identifier", target), rubrics
 
     def question(self, path: str, root: Element, settings: set[Rubrics]) -> Question:
@@ -90,9 +92,9 @@ class _Reader:
         if len(around) > 1:
             raise Unsupported("different passages in different sections")
         passages = list(next(iter(around), ()))
-        for reference in descendants(root, "assessmentstimulusref"):
+        for reference in root.iter("assessmentstimulusref"):
             target = self.package.resolve(path, reference.get("href", ""))
-            if target not in self._stimuli.values():
+            if target not in self._stimulus_paths:
                 target = self._stimuli.get(reference.get("identifier"), "")
             passages.append(self._included(target))
         return replace(question, passages=tuple(passages))
@@ -107,9 +109,9 @@ class _Reader:
     def _render(self, path: str, element: Element) -> str:
         return self._player(path).text(element)
 
-    def _player(self, path: str) -> Player:
+    def _new_player(self, path: str) -> Player:
         root, resolve = self.package.documents[path], self.package.resolve
-        sheets = (resolve(path, e.get("href", "")) for e in descendants(root, "stylesheet"))
+        sheets = (resolve(path, e.get("href", "")) for e in root.iter("stylesheet"))
         outcomes = descendants(root, "outcomedeclaration")
         return Player(
             [rule for sheet in dict.fromkeys(sheets) for rule in self._rules(sheet)],
@@ -119,11 +121,11 @@ class _Reader:
         )
 
     def _stylesheet(self, path: str) -> list[Rule]:
-        return rules_of(self.package.read(path).decode(errors="replace"))
+        return list(rules_of(self.package.read(path).decode(errors="replace")))
 
 
 def _question(root: Element, player: Player) -> Question:
-    interactions = [e for e in root.iter() if kind(e).endswith("interaction")]
+    interactions = [e for e in root.iter() if e.tag.endswith("interaction")]
     kinds = sorted({_spoken(interaction) for interaction in interactions})
     if kinds not in (["choice"], ["text entry"]) or len(interactions) > 1:
         what = f"{len(interactions)} × " * (len(kinds) == 1 < len(interactions)) + ", ".join(kinds)
@@ -134,17 +136,17 @@ def _question(root: Element, player: Player) -> Question:
         raise Unsupported("several attempts that change the question")
     [interaction], typed = interactions, kinds == ["text entry"]
     name = attribute(interaction, "responseidentifier")
-    declared = [e for e in descendants(root, "responsedeclaration") if e.get("identifier") == name]
+    declared = [e for e in root.iter("responsedeclaration") if e.get("identifier") == name]
     if not declared:
         raise Unsupported("no single right answer")
     processing = Processing(root, declared[0], typed)
     choices = tuple(
         Choice(choice.get("identifier", ""), player.text(choice), is_set(choice, "fixed"))
-        for choice in descendants(interaction, "simplechoice")
+        for choice in interaction.iter("simplechoice")
     )
     stem = "".join(map(player.text, descendants(root, "itembody")[:1])).removesuffix(f"\n{BLANK}")
     question = Question(stem, choices, tuple(processing.correct), is_set(interaction, "shuffle"))
-    inline = (e for e in root.iter() if kind(e) in ("feedbackblock", "feedbackinline"))
+    inline = (e for e in root.iter() if e.tag in ("feedbackblock", "feedbackinline"))
     later = [e for e in inline if not is_shown(e, player.outcomes)] + children(
         root, "modalfeedback"
     )
@@ -172,17 +174,21 @@ def _question(root: Element, player: Player) -> Question:
 
 def _spoken(interaction: Element) -> str:
     """`textEntryInteraction` is `text entry`."""
-    name = interaction.tag.rpartition("}")[2].removeprefix("qti-")[: -len("interaction")][:40]
+    name = (
+        interaction.get(SPELLED, "")
+        .rpartition("}")[2]
+        .removeprefix("qti-")[: -len("interaction")][:40]
+    )
     return re.sub("(?=[A-Z])|-", " ", name).strip().lower()
 
 
 def note_statistics(root: Element, statistics: dict[str, dict[str, str]], name: str) -> None:
     """Add the parameters in a usage data document, by item and letter."""
-    for statistic in descendants(root, "ordinarystatistic"):
+    for statistic in root.iter("ordinarystatistic"):
         if not (parameter := _PARAMETER.fullmatch(statistic.get("name", ""))):
             continue
         value = "".join(words(statistic, "value")[:1])
-        for target in descendants(statistic, "targetobject"):
+        for target in statistic.iter("targetobject"):
             item, letter = target.get("identifier", ""), parameter[1].lower()
             if statistics.setdefault(item, {}).setdefault(letter, value) != value:
                 raise InputError(f"{name}: the item {item} has two values of {parameter[0]}")
