@@ -3,11 +3,13 @@
 Only what the result holds is said, so one that an earlier release issued reads as it was issued.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+from cat_engine.adaptive.events import Outcome, answers, dropped
 from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.result import (
     CompositeScore,
@@ -84,16 +86,16 @@ class Account:
 def account(session: Session, result: Result | None) -> Account:
     """One of a session's results, or why it has none."""
     if result is None:
-        cause = "No scored question" if session.answers() else "No question"
+        answered = any(isinstance(event, Outcome) for event in session.events)
+        cause = "No question that counts" if answered else "No question"
         return Account((f"{cause} was answered, so there is no score.",))
     figures, overall = Figures(session.plan.scale), result.composite
     caveats = (PRACTICE,) * result.predicted + (PROVISIONAL,) * result.provisional
     if not result.sections:
         return Account(caveats, _quiz_cards(session, result, figures))
-    if unscored := [
-        heading(s) or s for s in session.plan.scale.sections if s not in result.sections
-    ]:
-        caveats += (f"No answer counts in {' or '.join(unscored)}, so there is no overall score.",)
+    if unscored := [s for s in session.plan.scale.sections if s not in result.sections]:
+        where = " or ".join(heading(s) or s for s in unscored)
+        caveats += (f"No answer counts in {where}, so there is no overall score.",)
     if result.decisions_only and overall.decisions:
         return Account(caveats, *_decided(session.plan, result, figures))
     cards = [_section_card(session.plan, *entry, figures) for entry in result.sections.items()]
@@ -351,13 +353,22 @@ def _on_areas(result: Result) -> str:
 
 
 def _quiz_cards(session: Session, result: Result, figures: Figures) -> tuple[Card, ...]:
-    """A test without parameters has its number right, out of all its questions, or its points."""
-    answers, sections, scale = session.answers().values(), session.plan.sections, session.plan.scale
+    """A test without parameters has its number right, out of all its questions, or its points.
+
+    These come from the log as it stood when the result was issued.
+    """
+    log, scale = session.events, session.plan.scale
+    issued = (n for n, event in enumerate(log, 1) if getattr(event, "result", None) is result)
+    log = log[: next(issued, None)]
+    asked, left_out = (scale.bank.items[position] for position in session.quiz), set(dropped(log))
+    sizes = Counter(session.lengths) - Counter(i.section for i in asked if i.id in left_out)
+    sections = tuple(sizes)  # Without any that has lost all its questions.
     exams = tuple(section for section in sections if not _rated(scale, section))
+    outcomes = answers(log).values()
 
     def card(title: str, parts: tuple[str, ...], *sentences: str) -> Card:
-        given = [answer for answer in answers if answer.section in parts]
-        total, rated = sum(session.lengths[s] for s in parts), all(_rated(scale, s) for s in parts)
+        given = [answer for answer in outcomes if answer.section in parts]
+        total, rated = sum(sizes[s] for s in parts), all(_rated(scale, s) for s in parts)
         counted = [answer for answer in given if rated or not scale.bank[answer.item].is_rating]
         points = sum(answer.score for answer in counted)
         if left := total - len(given):

@@ -50,6 +50,24 @@ def test_a_licensure_result_leads_with_its_level_and_singles_out_only_a_clear_ar
     assert "against the total" not in even and "Areas do not clearly differ" in even
 
 
+def test_a_rescored_quiz_is_told_out_of_what_counts_and_its_first_result_as_it_was_issued():
+    def bank(key):
+        question = {"stem": "?", "options": ("x", "y"), "source": "tryout"}
+        keys = key + "A" * 5
+        return cat.Bank(cat.Item(f"q{n}", "ab"[n // 3], key=keys[n], **question) for n in range(6))
+
+    session = cat.AdaptiveTest(bank("B"), "whole-bank").start()
+    while item := session.next_item():
+        session.answer(item.id, choice="A")
+    first, said = session.result(), words(session)
+    assert said.startswith("Total: 5 of 6 right (83%)\nA: 2 of 3")
+    session.rescore(bank("A"), drop=["q1"])
+    assert words(session).startswith("Total: 5 of 5 right (100%)\nA: 2 of 2 right (100%)\nB")
+    session.rescore(bank("B"), drop=["q3", "q4", "q5"])
+    assert words(session) == "Total: 2 of 3 right (67%)"
+    assert "\n".join(account(session, first).lines()) == said
+
+
 def test_without_a_scale_or_a_group_there_is_only_theta():
     session = answer(exam(scale={}, composite={"cuts": [31, 50]}).start(1))
     said = words(session)
