@@ -22,17 +22,19 @@ POSTGRES_PROGRAMS = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
 
 
 class Postgres:
-    def __init__(self, folder):
+    def __init__(self, folder, fsync):
         # PostgreSQL refuses to run as root.
         self._user = "postgres" if os.geteuid() == 0 else None
         if self._user:
             shutil.chown(folder, self._user)
         self.port = _lasting_port()
-        self._folder, self._made = Path(folder), 0
+        self._folder, self._made, self._fsync = Path(folder), 0, fsync
         self._run("initdb", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--no-sync")
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -c unix_socket_directories=''"
+        options = (
+            f"-p {self.port} -h 127.0.0.1 -c unix_socket_directories='' -c fsync={self._fsync}"
+        )
         self._run("pg_ctl", "start", "--wait", "--log", self._folder / "log", "-o", options)
 
     def crash(self):
@@ -62,9 +64,10 @@ def _lasting_port():
 
 
 @contextmanager
-def postgres():
+def postgres(fsync=True):
+    """Without `fsync`, commits still outlive a crash of the server, but not of the machine."""
     with tempfile.TemporaryDirectory() as folder:
-        cluster = Postgres(folder)
+        cluster = Postgres(folder, fsync)
         cluster.start()
         try:
             yield cluster

@@ -12,7 +12,7 @@ from tests.support import need
 @pytest.fixture(scope="session")
 def postgres():
     need(services.POSTGRES_PROGRAMS, "PostgreSQL (apt-get install postgresql)")
-    with services.postgres() as cluster:
+    with services.postgres(fsync=False) as cluster:
         yield cluster
 
 
