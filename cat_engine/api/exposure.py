@@ -128,7 +128,7 @@ def real_exposure(
     key, first = _latest_plan(store, bank, design), since and moment(since)
     plan, everyone, ended = store.plans[key], Counter[str](), Counter[str]()
     people, begun = list[dict[str, Outcome]](), 0
-    for summary, _, events in records(store, plan=key):
+    for summary, _, events in records(store, on=[key]):
         if (ids := set(shown(events))) and not (first and summary.started < first):
             begun += 1
             everyone.update(ids)

@@ -1,23 +1,22 @@
 """The gradebook of stored sessions."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from cat_engine.adaptive.events import ending
-from cat_engine.report.gradebook import Cells, Entry, Number, columns, entry, gradebook_text
+from cat_engine.report.gradebook import Cells, Entry, Number, columns, entry, gradebook_text, titles
 from cat_engine.report.text import Text
 from cat_engine.store import Store
+from cat_engine.store.attendance import Attendance
 from cat_engine.store.catalogue import BankChoice
 from cat_engine.store.results import latest_result, records
 from cat_engine.types import Progress
 
 
 class Gradebook:
-    """Results for a person to read: a row for each session, in order of test and name."""
+    """Results for a person to read: a row for each session or absentee, by test and name."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
         self._entries = sorted(entries, key=lambda e: (e.test, (e.who["Name"] or "").casefold()))
@@ -58,22 +57,30 @@ def gradebook(
 
     Returns:
         Each session's name, status, level, scores, percent right, subscores, finish time and
-        duration. One in progress has only its name and status.
+        duration. One in progress has only its name and status. Unless `over` is given, so has
+        each person who is invited and has `not begun`.
 
     Raises:
         InputError: Banks with different questions have the name `bank`.
         StoreError: The database cannot be read.
     """
-    entries, tests = [], []
-    for record in records(store, candidate, bank, over, progress):
+    attendance, entries, tests = Attendance(store), [], []
+    label = attendance.catalogue.label_of
+    on = None if bank is None else attendance.catalogue.plans(bank)
+    for record in records(store, candidate, None, over, progress, on=on):
         summary = record.summary
         who: Cells = {"Name": summary.candidate or summary.id, "Group": summary.group}
-        result = latest_result(store, record) if ending(record.events) else None
-        entries.append(entry(record.bank, who, store.plans[summary.plan], record.events, result))
-        tests.append((record.bank, summary.design))
-    designs = Counter(label for label, _ in set(tests))
-    titles = [f"{label} ({design})" if designs[label] > 1 else label for label, design in tests]
-    return Gradebook([replace(e, test=title) for e, title in zip(entries, titles, strict=True)])
+        result = latest_result(store, record) if summary.over else None
+        entries.append(entry("", who, store.plans[summary.plan], record.events, result))
+        tests.append((label(summary.plan), summary.design))
+    for one in attendance.absent if over is None else ():
+        plan = attendance.plan_of(one)
+        if candidate in (None, one.candidate) and (on is None or plan in on):
+            who = {"Name": one.candidate, "Group": one.terms.group, "Status": "not begun"}
+            entries.append(Entry("", who, {}))
+            tests.append((label(plan), one.design))
+    title = titles(tests)
+    return Gradebook([replace(e, test=title[t]) for e, t in zip(entries, tests, strict=True)])
 
 
 def _series(header: str, cells: list[str | None]) -> pl.Series:

@@ -1,5 +1,6 @@
 """Inviting people to take a test in the browser."""
 
+import secrets
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time
@@ -8,6 +9,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from cat_engine.adaptive.events import Candidate
 from cat_engine.adaptive.plan import Plan
 from cat_engine.api.designs import begin
 from cat_engine.api.questions import require_questions
@@ -17,7 +19,7 @@ from cat_engine.report.text import Text
 from cat_engine.store import Store
 from cat_engine.store.invitations import MAX_ATTEMPTS, Invitation, Invitations, Site, Terms
 from cat_engine.store.questions import Likeness, compare_banks
-from cat_engine.store.results import records
+from cat_engine.store.schema import new_id
 from cat_engine.types import TableSource
 
 if TYPE_CHECKING:
@@ -122,15 +124,19 @@ def invite(
     earlier = _invited_to(store, plan)
     matches = list(_matched(people, earlier, source))
     labels = _labels(people, matches, earlier)
-    terms = [_terms(plan, *pair, given, source) for pair in zip(people, matches, strict=True)]
-    invited = []
-    for match, label, own in zip(matches, labels, terms, strict=True):
-        if match:
-            book.amend(match.id, own)
-        invitation_id = match.id if match else book.add(key, label, own)
-        invited.append(Invitation(invitation_id, key, plan.bank.name, plan.design.name, label, own))
-    links = [link_to(address, book.new_link(one.id)) for one in invited]
-    return Invited(invited, links, len(list(filter(None, matches))))
+    invited, tried = {}, set[Candidate]()
+    for person, match, label in zip(people, matches, labels, strict=True):
+        terms = _terms(person, match, given | {"roster": source})
+        if (candidate := terms.candidate()) not in tried:
+            _try_now(plan, candidate, person.place)
+            tried.add(candidate)
+        # 128 bits, in hexadecimal because mail programs cut off a final `-`.
+        invited[secrets.token_hex(16)] = Invitation(
+            match.id if match else new_id(), key, plan.bank.name, plan.design.name, label, terms
+        )
+    book.save(invited)
+    links = [link_to(address, secret) for secret in invited]
+    return Invited(list(invited.values()), links, len(list(filter(None, matches))))
 
 
 def link_to(address: str, secret: str) -> str:
@@ -187,22 +193,24 @@ def _instant(when: date | None, time_of_day: time) -> datetime | None:
     return exact.astimezone(UTC)
 
 
-def _terms(
-    plan: Plan, person: "Person", earlier: Invitation | None, given: dict[str, Any], roster: str
-) -> Terms:
-    """What the roster leaves out stays as it was. They are tried now, and not on the day."""
+def _terms(person: "Person", earlier: Invitation | None, given: dict[str, Any]) -> Terms:
+    """What the roster leaves out stays as it was."""
     facts = {k: v for k, v in person._asdict().items() if k != "place" and v is not None}
-    terms = Terms(**{**dict(earlier.terms if earlier else {}), **facts, **given, "roster": roster})
+    terms = Terms(**{**dict(earlier.terms if earlier else {}), **facts, **given})
     if terms.opens and terms.closes and terms.closes <= terms.opens:
         dates = f"close on {moment(terms.closes)}, and open on {moment(terms.opens)}"
         raise InputError(f"the links would {dates}; give a later `closes=`")
+    return terms
+
+
+def _try_now(plan: Plan, candidate: Candidate, place: str) -> None:
+    """So that a group or an age that the test cannot take is not found out on the day."""
     try:
-        begin(plan, terms.candidate())
+        begin(plan, candidate)
     except InputError as error:
         cause = str(error).replace("`group=`", "the column `group`")
         cause = cause.replace("`birth_date=`", "the column `birth_date`")
-        raise InputError(f"{person.place}: {cause}") from None
-    return terms
+        raise InputError(f"{place}: {cause}") from None
 
 
 def _invited_to(store: Store, plan: Plan) -> list[Invitation]:
@@ -214,10 +222,11 @@ def _invited_to(store: Store, plan: Plan) -> list[Invitation]:
             return True
         return compare_banks(store.plans.bank(fingerprint), plan.bank).likeness > Likeness.OTHER
 
-    names = plan.bank.name, plan.design.name
-    named = [one for one in Invitations(store.database).all() if (one.bank, one.design) == names]
-    last = records(store, ids=[key for one in named for key in one.sessions[-1:]])
-    other = {r.summary.id for r in last if not asks_the_same(r.summary.fingerprint)}
+    book, names = Invitations(store.database), (plan.bank.name, plan.design.name)
+    named = [one for one in book.all() if (one.bank, one.design) == names]
+    attempts = book.attempts()
+    last = (attempts[key] for one in named for key in one.sessions[-1:] if key in attempts)
+    other = {summary.id for summary in last if not asks_the_same(summary.fingerprint)}
     current = (one for one in named if other.isdisjoint(one.sessions))
     # If last week's is served again, someone may have two. The one that they used counts.
     return list({o.candidate: o for o in sorted(current, key=lambda o: len(o.sessions))}.values())

@@ -72,8 +72,9 @@ def serve(
     url, tests = url and site_address(url), []
     for bank_source, design_source in _pairs(bank or ["practice"], design or [""]):
         items = bank_options.load(bank_source)
+        usual = "practice" if bank_source == "practice" else default_design(items)
         with progress("Fitting exposure control") as report:
-            tests.append(AdaptiveTest(items, design_source or default_design(items), report))
+            tests.append(AdaptiveTest(items, design_source or usual, report))
     options = server.Options(
         db=db,
         host=host,
@@ -122,6 +123,8 @@ def _open_to_browsers(
             (bank, design), roster = names[0], {"name": [f"{guest} (trial)"]}
             trial = invite(store, roster, bank=bank, design=design, attempts=MAX_ATTEMPTS)
             print(f"Take the test: {trial.frame()['link'][0]}", flush=True)
+        else:
+            say("To try the test yourself, add --invite NAME.")
     same = " --db ..." if db else ""
     say("To invite people, leave this running and, in another terminal, run:")
     say(f"  cat-engine invite LIST.csv{same}")

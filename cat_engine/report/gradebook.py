@@ -1,6 +1,7 @@
 """The gradebook: what a teacher reads of each session, rounded and in plain words."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from itertools import groupby
@@ -121,6 +122,13 @@ def _add_scores(
         for area, own in section.subscores.items():
             row.subscores[prefix + area] = Number(figures.score(name, own)) if own.items else None
             row.versus_total[prefix + area] = own.versus_total
+
+
+def titles(tests: Iterable[tuple[str, str]]) -> dict[tuple[str, str], str]:
+    """For each bank's label and design's name: the label, with the design if it has several."""
+    tests = dict.fromkeys(tests)
+    designs = Counter(bank for bank, _ in tests)
+    return {(b, design): f"{b} ({design})" if designs[b] > 1 else b for b, design in tests}
 
 
 def columns(groups: Sequence[Cells]) -> Columns:

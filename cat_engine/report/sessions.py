@@ -38,20 +38,22 @@ def _marks(row: dict[str, Any]) -> str:
 
 
 def rescoring_text(changes: "pl.DataFrame") -> Text:
-    """The first rows of `rescore_sessions`."""
-    shown = {"id": "Session", "marks_changed": "Marks changed"}
+    """The rows of `rescore_sessions` with the most marks changed. Someone unnamed has their id."""
+    if changes.is_empty():
+        return []
+    shown = {"candidate": "Candidate", "marks_changed": "Marks changed"}
     marks = "points" if "points_after" in changes else "right"
     for name in (marks, "scaled" if "scaled_after" in changes else "theta", "level"):
         pair = f"{name}_before", f"{name}_after"
         if any(changes[column].count() for column in pair if column in changes):
             shown |= zip(pair, (f"{name.capitalize()} before", "after"), strict=True)
-    if changes.is_empty():
-        return []
-    rows = [
-        [f"{value:g}" if "scaled" in name and value else value for name, value in row.items()]
-        for row in changes.head(MAX_ROWS).select(list(shown)).to_dicts()
-    ]
-    return [TextTable(list(shown.values()), rows)]
+    rows = []
+    most = changes.sort("marks_changed", descending=True, maintain_order=True).head(MAX_ROWS)
+    for row in most.to_dicts():
+        row["candidate"] = row["candidate"] or row["id"]
+        rows.append([f"{row[c]:g}" if "scaled" in c and row[c] else row[c] for c in shown])
+    rest = [f"These are {MAX_ROWS} of {len(changes):,}; --json has them all."]
+    return [TextTable(list(shown.values()), rows), *rest * (len(changes) > MAX_ROWS)]
 
 
 def score_columns(result: Result) -> dict[str, Any]:

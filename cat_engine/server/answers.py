@@ -156,6 +156,12 @@ def show_next(session: Session, now: datetime) -> None:
         session.next_stage(now)
 
 
+def show_item(session: Session, now: datetime) -> None:
+    """For a client that takes a module an item at a time, and so never submits it."""
+    if not session.status(now).paused:
+        session.next_item(now)
+
+
 def _in_bank_letters(session: Session, item_id: str, choice: str | None) -> str | None:
     if choice is None or item_id not in session.plan.bank:
         return choice

@@ -64,7 +64,7 @@ def get_state(caller: Anyone, session: str) -> State:
 @candidate.get("/sessions/{session}/item")
 def get_item(caller: Anyone, session: str) -> State:
     """Show the pending item, the same one until it is answered."""
-    return _after(caller, session, answers.show_next, state_of)
+    return _after(caller, session, answers.show_item, state_of)
 
 
 @candidate.get("/sessions/{session}/module")

@@ -29,6 +29,9 @@ _IN_USE = (
     .select_from(plans.join(sessions, sessions.c.serial == _FIRST))
     .order_by(sessions.c.serial)
 )
+_UNUSED = sql.select(*plans.c["id", "bank", "fingerprint"], sql.null().label("started")).where(
+    _FIRST.is_(None)
+)
 
 
 @dataclass(eq=False)
@@ -36,31 +39,41 @@ class StoredBank:
     """One name and one set of questions, through all its corrections and new parameters."""
 
     name: str
-    first_used: datetime
+    first_used: datetime | None
+    """None if people are only invited to it."""
     label: str = ""
     """The name or, if other banks have it too, `quiz:1`, `quiz:2`... in order of first use."""
     plans: dict[str, str] = field(default_factory=dict)
     """By the key of each plan on it, the fingerprint of that version."""
 
     def __str__(self) -> str:
+        if self.first_used is None:
+            return f"{self.label} (not yet taken)"
         return f"{self.label} (first taken {self.first_used.astimezone():%Y-%m-%d %H:%M})"
 
 
 class Catalogue:
-    """A view of the store as it is now. A bank's items are read only when they are compared."""
+    """A view of the store as it is now. A bank's items are read only when they are compared.
 
-    def __init__(self, database: Database, stored: Plans) -> None:
-        self._database = database
+    `awaited` has the keys of plans to include even if they have no session. They come last.
+    """
+
+    def __init__(self, database: Database, stored: Plans, awaited: Sequence[str] = ()) -> None:
+        self._database, self._awaited = database, awaited
         self.bank = stored.bank
         self._labels: dict[str, str] = {}
 
     @cached_property
     def banks(self) -> list[StoredBank]:
         banks: list[StoredBank] = []
-        for row in self._database.rows(_IN_USE):
+        rows = [*self._database.rows(_IN_USE)]
+        for key in self._awaited:
+            rows += self._database.rows(_UNUSED.where(plans.c.id == key))
+        for row in rows:
             earlier = (b for b in banks if b.name == row.bank and self._holds(b, row.fingerprint))
             if (bank := next(earlier, None)) is None:
-                banks.append(bank := StoredBank(row.bank, datetime.fromtimestamp(row.started, UTC)))
+                first_used = row.started and datetime.fromtimestamp(row.started, UTC)
+                banks.append(bank := StoredBank(row.bank, first_used))
             bank.plans[row.id] = row.fingerprint
         namesakes, so_far = Counter(bank.name for bank in banks), Counter[str]()
         for bank in banks:
@@ -70,10 +83,13 @@ class Catalogue:
 
     def label(self, session: Summary) -> str:
         """What to call a session's bank."""
-        if session.plan not in self._labels:  # Its first session began after the banks were read.
+        return self.label_of(session.plan)
+
+    def label_of(self, plan: str) -> str:
+        if plan not in self._labels:  # Its first session began after the banks were read.
             vars(self).pop("banks", None)
-            self._labels = {plan: bank.label for bank in self.banks for plan in bank.plans}
-        return self._labels[session.plan]
+            self._labels = {key: bank.label for bank in self.banks for key in bank.plans}
+        return self._labels[plan]
 
     def plans(self, choice: BankChoice) -> list[str]:
         """The keys of the plans on the banks chosen. A name must stand for one bank."""

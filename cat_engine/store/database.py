@@ -62,7 +62,7 @@ def naming_damage(what: str) -> Iterator[None]:
 WAIT_SECONDS = 5
 """How long to wait for a lock or a connection."""
 
-INSTALL_SERVER = 'install the `server` extra: pip install ".[server]" in a clone of cat-engine'
+INSTALL_SERVER = 'install cat-engine again with its `server` extra, as in pip install ".[server]"'
 
 _DAMAGE = (
     *("Could not decode to UTF-8", "disk image is malformed"),  # SQLite's words
@@ -115,9 +115,13 @@ class Database:
             self._inserts[table] = self.insert_unless_taken(table)
         return self.write(self._inserts[table], **row) == 1
 
+    def insert(self, table: Table) -> Any:
+        """This database's kind of INSERT, which can say what to do if a key is taken."""
+        return import_module(f"sqlalchemy.dialects.{self._engine.name}").insert(table)
+
     def insert_unless_taken(self, table: Table, row: sql.Select[Any] | None = None) -> Executable:
         """The statement of `add`, or one that takes its row from a query."""
-        insert = import_module(f"sqlalchemy.dialects.{self._engine.name}").insert(table)
+        insert = self.insert(table)
         insert = insert if row is None else insert.from_select(list(table.c), row)
         statement: Executable = insert.on_conflict_do_nothing()
         return statement.execution_options(preserve_rowcount=True)

@@ -17,7 +17,7 @@ from cat_engine.store.plans import storable
 from cat_engine.store.results import Record, latest_result
 from cat_engine.store.schema import plans, sessions
 from cat_engine.store.store import Store
-from cat_engine.store.summaries import SUMMARIES, logs_of, matching, overdue, pages, summary_of
+from cat_engine.store.summaries import SUMMARIES, each, logs_of, matching, overdue, summary_of
 
 MAX_PAGE = 1000
 
@@ -111,21 +111,18 @@ def page(
 def _settle(store: Store, most: int) -> bool:
     """Commit the deadlines that passed while candidates were away, so that they count as changes.
     Returns whether more are waiting."""
-    for found in pages(store.database, SUMMARIES.where(overdue())):
-        for summary in found.values():
-            if not most:
-                return True
-            with suppress(Conflict, Damaged, NotFound):
-                copy = store.check_out(summary.id, settled=True)
-                if copy.unsaved:
-                    store.journal.commit(copy.change())
-                else:  # The migration could only guess at its deadline.
-                    due = copy.session.due
-                    same = sessions.c.id == copy.id, sessions.c.last_step == copy.last[0]
-                    store.database.write(
-                        sessions.update().where(*same), due=due and due.timestamp()
-                    )
-                most -= 1
+    for summary in each(store.database, SUMMARIES.where(overdue())):
+        if not most:
+            return True
+        with suppress(Conflict, Damaged, NotFound):
+            copy = store.check_out(summary.id, settled=True)
+            if copy.unsaved:
+                store.journal.commit(copy.change())
+            else:  # The migration could only guess at its deadline.
+                due = copy.session.due
+                same = sessions.c.id == copy.id, sessions.c.last_step == copy.last[0]
+                store.database.write(sessions.update().where(*same), due=due and due.timestamp())
+            most -= 1
     return False
 
 

@@ -4,9 +4,8 @@ Only a hash of a link is stored, so a link cannot be shown twice. Instead an inv
 several, which all lead to the same attempts.
 """
 
-import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -17,8 +16,9 @@ from pydantic import AwareDatetime, Field
 from cat_engine.adaptive.events import Candidate
 from cat_engine.spec import Spec
 from cat_engine.store.database import Database
-from cat_engine.store.schema import attempts, invitations, is_id, links, new_id, plans, site
+from cat_engine.store.schema import attempts, invitations, is_id, links, plans, sessions, site
 from cat_engine.store.service import digest
+from cat_engine.store.summaries import SUMMARIES, Summary, summary_of
 
 MAX_ATTEMPTS = 1000
 
@@ -56,7 +56,7 @@ class Site(Spec):
 class Invitation(NamedTuple):
     id: str
     plan: str
-    """The version of the test that was on offer then. An attempt gets the one on offer now."""
+    """The version on offer when they were last invited. An attempt gets the one on offer then."""
     bank: str
     design: str
     candidate: str
@@ -81,11 +81,22 @@ class Invitations:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, plan: str, candidate: str, terms: Terms) -> str:
-        row = {"plan": plan, "candidate": candidate, "terms": terms.model_dump_json()}
-        while not self._database.add(invitations, id=(key := new_id()), created=time.time(), **row):
-            pass
-        return key
+    def save(self, invited: Mapping[str, Invitation]) -> None:
+        """Add or renew these invitations, each with a link by its secret: all of them, or none."""
+        now, insert = time.time(), self._database.insert(invitations)
+        renewed = {name: insert.excluded[name] for name in ("plan", "terms")}
+        rows = [
+            {"id": one.id, "plan": one.plan, "candidate": one.candidate}
+            # A microsecond apart, so that they stay in this order.
+            | {"terms": one.terms.model_dump_json(), "created": now + 1e-6 * place}
+            for place, one in enumerate(invited.values())
+        ]
+        ways_in = [{"digest": digest(key), "invitation": one.id} for key, one in invited.items()]
+        with self._database.transaction() as connection:
+            connection.execute(
+                insert.on_conflict_do_update(index_elements=["id"], set_=renewed), rows
+            )
+            connection.execute(links.insert(), ways_in)
 
     def amend(self, key: str, terms: Terms) -> None:
         """An attempt under way keeps the extra time that it began with."""
@@ -96,17 +107,17 @@ class Invitations:
         """Oldest first."""
         return _gathered(self._database.rows(_ALL))
 
+    def attempts(self) -> dict[str, Summary]:
+        """By id, the sessions that were begun at a link, as they were last stored."""
+        query = SUMMARIES.join(attempts, attempts.c.session == sessions.c.id)
+        return {summary.id: summary for summary in map(summary_of, self._database.rows(query))}
+
     def get(self, key: str) -> Invitation | None:
         rows = self._database.rows(_ALL.where(invitations.c.id == key)) if is_id(key) else ()
         return next(iter(_gathered(rows)), None)
 
     def by_link(self, secret: str) -> Invitation | None:
         return next(iter(_gathered(self._database.rows(_BY_LINK, digest=digest(secret)))), None)
-
-    def new_link(self, key: str) -> str:
-        """A secret of 128 bits. It is in hexadecimal, because mail programs cut off a final `-`."""
-        self._database.add(links, digest=digest(secret := secrets.token_hex(16)), invitation=key)
-        return secret
 
     def replace_links(self, key: str, secret: str) -> None:
         """Make this link the only one that works."""

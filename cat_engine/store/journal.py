@@ -25,6 +25,8 @@ from cat_engine.store.plans import Plans
 from cat_engine.store.schema import is_id, sessions, state, steps, tokens
 from cat_engine.store.service import digest
 
+_AT_ONCE = 100
+"""Changes in one transaction. Candidates may have to wait for it."""
 _NOTICES = sql.select(state.c.notices).scalar_subquery()
 _TOKEN_FITS = sql.exists().where(
     tokens.c.digest == sql.bindparam("digest"),
@@ -132,6 +134,16 @@ class Journal:
         statement = self._insert if token is None else self._insert_with_token
         if not self._database.write(statement, **change.values, **_proof(token)):
             raise conflict(change.values["id"])
+
+    def commit_all(self, changes: Sequence[Change]) -> list[str]:
+        """Commit many at once, and return the ids of the sessions that had changed meanwhile."""
+        refused = []
+        for start in range(0, len(changes), _AT_ONCE):
+            with self._database.transaction() as connection:
+                for change in changes[start : start + _AT_ONCE]:
+                    if not connection.execute(self._insert, change.values).rowcount:
+                        refused.append(change.values["id"])
+        return refused
 
     def _rows(self, session_id: str, first: int, token: str | None) -> Sequence[sql.Row[Any]]:
         query, values = _READ if token is None else _READ_WITH_TOKEN, _proof(token)

@@ -91,9 +91,8 @@ class Notices:
     def drop_from(self, copy: WorkingCopy) -> None:
         """Rescore a test that has just ended, if items that are dropped count in its score."""
         session, dropped = copy.session, self._of(copy)[1]
-        ended = dropped and any(event.kind == "finished" for event in copy.unsaved)
-        if ended:
-            with suppress(InputError):  # A section would have no scored answer left.
+        if dropped and any(event.kind == "finished" for event in copy.unsaved):
+            with suppress(InputError):  # The result as it stands is better than none.
                 amend(self._plans, dropped, True, session, session.events[-1].at)
 
     def ids_in(self, bank: Bank, name: str, among: Iterable[Withdrawal] | None = None) -> list[str]:

@@ -13,7 +13,7 @@ from cat_engine.store.catalogue import BankChoice
 from cat_engine.store.database import Damaged, NotFound, naming_damage
 from cat_engine.store.schema import sessions
 from cat_engine.store.store import Store
-from cat_engine.store.summaries import Summary, logs_of, matching, pages
+from cat_engine.store.summaries import Summary, count_of, logs_of, matching, pages
 from cat_engine.types import Progress
 
 
@@ -41,15 +41,17 @@ def records(
     progress: Progress | None = None,
     *,
     ids: Collection[str] | None = None,
-    plan: str | None = None,
+    on: list[str] | None = None,
     newest_first: bool = False,
 ) -> Iterator[Record]:
-    """The sessions that `Store.sessions` finds. A damaged one is left out, with a warning."""
+    """The sessions that `Store.sessions` finds. A damaged one is left out, with a warning.
+
+    In place of `bank`, `on` has the keys of the plans.
+    """
     catalogue, database = store.catalogue(), store.database
-    query = matching(candidate, None if bank is None else catalogue.plans(bank), over)
+    query = matching(candidate, on if bank is None else catalogue.plans(bank), over)
     query = query if ids is None else query.where(sessions.c.id.in_(ids))
-    query = query if plan is None else query.where(sessions.c.plan == plan)
-    total = sum(map(len, pages(database, query))) if progress else 0
+    total = count_of(database, query) if progress else 0
     logs = (log for page in pages(database, query, newest_first) for log in logs_of(database, page))
     for done, (summary, events) in enumerate(logs):
         if progress:

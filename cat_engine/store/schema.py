@@ -21,14 +21,16 @@ from sqlalchemy import (
 VERSION = 2
 
 _CONSONANTS = "bcdfghjkmnpqrstvwxz"
+_LATER = _CONSONANTS + "23456789"
 
 is_id = re.compile("[a-z][a-z0-9]{11}").fullmatch
 
 
 def new_id() -> str:
     """Short enough to type. It begins with a letter, because the 1EdTech API needs an XML name."""
-    rest = (secrets.choice(_CONSONANTS + "23456789") for _ in range(11))
-    return secrets.choice(_CONSONANTS) + "".join(rest)
+    number, first = divmod(secrets.randbits(128), len(_CONSONANTS))
+    base = len(_LATER)
+    return _CONSONANTS[first] + "".join([_LATER[number // base**n % base] for n in range(11)])
 
 
 metadata = MetaData()

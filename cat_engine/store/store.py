@@ -28,7 +28,7 @@ from cat_engine.store.plans import Plans
 from cat_engine.store.retakes import seen_by
 from cat_engine.store.schema import is_id, new_id, sessions
 from cat_engine.store.service import Sections, Tokens, digest
-from cat_engine.store.summaries import SUMMARIES, Summary, matching, pages
+from cat_engine.store.summaries import SUMMARIES, Summary, each, matching
 
 MAX_NAME = 200
 CACHE_BYTES = 256 * 2**20
@@ -203,8 +203,8 @@ class Store:
             NotFound: There is no such session.
         """
         query = SUMMARIES.where(sessions.c.id == session_id)
-        for page in pages(self.database, query) if is_id(session_id) else ():
-            return self._as_of_now(page.popitem()[1])
+        for summary in each(self.database, query) if is_id(session_id) else ():
+            return self.as_of_now(summary)
         raise unknown_session(session_id)
 
     def sessions(
@@ -230,9 +230,8 @@ class Store:
             InputError: Banks with different questions have that name.
         """
         on = None if bank is None else self.catalogue().plans(bank)
-        for page in pages(self.database, matching(candidate, on, over)):
-            found = map(self._as_of_now, page.values())
-            yield from (summary for summary in found if over in (None, summary.over))
+        found = map(self.as_of_now, each(self.database, matching(candidate, on, over)))
+        yield from (summary for summary in found if over in (None, summary.over))
 
     def count(self, over: bool | None = None) -> int:
         """Count sessions quickly, as they were last stored.
@@ -347,7 +346,8 @@ class Store:
                 self._pulse.failed(session_id, began)
             raise
 
-    def _as_of_now(self, summary: Summary) -> Summary:
+    def as_of_now(self, summary: Summary) -> Summary:
+        """A stored summary, with the effect of any deadline that has passed since."""
         if summary.due and summary.due <= datetime.now(UTC):
             with suppress(Damaged):
                 session = self.check_out(summary.id, settled=True).session

@@ -16,7 +16,7 @@ from cat_engine.store.database import Damaged, Database, naming_damage
 from cat_engine.store.journal import STEP_COLUMNS, events_of
 from cat_engine.store.schema import plans, sessions, steps
 
-_FIRST_PAGE, _PAGE = 50, 500
+_FIRST_PAGE, PAGE = 50, 500
 """Many callers want only the first few."""
 
 
@@ -52,6 +52,11 @@ class Summary(NamedTuple):
     due: datetime | None = None
 
 
+def named(session: Summary) -> str:
+    """For messages: its id, and whose it is."""
+    return f"{session.id} ({session.candidate})" if session.candidate else session.id
+
+
 SUMMARIES = sql.select(
     *sessions.c["id", "candidate"],
     *plans.c["bank", "design", "fingerprint"],
@@ -78,18 +83,27 @@ def overdue() -> sql.ColumnElement[bool]:
     return sessions.c.due <= time.time()
 
 
+def count_of(database: Database, query: sql.Select[Any]) -> int:
+    return int(database.rows(sql.select(sql.func.count()).select_from(query.subquery()))[0][0])
+
+
+def each(database: Database, query: sql.Select[Any]) -> Iterator[Summary]:
+    """Oldest first."""
+    return (summary for page in pages(database, query) for summary in page.values())
+
+
 def pages(
     database: Database, query: sql.Select[Any], newest_first: bool = False
 ) -> Iterator[dict[int, Summary]]:
     """Summaries by serial number. No connection is held between pages."""
     serial = sessions.c.serial
     rest = query = query.order_by(serial.desc() if newest_first else serial)
-    size = min(_FIRST_PAGE, _PAGE)
+    size = min(_FIRST_PAGE, PAGE)
     while rows := database.rows(rest.limit(size)):
         yield {row.serial: summary_of(row) for row in rows}
         if len(rows) < size:
             return
-        size = _PAGE
+        size = PAGE
         last = rows[-1].serial
         rest = query.where(serial < last if newest_first else serial > last)
 

@@ -18,7 +18,7 @@ from cat_engine.store.plans import storable
 from cat_engine.store.questions import counterparts
 from cat_engine.store.schema import plans, sessions, steps, withdrawals
 from cat_engine.store.store import Store
-from cat_engine.store.summaries import matching, pages
+from cat_engine.store.summaries import each, matching, named
 
 MAX_REASON = 500
 
@@ -128,13 +128,13 @@ def _rescore(store: Store, changed: list[Withdrawal], drop: bool) -> int:
             continue
         words = [*ids, "not_reached"] if is_fixed(store.plans[plan.id]) else ids
         query = matching(None, [plan.id], None).where(sessions.c.ended, _mentions(words))
-        for summary in (s for page in pages(store.database, query) for s in page.values()):
+        for summary in each(store.database, query):
             try:
                 count += store.apply(summary.id, partial(amend, store.plans, set(ids), drop))
             except Unavailable:
                 raise
             except InputError as error:
-                warnings.warn(f"session {summary.id} was not rescored: {error}", stacklevel=4)
+                warnings.warn(f"session {named(summary)} was not rescored: {error}", stacklevel=4)
     return count
 
 

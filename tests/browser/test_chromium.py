@@ -236,6 +236,7 @@ def test_the_organiser_sees_results_renews_a_link_and_gets_the_gradebook(server,
     assert [(row["Name"], row["Right (%)"]) for row in rows] == [
         (f"'{ann}", "67"),
         (f"Bo {screen}", ""),
+        ("Cy", ""),
     ]
 
     table.get_by_role("row", name="Bo").get_by_text("Manage").click()

@@ -174,6 +174,41 @@ def test_links_follow_a_mended_quiz_and_next_weeks_is_another_test(serve):
     assert "plain:1" in (page := words(client.sign_in())) and "plain:2" in page
 
 
+def test_the_gradebook_lists_those_who_never_began_with_those_invited_beside_them(serve, db):
+    def rows(**which):
+        frame = cat.gradebook(client.store, **which).frame()
+        return frame.select(c for c in ("Test", "Name", "Status") if c in frame).rows()
+
+    client = serve(db=db)
+    links = cat.invite(client.store, {"name": ["Ann", "Bo"], "class": ["7A", "7A"]}).links
+    assert rows(bank="plain") == [("Ann", "not begun"), ("Bo", "not begun")]
+    client = serve(kit.plain(word="Was it"), db=db)  # Rewritten before anyone began.
+    client.finish(links["Ann"])
+    assert rows() == [("Ann", "finished"), ("Bo", "not begun")]
+    assert rows(over=True) == rows(candidate="Ann") == [("Ann", "finished")]
+
+    client = serve(next_week := kit.plain(word="How many are"), db=db)
+    client.invite("Ann")
+    assert rows() == [
+        ("plain:1", "Ann", "finished"),
+        ("plain:1", "Bo", "not begun"),
+        ("plain:2", "Ann", "not begun"),
+    ]
+    client.invite("Bo")
+    with pytest.warns(UserWarning, match="left out: the sessions on plain:1"):
+        assert rows(bank=next_week.bank) == [("Ann", "not begun"), ("Bo", "not begun")]
+    client.sign_in()
+    download = client.http.get("/organiser/gradebook.csv?bank=plain:2")
+    assert download.text.splitlines()[1:] == ["Ann,,not begun", "Bo,7A,not begun"]
+
+
+def test_a_bare_service_offers_the_practice_test(cli, launch):
+    assert "--invite NAME" in launch("quiz.csv").err
+    assert "Take the test" in cli("serve", "--port", 0, "--db", "new.db", "--invite", "Me").out
+    with cat.open_store("new.db") as store:
+        assert cat.offered_test(store).design.name == "practice"
+
+
 def test_a_test_that_cannot_be_taken_is_refused_before_anyone_is_invited(serve, roster):
     design = cat.Design(stopping={"max_items": 2}, start={"priors": {"7": (0, 1), "8": (1, 1)}})
     store = serve(cat.AdaptiveTest(kit.modules().bank, design)).store

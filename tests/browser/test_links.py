@@ -20,8 +20,6 @@ from cat_engine.store.invitations import Invitations
 from tests.browser import kit
 from tests.browser.kit import words
 
-TOMORROW = datetime.now(UTC) + timedelta(days=1)
-
 
 @pytest.fixture
 def later(monkeypatch):
@@ -120,8 +118,8 @@ def test_attempts_are_counted_and_an_old_form_cannot_touch_a_new_one(serve):
 
 
 def test_a_link_works_between_its_dates_but_interrupts_nobody(serve, later):
-    client = serve()
-    dates = {"opens": TOMORROW, "closes": TOMORROW + timedelta(days=1)}
+    client, tomorrow = serve(), datetime.now(UTC) + timedelta(days=1)
+    dates = {"opens": tomorrow, "closes": tomorrow + timedelta(days=1)}
     link, unused = (client.invite(name, **dates) for name in ("Ann", "Bo"))
     begin = {"attempt": 1, "at": 0, "step": "begin"}
     assert "not open yet" in words(client.http.post(link, data=begin))
@@ -135,7 +133,7 @@ def test_a_link_works_between_its_dates_but_interrupts_nobody(serve, later):
     assert "This link has expired" in words(client.press(page, "Confirm", "A"))
 
     [summary] = client.store.sessions()
-    by_an_operator = TOMORROW + timedelta(days=1, hours=1, minutes=50)
+    by_an_operator = tomorrow + timedelta(days=1, hours=1, minutes=50)
     client.store.apply(summary.id, lambda session: session.withdraw(["q3"], by_an_operator))
     assert "This link has expired" in words(client.http.get(link))
 
@@ -243,6 +241,29 @@ def test_the_organiser_ends_a_test_allows_another_and_downloads_text_as_text(ser
     book = zipfile.ZipFile(io.BytesIO(client.http.get("/organiser/gradebook.xlsx").content))
     sheet = book.read("xl/worksheets/sheet1.xml").decode()
     assert "<t>=1+1</t>" in sheet and "<f>" not in sheet
+
+
+def test_a_long_list_is_counted_whole_and_shown_a_page_at_a_time(serve, monkeypatch):
+    def listed(page):
+        return kit.html.fromstring(page.text).xpath("//th/bdi/text()")
+
+    def following(page, which):
+        links = kit.html.fromstring(page.text).xpath("//a[contains(., ' more')]/@href")
+        return client.http.get(page.url.join(links[which]))
+
+    monkeypatch.setattr(web.register, "ROWS", 2)
+    client = serve(kit.plain("old"), kit.plain("new"))
+    client.invite("Zed", bank="old")
+    roster = {"name": ["Ed", "Di", "Cy", "Bo", "Al"], "class": ["7A", "7B", "7B", "7A", "7B"]}
+    client.finish(cat.invite(client.store, roster, bank="new").links["Ed"])
+    page = client.sign_in()
+    assert listed(page) == ["Al", "Bo"] and "1 finished, 4 invited" in words(page)
+    assert listed(following(page, 1)) == ["Zed"]
+    last = following(following(page, 0), 0)
+    assert listed(last) == ["Ed"] and "100" in words(last) and " more" not in words(last)
+    assert listed(client.press(last, "Allow another attempt")) == ["Ed"]
+    found = client.http.get("/organiser/", params={"find": " 7b", "skip": "x"})
+    assert listed(found) + listed(following(found, 0)) == ["Al", "Cy", "Di"]
 
 
 def test_the_pages_work_under_any_path(serve, web_app):

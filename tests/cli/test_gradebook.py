@@ -103,5 +103,5 @@ def test_a_rescore_shows_whose_level_changed(store, cli):
     rows = [item.record() | {"key": "AB"[item.content == "Ethics"]} for item in test.bank]
     pl.DataFrame(rows).write_csv("quiz.csv")
     out = cli("sessions", "rescore", "--bank", "quiz.csv").out
-    assert out.split()[-6:] == ["1", "2", "3", "Not", "yet", "Pass"] and "Theta" not in out
+    assert out.split()[-7:] == ["Ann", "1", "2", "3", "Not", "yet", "Pass"] and "Theta" not in out
     assert gradebook(store).frame().select("Level", "Notes").row(0) == ("Pass", "rescored")

@@ -206,3 +206,22 @@ def test_1edtech_gives_a_module_as_a_stage(client, store):
         assert following == ["math-10", "math-11"]
     assert submit(client, url, scored("math-5", 0)).status_code == 409
     assert outcomes(submit(client, url, *map(scored, following)).json())["FINISHED"]
+
+
+@pytest.mark.parametrize("api", ["JSON", "1EdTech"])
+def test_a_module_whose_last_item_is_withdrawn_asks_nothing_twice(client, store, api):
+    offer(client, one_two())
+    if api == "JSON":
+        url, _ = start(client)
+        client.get(f"{url}/item")
+        for number in (1, 2):
+            post(client, url, "answers", number=number, score=1)
+        cat.withdraw_items(store, ["math-7"])
+        assert client.get(f"{url}/item").json()["item"]["id"] == "math-10"
+    else:
+        reply = client.post(f"{(section := create(client))}/sessions").json()
+        url = f"{section}/sessions/{reply['sessionIdentifier']}"
+        submit(client, url, scored("math-5", 1), scored("math-6", 1))
+        cat.withdraw_items(store, ["math-7"])
+        assert next_of(submit(client, url, scored("math-7", 0)).json()) == "math-10"
+    assert [e.score for e in stored(store, url).answers().values()] == [1, 1]

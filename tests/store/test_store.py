@@ -137,7 +137,7 @@ def test_a_retried_start_is_the_same_session(store):
 
 
 def test_sessions_are_listed_and_filtered_across_pages(store, monkeypatch):
-    monkeypatch.setattr("cat_engine.store.summaries._PAGE", 2)
+    monkeypatch.setattr("cat_engine.store.summaries.PAGE", 2)
     test, other = small_test(), small_test(bank=cat.Bank(small_bank("B"), "keyed"))
     name = "Zoë O'Neil; 100% 李"
     ids = [sit(store, test, 7, name), sit(store, test, 0), sit(store, other, 2, name)]

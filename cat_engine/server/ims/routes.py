@@ -141,6 +141,10 @@ def _take_results(session: Session, results: list[ItemResult], now: datetime) ->
         _count(session, scores, now)
     elif on_show:
         _refuse_unexpected(session, results, retry=bool(final))
+    # A module is done once no result is awaited, which a withdrawal can also bring about.
+    awaited = (item for item in session.stage.unanswered if item.id not in scores)
+    if session.plan.multistage and on_show and not any(awaited):
+        session.submit(now)
     session.next_stage(now)
 
 
@@ -153,8 +157,6 @@ def _count(session: Session, scores: dict[str, int | None], now: datetime) -> No
             session.skip(item_id, now)
         else:
             session.answer(item_id, score=score, now=now)
-    if session.plan.multistage and all(item.id in scores for item in session.stage.unanswered):
-        session.submit(now)
 
 
 def _refuse_unexpected(session: Session, results: list[ItemResult], retry: bool) -> None:

@@ -29,7 +29,7 @@ from cat_engine.report.invitations import moment
 from cat_engine.server.logs import logger
 from cat_engine.server.pictures import picture_response
 from cat_engine.server.service import CandidateSettings, service_of
-from cat_engine.server.web.site import FROM_SCRIPT, PageRoute, Refusal, form_of, render
+from cat_engine.server.web.site import FROM_SCRIPT, PageRoute, Refusal, form_of, number_in, render
 from cat_engine.store import Damaged, NotFound, StoreError
 from cat_engine.store.invitations import Invitations
 
@@ -74,7 +74,7 @@ class _Visit:
         self._session_id = invitation.sessions[-1] if invitation.sessions else None
         """None while an attempt has not begun."""
         self._attempt = max(len(invitation.sessions), 1)
-        self._step, asked = fields.get("step", ""), self._number("attempt")
+        self._step, asked = fields.get("step", ""), number_in(fields, "attempt")
         if asked == self._attempt + 1 and self._session_id and self._with(self._may_go_again):
             self._session_id, self._attempt = None, asked
         self._stale = asked != self._attempt
@@ -83,12 +83,12 @@ class _Visit:
         page, again = self._with(lambda session: self._page(session, self._step))
         if "picture" not in self._fields:
             return self._render(page, again, self._step)
-        if self._stale or not page.picture or page.at != self._number("picture"):
+        if self._stale or not page.picture or page.at != number_in(self._fields, "picture"):
             raise Refusal(404, "There is no such picture", "Its question is no longer on show.")
         return picture_response(page.picture)
 
     def act(self) -> Response:
-        fields, at = self._fields, self._number("at")
+        fields, at = self._fields, number_in(self._fields, "at")
         reply = ",".join(fields.getlist("reply")) if "entry" in fields else None
         if self._step != "answer" and reply == fields.get("untouched"):
             reply = None  # Leaving a question must not undo what another tab has put there since.
@@ -227,10 +227,6 @@ class _Visit:
 
     def _query(self, step: str) -> str:
         return "?" + urlencode({"attempt": self._attempt, "step": step[:40]})
-
-    def _number(self, field: str) -> int:
-        text = self._fields.get(field, "")
-        return int(text) if text.isdecimal() and len(text) < 9 else -1
 
 
 @lru_cache(maxsize=64)

@@ -19,8 +19,8 @@ from starlette.datastructures import QueryParams
 from cat_engine.api.invitations import link_to
 from cat_engine.report.invitations import moment
 from cat_engine.server.service import Service, service_of
-from cat_engine.server.web.register import registers
-from cat_engine.server.web.site import PageRoute, Refusal, form_of, render
+from cat_engine.server.web.register import ROWS, View, registers
+from cat_engine.server.web.site import PageRoute, Refusal, form_of, number_in, render
 from cat_engine.store.invitations import MAX_ATTEMPTS, Invitation, Invitations
 from cat_engine.store.service import CREDENTIAL, Grant, digest, new_secret
 
@@ -116,12 +116,21 @@ def _sign_in(request: Request, credential: str) -> Response:
     return response
 
 
+def _view(request: Request) -> View:
+    query = request.query_params
+    skip = max(number_in(query, "skip"), 0)
+    return View(query.get("find", "").strip(), query.get("test", ""), skip)
+
+
 def _page(request: Request, fresh: dict[str, str] | None = None) -> Response:
-    now = datetime.now(UTC)
+    now, view = datetime.now(UTC), _view(request)
+    tests = registers(service_of(request).store, now, view)
     return render(
         request,
         "organiser.html",
-        tests=registers(service_of(request).store, now),
+        tests=tests,
+        view=view,
+        most=ROWS,
         now=moment(now),
         token=_form_token(request),
         once=secrets.token_hex(16),
@@ -145,7 +154,7 @@ def _change(request: Request, form: QueryParams) -> Response:
     # If another attempt has begun since the page was drawn, the button meant the one before.
     if form.get("attempt") == str(len(invitation.sessions)):
         _amend(service, book, invitation, form.get("change", ""))
-    return RedirectResponse("./", 303)
+    return RedirectResponse(f"./?{_view(request).query}", 303)
 
 
 def _amend(service: Service, book: Invitations, invitation: Invitation, change: str) -> None:

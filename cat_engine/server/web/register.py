@@ -1,19 +1,40 @@
-"""What the organiser's page lists: for each test, a row for each attempt or unused invitation."""
+"""What the organiser's page lists: for each test, a row for each attempt or unused invitation.
+
+Everyone is counted, but only the logs of the rows on show are read.
+"""
 
 from collections import Counter, defaultdict
 from datetime import datetime
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from cat_engine.adaptive.events import answers, ending, status_of
-from cat_engine.report.gradebook import Cells, Entry, columns, entry, remarks
+from cat_engine.adaptive.events import answers, status_of
+from cat_engine.report.gradebook import Cells, Entry, columns, entry, remarks, titles
 from cat_engine.report.invitations import conditions, extra_time
 from cat_engine.report.results import count
-from cat_engine.store import Store
-from cat_engine.store.invitations import Invitation, Invitations
+from cat_engine.report.sessions import local
+from cat_engine.store import Store, Summary
+from cat_engine.store.attendance import Attendance
+from cat_engine.store.invitations import Invitation
 from cat_engine.store.results import Record, latest_result, records
 
+ROWS = 300
+"""The most on one page."""
 _STATUSES = ("Finished", "Testing", "Invited", "Expired", "Unavailable")
+
+
+class View(NamedTuple):
+    """Which rows to show."""
+
+    find: str = ""
+    """Only those with this in their name or group."""
+    test: str = ""
+    """Only those of the test with this title."""
+    skip: int = 0
+
+    @property
+    def query(self) -> str:
+        return urlencode({name: value for name, value in self._asdict().items() if value})
 
 
 class Row(NamedTuple):
@@ -26,12 +47,9 @@ class Row(NamedTuple):
     status: str
     progress: str
     entry: Entry | None
+    cells: Cells
     changes: list[str]
     """What the organiser can do. Only a person's latest attempt has any."""
-
-    @property
-    def cells(self) -> Cells:
-        return self.entry.result | self.entry.sections | self.entry.when if self.entry else {}
 
 
 class Register(NamedTuple):
@@ -41,70 +59,102 @@ class Register(NamedTuple):
     rows: list[Row]
     remarks: list[str]
     download: str
-    """The query that gets its gradebook, once anyone has begun."""
+    """The query that gets its gradebook."""
+    left: int
+    """How many rows come after these."""
+    more: str
+    """The query that shows the next of them."""
 
 
-def registers(store: Store, now: datetime) -> list[Register]:
+class _Attempt(NamedTuple):
+    invitation: Invitation
+    number: int
+    summary: Summary | None
+    """None if it has not begun, or has been erased."""
+
+    def status(self, now: datetime) -> str:
+        if self.summary:
+            return "Finished" if self.summary.over else "Testing"
+        return "Unavailable" if self.number else "Expired" if self.closed(now) else "Invited"
+
+    def closed(self, now: datetime) -> bool:
+        return bool((closes := self.invitation.terms.closes) and now > closes)
+
+    def has(self, text: str) -> bool:
+        words = self.invitation.candidate, self.invitation.terms.group or ""
+        return any(text.casefold() in word.casefold() for word in words)
+
+
+def registers(store: Store, now: datetime, view: View) -> list[Register]:
     """The test with the latest invitation comes first."""
-    invitations = Invitations(store.database).all()
-    ids = [session_id for one in invitations for session_id in one.sessions]
-    found = {record.summary.id: record for record in records(store, ids=ids)}
-    # Two weeks' quizzes of one name are two tests, which the labels of their banks tell apart.
-    labels = {record.summary.plan: record.bank for record in found.values()}
-    tests: dict[tuple[str, str], list[Row]] = defaultdict(list)
-    for one in reversed(invitations):
-        # An attempt may have been erased. The last has a row anyway, as it has the buttons.
-        made = {n: found.get(key) for n, key in enumerate(one.sessions, 1)} or {0: None}
-        for number, record in made.items():
-            if record is None and number < len(one.sessions):
-                continue
-            bank = record.bank if record else labels.get(one.plan, one.bank)
-            tests[bank, one.design].append(_row(store, one, number, record, now))
-    designs = Counter(bank for bank, _ in tests)
-    return [
-        _register(f"{bank} ({design})" if designs[bank] > 1 else bank, bank, rows)
-        for (bank, design), rows in tests.items()
-    ]
+    tests, listed, room = _by_test(store), [], ROWS
+    for (bank, design), title in titles(tests).items():
+        if view.test not in ("", title):
+            continue
+        attempts = tests[bank, design]
+        found = [attempt for attempt in attempts if attempt.has(view.find)][view.skip :]
+        shown, room = found[:room], max(room - len(found), 0)
+        ids = [attempt.summary.id for attempt in shown if attempt.summary]
+        logs = {record.summary.id: record for record in records(store, ids=ids)}
+        rows = [_row(store, a, a.summary and logs.get(a.summary.id), now) for a in shown]
+
+        statuses = {(a.invitation.id, a.number): a.status(now) for a in attempts}
+        statuses |= {(row.invitation, row.attempt): row.status for row in rows}
+        people = Counter({person: status for (person, _), status in statuses.items()}.values())
+        headers = columns([row.cells for row in rows])
+        listed.append(
+            Register(
+                title,
+                ", ".join(f"{people[s]:,} {s.lower()}" for s in _STATUSES if people[s]),
+                sorted(headers, key=lambda header: header in ("Finished", "Minutes")),
+                rows,
+                remarks([row.entry for row in rows if row.entry]),
+                urlencode({"bank": bank}),
+                len(found) - len(shown),
+                View(view.find, title, view.skip + len(shown)).query,
+            )
+        )
+    return listed
 
 
-def _register(title: str, bank: str, rows: list[Row]) -> Register:
-    rows.sort(key=lambda row: (row.name.casefold(), row.invitation, row.attempt))
-    people = Counter({row.invitation: row.status for row in rows}.values())
-    tally = ", ".join(f"{people[s]} {s.lower()}" for s in _STATUSES if people[s])
-    headers = list(columns([row.cells for row in rows]))
-    headers.sort(key=lambda header: header in ("Finished", "Minutes"))
-    entries = [row.entry for row in rows if row.entry]
-    download = urlencode({"bank": bank}) if entries else ""
-    return Register(title, tally, headers, rows, remarks(entries), download)
+def _by_test(store: Store) -> dict[tuple[str, str], list[_Attempt]]:
+    """By the bank's label and the design's name, in order of name."""
+    attendance, tests = Attendance(store), defaultdict[tuple[str, str], list[_Attempt]](list)
+    for one in reversed(attendance.invitations):
+        made = {n: attendance.attempts.get(key) for n, key in enumerate(one.sessions, 1)}
+        for number, summary in (made or {0: None}).items():
+            # An attempt may have been erased. The last has a row anyway, as it has the buttons.
+            if summary or number == len(one.sessions):
+                plan = summary.plan if summary else attendance.plan_of(one)
+                attempt = _Attempt(one, number, summary and store.as_of_now(summary))
+                tests[attendance.catalogue.label_of(plan), one.design].append(attempt)
+    for attempts in tests.values():
+        attempts.sort(key=lambda a: (a.invitation.candidate.casefold(), a.invitation.id, a.number))
+    return tests
 
 
-def _row(store: Store, one: Invitation, number: int, record: Record | None, now: datetime) -> Row:
-    terms, over = one.terms, bool(record and ending(record.events))
-    closed = bool(terms.closes and now > terms.closes)
-    status, progress, scores = "Expired" if closed else "Invited", "", None
-    if number and not record:
-        status, progress = "Unavailable", "erased or damaged"
-    elif record:
+def _row(store: Store, attempt: _Attempt, record: Record | None, now: datetime) -> Row:
+    one, number, _ = attempt
+    status = attempt._replace(summary=record and record.summary).status(now)
+    terms, progress, scores = one.terms, "erased or damaged" if number else "", None
+    if record:
         summary, bank, events = record
-        result = latest_result(store, record) if over else None
+        result = latest_result(store, record) if summary.over else None
         scores = entry(bank, {}, store.plans[summary.plan], events, result)
-        status = "Finished" if over else "Testing"
         how = [status_of(events)] if status_of(events) != "finished" else []
-        idle = f"last active {summary.updated.astimezone():%Y-%m-%d %H:%M}"
-        so_far = f"{count(len(answers(events)), 'answer')}, {idle}"
-        progress = ", ".join([*how, *scores.notes]) if over else so_far
+        so_far = f"{count(len(answers(events)), 'answer')}, last active {local(summary.updated)}"
+        progress = ", ".join([*how, *scores.notes]) if summary.over else so_far
     possible = {
         "link": True,
-        "reopen": closed,
-        "attempt": over and number >= terms.attempts,
-        "end": bool(record) and not over,
+        "reopen": attempt.closed(now),
+        "attempt": status == "Finished" and number >= terms.attempts,
+        "end": status == "Testing",
     }
     changes = [name for name, can in possible.items() if can and number == len(one.sessions)]
-    about = (
-        terms.group,
-        extra_time(terms.extended_time),
-        f"attempt {number}" * (len(one.sessions) > 1),
-    )
+    which = f"attempt {number}" if len(one.sessions) > 1 else ""
+    about = ", ".join(filter(None, (terms.group, extra_time(terms.extended_time), which)))
     allowed = conditions(terms.attempts, terms.opens, terms.closes)
-    said = ", ".join(filter(None, about)), allowed, status, progress
-    return Row(one.id, number, one.candidate, *said, scores, changes)
+    cells = scores.result | scores.sections | scores.when if scores else {}
+    return Row(
+        one.id, number, one.candidate, about, allowed, status, progress, scores, cells, changes
+    )

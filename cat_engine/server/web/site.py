@@ -93,6 +93,12 @@ async def form_of(request: Request) -> QueryParams:
     return QueryParams(await request.body())
 
 
+def number_in(fields: QueryParams, name: str) -> int:
+    """A whole number from 0, or else -1."""
+    text = fields.get(name, "")
+    return int(text) if text.isdecimal() and len(text) < 9 else -1
+
+
 class PageRoute(APIRoute):
     """Adds the headers, and makes a page of each error where the APIs would reply in JSON."""
 
