@@ -41,7 +41,7 @@ def open_store(db: str | os.PathLike[str] | None = None) -> Store:
         StoreError: The database is out of reach, another program's, or a newer release's.
     """
     if db is None:
-        db = folders.home() / "sessions.db"
+        db = folders.database()
         try:
             db.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:

@@ -1,15 +1,17 @@
 """`cat-engine next`."""
 
 from collections import Counter
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from cat_engine.cli.bank_options import BankOptions, with_bank_options
 from cat_engine.cli.options import BankOption, DbOption, subcommand
 from cat_engine.cli.output import print_json, progress
-from cat_engine.cli.sessions import existing_store
 from cat_engine.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from cat_engine.bank import Bank
 
 app = subcommand()
 
@@ -48,11 +50,19 @@ def next_(
     given, items = _read(answers or [], scores), bank_options.load(bank)
     with progress("Fitting exposure control") as report:
         test = AdaptiveTest(items, design or default_design(items), report)
-    with existing_store(db) as store:
-        withdrawn = store.withdrawn(test.bank)
     candidate = test.start(seed, group=group, exclude=exclude or ()).candidate
-    result, item, seed = assess(test.plan, candidate, given, withdrawn)
+    result, item, seed = assess(test.plan, candidate, given, _withdrawn(test.bank, db))
     print_json({"next_item": item and item.id, "seed": seed, "result": result})
+
+
+def _withdrawn(bank: "Bank", db: str | None) -> list[str]:
+    from cat_engine.api import folders
+    from cat_engine.cli.sessions import existing_store
+
+    if db is None and not folders.database().exists():
+        return []
+    with existing_store(db) as store:
+        return store.withdrawn(bank)
 
 
 def _read(answers: list[str], scores: bool) -> dict[str, int | str]:

@@ -99,7 +99,8 @@ def account(session: Session, result: Result | None) -> Account:
     if result.decisions_only and overall.decisions:
         return Account(caveats, *_decided(session.plan, result, figures))
     cards = [_section_card(session.plan, *entry, figures) for entry in result.sections.items()]
-    decided = (*_level_sentences(session.plan, result, figures), *_cut_sentences(overall))
+    chances = [] if was_guessed(session.plan, result) else _cut_sentences(overall)
+    decided = (*_level_sentences(session.plan, result, figures), *chances)
     if len(session.plan.scale.sections) == 1:
         sentences = (*decided, *cards[0].sentences)
         cards = [

@@ -101,10 +101,18 @@ def test_the_practice_test_names_its_groups_and_has_no_overall_score():
     [(-9, "Below the 31st"), (-0.25, "Between the 31st and 50th"), (9, "At or above the 50th")],
 )
 def test_a_test_built_for_decisions_gives_them_and_no_score(limit, band):
-    session = cat.AdaptiveTest(exam_bank(), "screening").start(1)
+    design = cat.load_design("screening").but(exposure=cat.Exposure())  # Nothing to fit.
+    session = cat.AdaptiveTest(exam_bank(), design).start(1)
     said = words(answer(session, lambda item: item.b < limit))
     assert said.startswith(f"Decision: {band} percentile") and ASSUMED_GROUP in said
     assert said.count("% sure)") == 2 and "Score" not in said
+
+
+def test_no_chance_of_a_cut_is_claimed_where_the_rest_was_guessed():
+    test = exam(scale={"reference_group": "recruits"}, composite={"cuts": [50]})
+    assert "Chance of truly reaching the 50th" in words(answer(test.start(1)))
+    answer(session := test.start(1), most=5).finish()
+    assert "Chance" not in words(session)
 
 
 @pytest.mark.parametrize(
