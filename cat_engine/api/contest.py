@@ -159,13 +159,14 @@ class Contest:
     @cached_property
     def _adaptive(self) -> list[AdaptiveArm]:
         bank, start, progress = self.bank, self._placed.start, self.runner.progress
-        designs = _with_exposure(bank, self.designs, self.runner)
+        designs = _fitted_together(bank, self.designs, self.runner)
         designs += [assembled(r, bank, self.designs[0], start, progress) for r in self.study.panels]
-        names = numbered([design.name for design in designs])
-        return [
-            AdaptiveArm(bank, design.model_copy(update={"name": name}), self._judging)
-            for design, name in zip(designs, names, strict=True)
-        ]
+        arms = []
+        for design, name in zip(designs, numbered([d.name for d in designs]), strict=True):
+            test = AdaptiveTest(bank, design.model_copy(update={"name": name}), progress)
+            arms.append(AdaptiveArm(test.plan, self._judging))
+            arms[-1].release()
+        return arms
 
     def _terms(self, population: tuple[float, float] | None) -> Terms:
         """Without a design to give them a prior, forms are scored for the population itself."""
@@ -257,8 +258,8 @@ class Contest:
         return lengths
 
 
-def _with_exposure(bank: Bank, designs: Sequence[Design], runner: Runner) -> list[Design]:
-    """The designs with their exposure control fitted, side by side if several need it."""
+def _fitted_together(bank: Bank, designs: Sequence[Design], runner: Runner) -> list[Design]:
+    """If several designs need their exposure control fitted, it is done side by side."""
     designs, workers = list(designs), cores(runner.workers)
     due = [place for place, design in enumerate(designs) if needs_fit(bank, design)]
     if min(len(due), workers) > 1:
@@ -270,7 +271,7 @@ def _with_exposure(bank: Bank, designs: Sequence[Design], runner: Runner) -> lis
                 designs[place] = design
                 if runner.progress:
                     runner.progress(done, len(due))
-    return [AdaptiveTest(bank, design, runner.progress).design for design in designs]
+    return designs
 
 
 def _quietly_fitted(bank: Bank, design: Design) -> Design:

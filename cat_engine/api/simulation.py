@@ -322,8 +322,7 @@ def simulate(
         arm = FormArm(with_some_cuts(placed.scale), design, "eap")
     else:
         judging = Judging(design.composite.cuts, placement, subscores=keep != "summary")
-        fitted = AdaptiveTest(sampler.tested, design, progress).design
-        arm = AdaptiveArm(sampler.tested, fitted, judging, prior)
+        arm = AdaptiveArm(AdaptiveTest(sampler.tested, design, progress).plan, judging, prior)
     if responses is not None:
         from cat_engine.api.responses import load_responses
 

@@ -81,19 +81,17 @@ class AdaptiveArm:
 
     adaptive = True
 
-    def __init__(
-        self, bank: Bank, design: Design, judging: Judging, prior: Prior | None = None
-    ) -> None:
+    def __init__(self, plan: Plan, judging: Judging, prior: Prior | None = None) -> None:
+        bank, design = plan.bank, plan.design
         self.bank, self.name, self.scoring = bank, design.name, design.scoring.estimator
         if prior:  # Only the extreme priors shape the grid, so workers are sent just those.
             prior = Prior(*([values.min(), values.max()] for values in prior.arrays()))
         self._arguments = bank, design, judging, prior
-        plan = Plan(bank, design)
         if not plan.scored:
             raise InputError(f"the design {design.name!r} gives no scored items to simulate")
         self.placed = judging.placement.on(design, plan.scale)
         self._prior = prior or self.placed.start
-        plan = plan.for_prior(self._prior)
+        plan = vars(self)["plan"] = plan.for_prior(self._prior)
         scale = self.placed.scale
         settings = scale.settings if judging.subscores else scale.settings.but(subscores=())
         if judging.levels and not any(cut.opens_level for cut in scale.cuts):
@@ -116,11 +114,11 @@ class AdaptiveArm:
         """Whether every item that it may give has its `seconds`."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return AdaptiveArm, self._arguments  # A plan may hold a solver, which cannot be pickled.
+        return _adaptive_arm, self._arguments  # A plan may hold a solver, which cannot be pickled.
 
     @cached_property
     def plan(self) -> Plan:
-        """Built when the arm runs, so that a study never holds every arm's tables."""
+        """Built again after `release`, so that a study need not hold every arm's tables."""
         return Plan(self.bank, self.design).for_prior(self._prior)
 
     def release(self) -> None:
@@ -163,6 +161,10 @@ class AdaptiveArm:
         minutes, routes = cohort.elapsed / 60, cohort.routes_taken()
         late = cohort.timed_out, cohort.hurried
         return Outcomes(scores, _reasons(cohort), given, signs, minutes, *late, routes)
+
+
+def _adaptive_arm(bank: Bank, design: Design, judging: Judging, prior: Prior | None) -> AdaptiveArm:
+    return AdaptiveArm(Plan(bank, design), judging, prior)
 
 
 def _check_not_rated(scale: Scale, name: str) -> None:

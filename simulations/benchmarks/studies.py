@@ -85,6 +85,19 @@ def rows():
         "`simulate --out`, a million", seconds, "ten runs of 100,000", 10 * small, f"{memory} MB"
     )
 
+    def swept(count):
+        sweep = {
+            "stopping.max_items": [5, 10],
+            "scoring.prior_mean": [k / 1000 for k in range(count // 2)],
+        }
+        return cat.compare(
+            bank=large, designs=[plain], forms=[], cuts=[], sweep=sweep, examinees=200
+        )
+
+    large = random_bank(5000)
+    (few, _), (many, _) = (timed(lambda n=n: swept(n), 1) for n in (20, 200))
+    yield Row("A sweep of 200 designs on 5,000 items", many, "ten sweeps of 20", 10 * few)
+
     running, comparison = timed(cat.compare, 1)
     drawing, html = timed(comparison.report, 1)
     yield Row("The study's report", drawing, "running it", running, f"{len(html) >> 10} kB")

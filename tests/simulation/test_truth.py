@@ -21,9 +21,9 @@ TIMED = cat.Bank(replace(item, seconds=30 + n % 3 * 30) for n, item in enumerate
 TWENTY = cat.Design(stopping={"max_items": 20})
 
 
-def strand_abilities(population, correlation, design=None):
+def strand_abilities(population, correlation, design=None, examinees=100_000):
     truth = Truth(strand_correlation=correlation)
-    people = Sampler(STRANDED, design, truth=truth, seed=1).people(population, 100_000)
+    people = Sampler(STRANDED, design, truth=truth, seed=1).people(population, examinees)
     block = Block(people, STRANDED)
     return block.theta[:, 0], people.strands.abilities(block.keys, block.theta)[:, 1:]
 
@@ -48,7 +48,7 @@ def test_strands_correlate_as_stated_and_theta_is_their_weighted_mean(correlatio
 )
 def test_a_blueprints_proportions_weigh_the_strands(shares, weights):
     design = TWENTY.but(content={"proportions": shares})
-    theta, strands = strand_abilities(cat.Population(), 0.5, design)
+    theta, strands = strand_abilities(cat.Population(), 0.5, design, 50)
     assert strands @ weights == pytest.approx(theta)
 
 
