@@ -85,9 +85,10 @@ def decoded(
         text.close()
 
 
-def read_text(path: PathLike, encoding: str | None = None) -> str:
+def read_text(path: PathLike, encoding: str | None = None, prose: bool = False) -> str:
     """A whole file's text, in the encoding that is given or else detected."""
-    with open_binary(path, MAX_TEXT_BYTES) as stream, decoded(stream, str(path), encoding) as text:
+    stream = open_binary(path, MAX_TEXT_BYTES)
+    with stream, decoded(stream, str(path), encoding, prose) as text:
         return text.read()
 
 

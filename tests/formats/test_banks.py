@@ -153,16 +153,15 @@ def items(draw, name):
     )
 
 
-@pytest.mark.parametrize("kind", ["csv", "tsv", "xlsx", "parquet", "json"])
 @given(
     st.lists(TEXT, min_size=1, max_size=4, unique=True).flatmap(
         lambda ids: st.tuples(*map(items, ids))
     )
 )
-def test_writing_and_reading_a_bank_changes_nothing(tmp_path_factory, kind, drawn):
-    path = tmp_path_factory.getbasetemp() / f"drawn.{kind}"
-    cat.save_bank(cat.Bank(drawn), path)
-    assert cat.load_bank(path).items == drawn
+def test_writing_and_reading_a_bank_changes_nothing(tmp_path_factory, drawn):
+    for kind in ("csv", "tsv", "xlsx", "parquet", "json"):
+        cat.save_bank(cat.Bank(drawn), path := tmp_path_factory.getbasetemp() / f"drawn.{kind}")
+        assert cat.load_bank(path).items == drawn, kind
 
 
 @pytest.mark.parametrize("model", ["2PLM", "3PLM"])
@@ -218,3 +217,9 @@ def test_the_science_pool_with_its_attributes_and_constraints(data, tmp_path):
         given.append(item)
     assert "".join(item.attributes["LEVEL"] for item in given) == "3" * 10 + "4" * 10 + "5" * 10
     assert not list(faults(bank, science_content(data), given))
+
+
+def test_aiken_questions_in_a_central_european_code_page(tmp_path):
+    stem = "Který z následujících zlomků je největší?"
+    (tmp_path / "q.txt").write_text(f"{stem}\nA. 1/2\nB. 1/3\nANSWER: A\n", "cp1250")
+    assert cat.load_bank(tmp_path / "q.txt")["1"].stem == stem

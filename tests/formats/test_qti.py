@@ -160,6 +160,8 @@ def test_a_stylesheet_in_the_package_applies(load):
     styled = item(body=body, before='<stylesheet href="own.css"/>')
     css = {"own.css": "/* x */ .u { text-decoration: underline } span.note, #z { display: none }"}
     assert load(item=styled, **css)["q1"].stem.startswith("_a_\n")
+    starred = {"own.css": "* { color: navy } *.note { display: none }"}
+    assert load(item=styled, **starred)["q1"].stem.startswith("a\n")
     with pytest.raises(cat.InputError, match=r"p > \.u"):
         load(item=styled, **{"own.css": "p > .u { display: none }"})
 

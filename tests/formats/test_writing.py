@@ -62,3 +62,11 @@ def test_a_workbook_holds_no_formula_or_link(tmp_path):
 def test_json_is_strict(tmp_path):
     write_table(FRAME, path := tmp_path / "t.json")
     assert json.loads(path.read_text())[1] == {"=id": "+SUM(A1)", "theta": None}
+
+
+@pytest.mark.parametrize("kind", [pl.Categorical, pl.Enum(RISKY)])
+def test_categories_are_written_as_their_text_is(tmp_path, kind):
+    for rows in (FRAME, FRAME[-1]):
+        write_table(rows, tmp_path / "text.csv")
+        write_table(rows.cast({"=id": kind}), tmp_path / "categories.csv")
+        assert (tmp_path / "categories.csv").read_text() == (tmp_path / "text.csv").read_text()

@@ -129,7 +129,7 @@ def _item_table(source: object, reading: BankReading) -> Imported:
                 "does not read; save its items as a table of id, a, b and c"
             )
         if path.suffix.lower() in (".txt", ".prm", ".out", ".if", ".gift", ".aiken"):
-            text = read_text(path, reading.encoding)
+            text = read_text(path, reading.encoding, prose=True)
             if other_programs.FLEXMIRT.match(text[:1000]) or path.name.endswith("-prm.txt"):
                 return other_programs.read_flexmirt(text, str(source))
             if AIKEN.search(text[:5000]):

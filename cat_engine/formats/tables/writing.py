@@ -82,15 +82,18 @@ def write_table(frame: pl.DataFrame, path: PathLike, inputs: Iterable[object] = 
 
 def _inert(frame: pl.DataFrame) -> pl.DataFrame:
     texts = frame.select(cs.string() | cs.categorical() | cs.enum())
-    frame = frame.with_columns(_quoted(text.cast(pl.String)) for text in texts)
+    frame = frame.with_columns(_quoted(text) for text in texts)
     names = _quoted(pl.Series(frame.columns, dtype=pl.String))
     return frame.rename(dict(zip(frame.columns, names, strict=True)))
 
 
 def _quoted(text: pl.Series) -> pl.Series:
-    if not (runs := text.str.contains(f"^{FORMULA}")).any():
+    distinct = text if text.dtype == pl.String else text.unique().cast(pl.String)
+    if not distinct.str.contains(f"^{FORMULA}").any():
         return text
-    return text.zip_with(~runs | text.str.contains(_PLAIN_NUMBER), "'" + text)
+    text = text.cast(pl.String)
+    safe = ~text.str.contains(f"^{FORMULA}") | text.str.contains(_PLAIN_NUMBER)
+    return text.zip_with(safe, "'" + text)
 
 
 class _Exact(float):

@@ -138,7 +138,7 @@ def parse(xml: bytes, name: str) -> Element:
         spelled = element.tag
         element.tag = "span" if spelled.startswith(_SPEECH) else _bare(spelled)
         if element.tag.endswith("interaction"):
-            element.set(SPELLED, spelled)
+            element.set(SPELLED, spelled.rpartition("}")[2])
     return root
 
 

@@ -174,11 +174,7 @@ def _question(root: Element, player: Player) -> Question:
 
 def _spoken(interaction: Element) -> str:
     """`textEntryInteraction` is `text entry`."""
-    name = (
-        interaction.get(SPELLED, "")
-        .rpartition("}")[2]
-        .removeprefix("qti-")[: -len("interaction")][:40]
-    )
+    name = interaction.get(SPELLED, "").removeprefix("qti-")[: -len("interaction")][:40]
     return re.sub("(?=[A-Z])|-", " ", name).strip().lower()
 
 
