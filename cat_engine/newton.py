@@ -31,7 +31,7 @@ def minimum(
     for _ in range(_MOST_STEPS):
         step = newton_step(gradient, hessian, damping)
         if (length := abs(step).max()) < tolerance:
-            return x + step, True
+            return x, True
         step /= max(length, 1)
         if (trial := criterion(x + step))[0] < value:
             x, (value, gradient, hessian) = x + step, trial

@@ -227,13 +227,14 @@ def _sections(bank: Bank, design: Design, responses: Responses) -> list[str]:
     sections = design.sections or bank.sections
     if len(sections) > MAX_SECTIONS:
         raise InputError(f"at most {MAX_SECTIONS} sections are scored, not {len(sections):,}")
-    named = {item.section for item in map(bank.__getitem__, responses.items) if item.scored}
+    given = np.zeros(len(bank), bool)
+    given[bank.positions(responses.items)] = True
     held = [section for section in sections if len(bank.scored(section))]
-    if not named.intersection(held):
+    if not (named := [section for section in held if given[bank.scored(section)].any()]):
         raise InputError(
             "none of the answers is to a scored item; `calibrate` gives tryout items parameters"
         )
-    return [s for s in held if s in named or not isinstance(responses.answers, np.ndarray)]
+    return named if isinstance(responses.answers, np.ndarray) else held
 
 
 def _numbers(sheet: Sheet, role: str, given: Any) -> Any:

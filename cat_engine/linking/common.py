@@ -4,7 +4,6 @@ import re
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import compress
-from statistics import correlation
 
 import numpy as np
 
@@ -211,9 +210,10 @@ def _check_agreement(where: str, new: ItemModel, base: ItemModel, stated: bool) 
     if len(new) < ENOUGH:
         warnings.warn(f"the link of {where} rests on only {len(new)} common items", stacklevel=2)
     own, other = (steps[np.isfinite(steps)] for steps in (Arrays.of(i).steps for i in (new, base)))
-    if min(map(np.ptp, (own, other))) < 1e-9:
+    own, other = own - own.mean(), other - other.mean()
+    if min(sizes := np.sqrt([own @ own, other @ other])) < 1e-9:
         return
-    agreement = correlation(own.tolist(), other.tolist())
+    agreement = own @ other / sizes.prod()
     text = (
         f"the difficulties of the common items of {where} correlate {agreement:.2f} with the base's"
     )

@@ -103,9 +103,9 @@ class _Comparison:
     def __init__(self, new: ItemModel, base: ItemModel, nodes: Quadrature, curves: _Curves) -> None:
         self.new, self.base, self.nodes, self.curves = new, base, nodes, curves
         self._ones = np.ones(len(nodes.theta))
-        self.both = lru_cache(1)(self._both)
+        self.on_base, self.both = lru_cache(1)(self._on_base), lru_cache(1)(self._both)
 
-    def on_base(self, link: Constants) -> _Gaps:
+    def _on_base(self, link: Constants) -> _Gaps:
         theta = (self.nodes.theta - link.B) / link.A
         levers = np.array([self._ones, -theta, self._ones / -link.A])
         return _Gaps(*self._moved(self.new, theta, self._base), levers, self.nodes.base)
@@ -169,7 +169,7 @@ def by_common_items(
     without[:2] = mean_mean[1:], np.where(np.isnan(mean_sigma), mean_mean, mean_sigma)[1:]
     link, free = found[0], slice(1 + same_unit, 3)
     for steps, method in zip(without[2:], (haebara, stocking_lord), strict=True):
-        link, products = _minimum(method, link, same_unit, 1e-6)
+        link, products = _minimum(method, link, same_unit, 1e-7)
         found.append(link)
         left = products[..., 1:].T
         steps[:, same_unit:] = newton_step(left[:, free, 0], left[:, free, free])
@@ -245,7 +245,7 @@ def find_drift(new: ItemModel, base: ItemModel, nodes: Quadrature) -> Bools:
     slope = median((new.discrimination / base.discrimination).tolist())
     start = Constants(slope, median((base.difficulty - slope * new.difficulty).tolist()))
     link, _ = _minimum(sum_of_gaps, start, share_a_unit(new, base), 1e-3)
-    found = curve_gaps(new.rescaled(*link), base, nodes)
+    found = _widest(comparison.on_base(link).gaps, nodes)
     return np.asarray(found > max(DRIFT, _OUTLYING * median(found.tolist())))
 
 
@@ -253,7 +253,11 @@ def curve_gaps(linked: ItemModel, base: ItemModel, nodes: Quadrature) -> Floats:
     """The root mean square difference between each item's two curves, (items,). An item with
     several steps has a curve for reaching each, and the widest gap counts."""
     one, other = (_at_least(items, nodes.theta[:, None]) for items in (linked, base))
-    return np.asarray(np.sqrt(nodes.base @ (one - other) ** 2).max(axis=0))
+    return _widest(one - other, nodes)
+
+
+def _widest(gaps: Floats, nodes: Quadrature) -> Floats:
+    return np.asarray(np.sqrt(nodes.base @ gaps**2).max(axis=0))
 
 
 def score_moments(forms: Sequence[ItemModel]) -> tuple[float, float]:

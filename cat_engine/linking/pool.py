@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 from cat_engine.bank import Bank, Item
@@ -107,7 +108,7 @@ class Pool:
         """Add a form by the link of each of its sections. A common item keeps the parameters that
         it has, so that the base's scores do not change."""
         groups = {name: self.base.reference_group(link.section) for name, link in links.items()}
-        scales = {name: self._reporting(link.section) for name, link in links.items()}
+        reporting = cache(self._reporting)
         names = {own: self._pooled_id[other] for own, other in pairs.items()}
         differing = []
         for item in form:
@@ -118,7 +119,7 @@ class Pool:
                 link = links[item.section]
                 name = names[item.id] = held.id if held else self._free_id(form, item.id)
                 moved = replace(
-                    _rescaled(item, link, scales[item.section]),
+                    _rescaled(item, link, reporting(link.section)),
                     id=name,
                     section=link.section,
                     reference_group=groups[item.section],

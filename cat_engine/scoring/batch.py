@@ -21,6 +21,7 @@ from cat_engine.types import Answers, Floats, Ints, Progress
 _BLOCK = 512  # People whose posteriors stay in a core's cache.
 _STRIDE = 2**13  # People that a thread takes at a time.
 _SHORTEST = 64
+_THREADS = min(os.cpu_count() or 1, 8)
 
 
 class SectionsScorer:
@@ -143,12 +144,12 @@ def score_responses(
 
     scored = []
     # Blocks share the cores far better than products of such small matrices do.
-    with one_blas_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
+    with one_blas_thread(), ThreadPoolExecutor(_THREADS) as threads:
         for block in (threads.map if len(blocks) > 1 else map)(score, blocks):
             scored.append(block)
             if progress:
                 progress(len(scored), len(blocks))
-    return Scores.gathered(scored, people)
+    return scored[0][1] if len(scored) == 1 else Scores.gathered(scored, people)
 
 
 def _section(answers: Any, positions: Ints, bank: Bank, section: str) -> tuple[Ints, Answers]:

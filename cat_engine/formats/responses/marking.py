@@ -1,7 +1,7 @@
 """What each cell of a response file means: a score, an option, or no answer."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 from operator import attrgetter
@@ -118,6 +118,14 @@ class Marker:
             places = text.cast(self._seen)
         return self._by_spelling.take(places.to_physical().to_numpy())
 
+    def of_columns(self, columns: Sequence[pl.Series]) -> Codes:
+        """`meanings`, (columns, rows). Short columns of one type are joined and marked as one."""
+        rows, parts = len(columns[0]) if columns else 0, [np.zeros(0, np.int8)]
+        size = max(_JOINED_CELLS // max(rows, 1), 1)
+        for run in (list(run) for _, run in groupby(columns, attrgetter("dtype"))):
+            parts += (self.meanings(pl.concat(run[n : n + size])) for n in range(0, len(run), size))
+        return np.concatenate(parts).reshape(len(columns), rows)
+
     def _by_items(self, cells: pl.Series, items: str | pl.Series) -> Codes:
         pairs = pl.DataFrame({"cell": cells.cast(pl.String).fill_null("")}).with_columns(
             item=pl.lit(items).fill_null("")
@@ -168,10 +176,9 @@ class Marker:
         """(rows, columns), for the columns that `items` has the items of. Blanks are settled if
         their meaning is known."""
         if self.by_item:
-            parts = [self.meanings(table[column], own) for column, own in items.items()]
+            codes = np.array([self.meanings(table[c], own) for c, own in items.items()], np.int8).T
         else:
-            parts = [*map(self.meanings, _end_to_end([table[column] for column in items]))]
-        codes = np.concatenate([np.zeros(0, np.int8), *parts]).reshape(len(items), len(table)).T
+            codes = self.of_columns([table[column] for column in items]).T
         if self.blank and codes.min(initial=0) <= BLANK:
             codes[codes == BLANK] = OMITTED if self.blank == "wrong" else NOT_PRESENTED
         return codes
@@ -249,14 +256,6 @@ class Marker:
         marked = re.split("[,;|]", text.replace(" ", "").strip("()"))
         several = len(set(marked)) > 1 and set(marked) <= set(self.options)
         return OMITTED if several and not _POSITIVE.fullmatch(text) else UNEXPLAINED
-
-
-def _end_to_end(columns: list[pl.Series]) -> Iterator[pl.Series]:
-    """Short columns of one type joined, since marking one costs much the same as marking many."""
-    for _, alike in groupby(columns, attrgetter("dtype")):
-        run = list(alike)
-        size = max(_JOINED_CELLS // max(len(run[0]), 1), 1)
-        yield from (pl.concat(run[at : at + size]) for at in range(0, len(run), size))
 
 
 def _numbered_options(text: str, item: Item) -> set[int]:

@@ -227,8 +227,8 @@ class WideTable:
         in_series = {name for members in series.values() for name in members}
         mostly_numbered = len(in_series) > min(2, len(names) - len(in_series))
         kept, unsure = list[str](), list[str]()
-        for name in names:
-            codes = marker.meanings(table[name])
+        cells = dict(zip(names, marker.of_columns([table[name] for name in names]), strict=True))
+        for name, codes in cells.items():
             odd, fitting = (codes == UNEXPLAINED).any(), (codes > BLANK).any()
             stray, personal = name not in in_series, plain(name) in columns.ABOUT_PEOPLE
             if personal or plain(name) in _TOTALS:
@@ -243,7 +243,7 @@ class WideTable:
             else:
                 kept.append(name)
         if kept and not mostly_numbered:
-            self._doubt_facts(marker, kept)
+            self._doubt_facts(marker, max(cells[name].max() for name in kept))
         if rivals := _parts_of_questions(kept):
             kept = []
             choices = " or ".join(f'`items="{pattern}"`' for pattern in rivals)
@@ -258,14 +258,11 @@ class WideTable:
             )
         return kept
 
-    def _doubt_facts(self, marker: Marker, items: Sequence[str]) -> None:
+    def _doubt_facts(self, marker: Marker, highest: int) -> None:
         """A questionnaire may have ratings called `weight` and `frequency`."""
-        table = self.roles.table
         for role, column in self.facts.items():
-            codes = marker.meanings(table[column])
-            if codes.max() <= RIGHT or (codes == UNEXPLAINED).any():
-                continue
-            if any(marker.meanings(table[item]).max() >= codes.max() for item in items):
+            codes = marker.meanings(self.roles.table[column])
+            if RIGHT < codes.max() <= highest and UNEXPLAINED not in codes:
                 self.roles.doubt(
                     f"{brief(column)} has scores like the items'; give {option(role, 'none')} if "
                     f"it is an item, or else {option(role, column)}"
