@@ -65,6 +65,9 @@ class Model:
     """The sections' lengths come first, in order."""
     ranks: Ints | None = None
     """If items come in an order: each column's place in it, from 0, which others may share."""
+    tight: bool = False
+    """Whether every set and every tally has a column. The same tests meet the rows either way, but
+    far fewer fractions of tests do, which a solver needs."""
 
     def of(self, *kinds: Kind) -> list[Constraint]:
         return [constraint for constraint in self.constraints if constraint.kind in kinds]
@@ -85,14 +88,46 @@ class Model:
     def counted_sets(self) -> list[Ints]:
         """The sets that have a column of their own, in the order of those columns."""
         counted = self.mask("set count")
-        return [members for members in self.sets if counted[members[0]]]
+        return [members for members in self.sets if self.tight or counted[members[0]]]
+
+    @cached_property
+    def tallies(self) -> list[Ints]:
+        """In a tight model: groups of sets, as places in `sets`, with a column for how many of them
+        a test holds. They are the sets within a length, a count or a share, and those of one size.
+
+        Twenty places hold six and two thirds sets of three. A search that asks "six or seven?" is
+        done at once, whereas one that asks about single sets finds another to split each time.
+        """
+        if not self.tight:
+            return []
+        sets, groups = self.of("set"), dict[bytes, Ints]()
+        owner = np.full(len(self.positions), len(sets))
+        for number, found in enumerate(sets):
+            owner[found.items] = number
+        sizes = np.array([len(found.items) for found in sets])
+        kinds = np.array([(self.sections[found.items[0]], found.low) for found in sets])
+        masks = [
+            np.bincount(owner[constraint.items], minlength=len(sets))[: len(sets)] == sizes
+            for constraint in self.of("length", "count", "share")
+            if len(constraint.items) > sizes.min()
+        ]
+        masks += [(kinds == kind).all(axis=1) for kind in np.unique(kinds, axis=0)]
+        for mask in masks:
+            if mask.sum() > 1:
+                groups[mask.tobytes()] = np.flatnonzero(mask)
+        return list(groups.values())
 
     @cached_property
     def rows(self) -> list[Row]:
         own = np.full(len(self.positions), -1)
         for column, members in enumerate(self.counted_sets, len(self.positions)):
             own[members] = column
-        return [row for constraint in self.constraints for row in _rows(constraint, own)]
+        rows = [row for constraint in self.constraints for row in _rows(constraint, own)]
+        items = len(self.positions)
+        for column, sets in enumerate(self.tallies, items + len(self.counted_sets)):
+            weights = np.append(np.ones(len(sets)), -1)
+            rows.append(Row("tally", np.append(items + sets, column), weights, 0, 0))
+        return rows
 
     @cached_property
     def lower(self) -> Floats:
@@ -110,7 +145,7 @@ class Model:
         starts = np.cumsum([0, *(len(row.items) for row in self.rows)])
         weights = np.concatenate([row.weights for row in self.rows])
         items = np.concatenate([row.items for row in self.rows])
-        shape = len(self.rows), len(self.positions) + len(self.counted_sets)
+        shape = len(self.rows), len(self.positions) + len(self.counted_sets) + len(self.tallies)
         return csr_array((weights, items, starts), shape).tocsc()
 
     def violations(self, columns: Ints) -> list[str]:
@@ -143,8 +178,9 @@ def _rows(constraint: Constraint, own: Ints) -> Iterator[Row]:
     elif kind == "set" and own[items[0]] >= 0:
         # With y for the set's own column: low × y ≤ its items ≤ high × y, and each item ≤ y.
         columns = np.append(items, own[items[0]])
-        yield Row(name, columns, np.append(ones, -low), 0, np.inf)
-        yield Row(name, columns, np.append(ones, -high), -np.inf, 0)
+        yield Row(name, columns, np.append(ones, -low), 0, 0 if low == high else np.inf)
+        if low < high < len(items):
+            yield Row(name, columns, np.append(ones, -high), -np.inf, 0)
         for item in items:
             yield Row(name, np.array([item, columns[-1]]), np.array([1.0, -1.0]), -np.inf, 0)
     elif low > len(items):

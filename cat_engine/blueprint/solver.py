@@ -1,16 +1,12 @@
-"""The best test that meets a model, on HiGHS.
+"""The best test that meets a model, from as few of its columns as will do."""
 
-Each solve starts from a cleared solver, so its answer depends on its arguments alone: not on
-earlier solves, on the thread, or on whether a session was resumed.
-"""
-
-import threading
+from dataclasses import replace
 from typing import NamedTuple
 
-import highspy
 import numpy as np
 
 from cat_engine.blueprint.model import Model
+from cat_engine.blueprint.search import ITEM, SET, TALLY, Found, Search
 from cat_engine.errors import InputError
 from cat_engine.types import Bools, Floats, Ints
 
@@ -19,13 +15,8 @@ _SCALE = 1e4
 tolerance of 1e-7."""
 _TIE = 3e-7
 """Each item's gain is lowered by this much more than the last, so that earlier items win ties."""
-_NODES = 60
-"""Nodes of our own branch and bound to try before HiGHS's, which is stronger but slow to start."""
 _TIME_LIMIT = 30.0
 """Seconds to decide whether a blueprint can be met."""
-
-_local = threading.local()
-_Status = highspy.HighsModelStatus
 
 
 class Limits(NamedTuple):
@@ -34,21 +25,20 @@ class Limits(NamedTuple):
     lower: Floats
     upper: Floats
 
-    @property
-    def met(self) -> bool:
-        return bool((self.lower <= 0).all() and (self.upper >= 0).all())
-
 
 class Solver:
     """Holds arrays only, so threads can share one and it can be pickled."""
 
     def __init__(self, model: Model) -> None:
-        matrix = model.matrix
+        self.model = model = replace(model, tight=True) if model.sets else model
+        """The model whose rows `Limits` are about."""
+        matrix, items = model.matrix, len(model.positions)
         self.limits = Limits(model.lower, model.upper)
         self._starts, self._rows = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
         self._weights, self._sizes = matrix.data, np.diff(self._starts)
-        self._sections = model.sections
-        self._set_columns = np.arange(len(model.positions), matrix.shape[1])
+        self._sets = _Sets(model) if model.sets else None
+        self._level = np.repeat([ITEM, SET, TALLY], [items, len(model.sets), len(model.tallies)])
+        self._others = np.arange(items, matrix.shape[1])
         # Items that are alike in every row are of one kind, and differ only in their gain.
         kinds: dict[bytes, int] = {}
         spans = map(slice, self._starts[:-1], self._starts[1:])
@@ -72,30 +62,65 @@ class Solver:
         Where the linear relaxation is fractional, the search stops within `gap` of the optimum.
         """
         columns = self._shortlist(gain, free, limits.upper)
-        if not (size := len(columns) + len(self._set_columns)):
-            return columns if limits.met else None
-        cost = _SCALE * gain[columns] - _TIE * np.arange(len(columns))
-        # A section's length is fixed, so adding a constant to its costs leaves the optimum alone.
-        # The simplex starts with every item of positive cost in the test, so it has less to undo
+        worth = _SCALE * gain[columns] - _TIE * np.arange(len(columns))
+        # A section's length is fixed, so adding a constant to its items leaves the optimum alone.
+        # The simplex starts with every item of positive worth in the test, so it has less to undo
         # if only the best ones, as many as the section needs, are positive.
-        sections = self._sections[columns]
+        sections, places = self.model.sections[columns], 0.0
         for section in range(sections[0], sections[-1] + 1) if len(columns) else ():
-            part = cost[slice(*sections.searchsorted((section, section + 1)))]
+            part = worth[slice(*sections.searchsorted((section, section + 1)))]
             if 0 < (left := limits.upper[section]) < len(part) and left == limits.lower[section]:
                 part -= np.partition(part, -int(left))[-int(left)] - _TIE / 2
-        highs = self._load(cost, columns, limits)
-        chosen, settled = _branch(highs, size, _SCALE * gap)
-        if not settled:
-            highs.setOptionValue("mip_abs_gap", _SCALE * gap)
-            chosen = _integer(highs, size, chosen)
-        return None if chosen is None else columns[chosen[: len(columns)]]
+            places += min(left, len(part))
+        if self._sets:
+            whole = np.full(len(self._level) + 1, -np.inf)
+            whole[columns], whole[self._others] = worth, 0
+            found = self._among_sets(self._sets, whole, limits, places, _SCALE * gap)
+        else:
+            found = self._search(columns, worth, limits)[0].best(_SCALE * gap)
+        return None if found is None else found.columns[self._level[found.columns] == ITEM]
 
     def feasible(self, free: Ints, limits: Limits) -> bool:
         columns = self._shortlist(np.zeros(len(self._kind)), free, limits.upper)
-        if not (size := len(columns) + len(self._set_columns)):
-            return limits.met
-        highs = self._load(np.zeros(len(columns)), columns, limits)
-        return _integer(highs, size, None, _TIME_LIMIT) is not None
+        columns = np.append(columns, self._others)
+        search, _ = self._search(columns, np.zeros(len(columns)), limits)
+        return search.by_highs(0, None, _TIME_LIMIT) is not None
+
+    def _among_sets(
+        self, sets: "_Sets", worth: Floats, limits: Limits, places: float, gap: float
+    ) -> Found | None:
+        """Solve with the likeliest sets alone, and let in others for as long as the rows' prices
+        say that one could better the test (column generation)."""
+        promise = sets.best_parts(worth, per_item=True)
+        order, size = (-promise).argsort(kind="stable"), 2 + int(2 * places / sets.typical)
+        outside, offered, found = promise > -np.inf, worth[:-1] > -np.inf, None
+        begun = sets.of_row[limits.upper < 0]
+        inside = np.zeros(len(outside) + 1, bool)
+        inside[begun] = inside[-1] = True  # The last stands for no set.
+        newcomers = order[:size]
+        while True:
+            inside[newcomers[outside[newcomers]]] = True
+            outside &= ~inside[:-1]
+            columns = (inside[sets.of_column] & offered).nonzero()[0]
+            search, rows = self._search(columns, worth[columns], limits)
+            if not outside.any():
+                return search.best(gap, found)
+            if (relaxed := search.relaxed()) is None:
+                newcomers = order[: (size := 3 * size)]
+                continue
+            bound, prices = relaxed[0], np.zeros(len(rows))
+            prices[rows] = relaxed[1]
+            # No test with a set is worth more than the bound and the set's profit, once no set
+            # makes one.
+            profit = np.where(outside, sets.best_parts(worth - sets.charges @ prices), -np.inf)
+            if profit.max() > _TIE:
+                least, most = -gap / 2, size  # Those that nearly make one would be next.
+            else:
+                found = search.best(gap, found)
+                least, most = found.value + gap - bound if found else -np.inf, inside.sum()
+            newcomers = (-profit).argsort(kind="stable")[:most]
+            if not len(newcomers := newcomers[profit[newcomers] > least]):
+                return found
 
     def _shortlist(self, gain: Floats, free: Ints, upper: Floats) -> Ints:
         """The columns worth solving for: the best of each kind, as many as the limits allow.
@@ -118,83 +143,49 @@ class Solver:
         sizes.cumsum(out=starts[1:])
         return starts, (self._starts[columns] - starts[:-1]).repeat(sizes) + np.arange(starts[-1])
 
-    def _load(self, cost: Floats, columns: Ints, limits: Limits) -> highspy.Highs:
-        if not hasattr(_local, "highs"):
-            _local.highs = highspy.Highs()  # type: ignore[no-untyped-call]
-            _local.highs.setOptionValue("output_flag", False)
-            _local.highs.setOptionValue("presolve", "off")
-            _local.highs.setOptionValue("mip_rel_gap", 0.0)
-        highs: highspy.Highs = _local.highs
-        if sets := len(self._set_columns):
-            columns, cost = np.append(columns, self._set_columns), np.append(cost, np.zeros(sets))
-        size, (starts, entries) = len(columns), self._entries(columns)
-        shape = size, len(limits.lower), len(entries), int(highspy.MatrixFormat.kColwise)
-        objective = int(highspy.ObjSense.kMaximize), 0.0, cost
-        matrix = starts.astype(np.int32), self._rows[entries], self._weights[entries]
-        bounds = np.zeros(size), np.ones(size), *limits
-        highs.clearSolver()
-        highs.passModel(*shape, *objective, *bounds, *matrix, np.zeros(size, np.int32))
-        return highs
+    def _search(self, columns: Ints, worth: Floats, limits: Limits) -> tuple[Search, Bools]:
+        """A search of these columns, and its rows: those that they are in, or that are not met."""
+        starts, entries = self._entries(columns)
+        kept = (limits.lower > 0) | (limits.upper < 0)
+        kept[rows := self._rows[entries]] = True
+        matrix = starts, (kept.cumsum(dtype=np.int32) - 1)[rows], self._weights[entries]
+        left = limits.lower[kept], limits.upper[kept]
+        return Search(columns, self._level[columns], worth, matrix, left), kept
 
 
-def _branch(highs: highspy.Highs, size: int, gap: float) -> tuple[Bools | None, bool]:
-    """The best test from a short depth-first search, and whether the search was complete.
+class _Sets:
+    """The sets of a tight model. An array by column has a last place of minus infinity, and -1
+    stands for that place, or for no set."""
 
-    Most linear relaxations have an integer solution at once, or after a branch or two.
-    """
-    best, to_beat = None, -np.inf
-    waiting: list[tuple[float, dict[int, float]]] = [(np.inf, {})]
-    fixed: dict[int, float] = {}
-    for _ in range(_NODES):
-        before, (_, fixed) = fixed, waiting.pop()
-        for column in before.keys() - fixed.keys():
-            highs.changeColBounds(column, 0, 1)
-        for column, value in fixed.items() - before.items():
-            highs.changeColBounds(column, value, value)
-        highs.run()
-        status = highs.getModelStatus()
-        if status not in (_Status.kOptimal, _Status.kInfeasible):
-            break
-        if status == _Status.kOptimal and (bound := highs.getObjectiveValue()) > to_beat:
-            x = np.array(highs.getSolution().col_value)
-            split = np.flatnonzero(abs(x - 0.5) < 0.5 - 1e-9)
-            if len(split):
-                column = int(split[x[split].argmax()])
-                waiting += [(bound, fixed | {column: value}) for value in (0.0, 1.0)]
-            else:
-                best, to_beat = x > 0.5, bound + gap
-                waiting = [node for node in waiting if node[0] > to_beat]
-        if not waiting:
-            return best, True
-    for column in fixed:
-        highs.changeColBounds(column, 0, 1)
-    return best, False
+    def __init__(self, model: Model) -> None:
+        from scipy.sparse import csr_array
 
-
-def _integer(
-    highs: highspy.Highs, size: int, known: Bools | None, seconds: float = np.inf
-) -> Bools | None:
-    """HiGHS's own integer solve of the loaded model, starting from the `known` test if any."""
-    columns = np.arange(size, dtype=np.int32)
-    highs.changeColsIntegrality(size, columns, np.ones(size, np.uint8))
-    if known is not None:
-        highs.setSolution(size, columns, known.astype(float))
-    highs.setOptionValue("presolve", "on")
-    highs.setOptionValue("time_limit", seconds)
-    try:
-        highs.run()
-    finally:
-        highs.setOptionValue("presolve", "off")
-        highs.setOptionValue("time_limit", np.inf)
-    status = highs.getModelStatus()
-    if status == _Status.kInfeasible:
-        return None
-    if status != _Status.kOptimal:
-        raise InputError(
-            f"content: the solver could not tell whether the blueprint can be met "
-            f"({highs.modelStatusToString(status).lower()}); loosen its tightest limits"
+        sets, items, matrix = model.of("set"), len(model.positions), model.matrix
+        self._columns = slice(items, items + len(sets))
+        self._members = np.full((len(sets), max(len(found.items) for found in sets)), -1)
+        self.of_column = np.full(matrix.shape[1], -1)
+        for number, found in enumerate(sets):
+            self._members[number, : len(found.items)] = found.items
+            self.of_column[found.items] = self.of_column[items + number] = number
+        self.of_row = np.full(matrix.shape[0], -1)
+        """Whose own row it is. One of those has an upper limit below 0 once the set is begun."""
+        own = matrix[:, self._columns].tocoo()
+        self.of_row[own.row[own.data < 0]] = own.col[own.data < 0]
+        starts = np.append(matrix.indptr, matrix.nnz)
+        self.charges = csr_array(
+            (matrix.data, matrix.indices, starts), (len(starts) - 1, len(self.of_row))
         )
-    return np.array(highs.getSolution().col_value) > 0.5
+        """Times the rows' prices, what each column costs."""
+        low, high = np.array([(found.low, found.high) for found in sets]).T[:, :, None]
+        self._sizes = np.arange(1, self._members.shape[1] + 1)
+        self._barred = np.where((low <= self._sizes) & (self._sizes <= high), 0, -np.inf)
+        self.typical = float(low.mean())
+
+    def best_parts(self, worth: Floats, per_item: bool = False) -> Floats:
+        """The most that each set is worth, at any size that it may have."""
+        totals = np.sort(worth[self._members])[:, ::-1].cumsum(axis=1) + self._barred
+        best = (totals / self._sizes if per_item else totals).max(axis=1)
+        return np.asarray(best + worth[self._columns])
 
 
 def gains(merit: Floats) -> Floats:
@@ -220,7 +211,7 @@ def is_feasible(model: Model) -> bool:
 
 def require_feasible(model: Model, free: Ints | None = None, who: str = "no test") -> None:
     """Refuse a model that no test of the `free` columns meets, naming what conflicts."""
-    solver = Solver(model)
+    model = (solver := Solver(model)).model
     columns = np.arange(len(model.positions)) if free is None else free
     names = list(dict.fromkeys(row.name for row in model.rows))
     places = {name: place for place, name in enumerate(names)}

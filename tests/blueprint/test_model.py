@@ -6,7 +6,7 @@ import pytest
 
 from cat_engine.adaptive.design import Design
 from cat_engine.bank import Bank, Item
-from cat_engine.blueprint import Blueprint, constraint_model, solver
+from cat_engine.blueprint import Blueprint, constraint_model, search
 from cat_engine.blueprint.conditions import Columns
 from cat_engine.blueprint.solver import best_test, require_feasible
 from cat_engine.blueprint.strands import strands_of
@@ -147,7 +147,7 @@ def test_only_the_constraints_that_conflict_are_named():
 
 @pytest.mark.parametrize("nodes", [60, 1], ids=["our search", "HiGHS's search"])
 def test_the_solver_agrees_with_trying_every_test(nodes, monkeypatch):
-    monkeypatch.setattr(solver, "_NODES", nodes)
+    monkeypatch.setattr(search, "_NODES", nodes)
     outcomes = []
     for seed in range(60):
         rng = np.random.default_rng(seed)

@@ -221,8 +221,9 @@ class Shadow(Barring):
     def _waive(self, limits: "Limits", left: Bools, withdrawn: Bools) -> None:
         """Lower each minimum that counted on withdrawn items to what is `left` can supply, so that
         other items take their places. Lengths stay, and so do rows that tie items together."""
-        matrix = self.model.matrix[:, : len(left)]
-        waived = (matrix @ withdrawn > 0) & (self.model.matrix.min(axis=1).toarray().ravel() >= 0)
+        model = self._solver.model
+        matrix = model.matrix[:, : len(left)]
+        waived = (matrix @ withdrawn > 0) & (model.matrix.min(axis=1).toarray().ravel() >= 0)
         waived[: len(self.model.lengths)] = False
         np.minimum(limits.lower, matrix @ left, out=limits.lower, where=waived)
 
@@ -248,16 +249,17 @@ class Shadow(Barring):
     @cached_property
     def _touches(self) -> Bools:
         """(sections, rows): whether a row of the model has items of a section."""
-        touches = np.zeros((len(self.model.lengths), len(self.model.rows)), bool)
-        of_sets = self.model.sections[[members[0] for members in self.model.counted_sets]]
-        sections = np.append(self.model.sections, of_sets)
-        for place, row in enumerate(self.model.rows):
-            touches[sections[row.items], place] = True
+        model = self._solver.model
+        touches = np.zeros((len(model.lengths), len(model.rows)), bool)
+        of_sets = model.sections[[members[0] for members in model.counted_sets]]
+        sections = np.append(model.sections, of_sets)
+        for place, row in enumerate(model.rows):
+            touches[sections[row.items[row.items < len(sections)]], place] = True
         return touches
 
     @cached_property
     def _first(self) -> tuple[Ints, Ints]:
         """The rows and columns of `start.items`."""
-        rows = self.model.rows
+        rows = self._solver.model.rows
         places = np.flatnonzero([row.name.startswith(FIRST) for row in rows])
         return places, np.array([rows[place].items[0] for place in places], np.intp)
