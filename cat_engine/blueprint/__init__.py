@@ -7,8 +7,10 @@
     model       the constraints on one bank's items, as linear rows
     strands     when counting items by strand is enough to meet a model
     solver      the best test that meets a model
+    sets        the same where it has sets, from few of them
+    search      branch and bound, on HiGHS
 
-`solver` loads HiGHS, which most sessions never need, so it is not imported here.
+The last three load HiGHS, which most sessions never need, so they are not imported here.
 """
 
 from cat_engine.blueprint.building import FIRST, constraint_model, enemy_groups, named_items

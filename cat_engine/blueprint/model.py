@@ -162,7 +162,7 @@ class Model:
             joined = group[self.sections[constraint.items]]
             if constraint.kind != "excluded" and (joined != joined[:1]).any():
                 group[np.isin(group, joined)] = joined.min()
-        firsts = np.unique(group[np.flatnonzero(self.lengths)])
+        firsts = sorted(set(group[np.flatnonzero(self.lengths)].tolist()))
         return [np.flatnonzero(group == first).tolist() for first in firsts]
 
 

@@ -1,14 +1,14 @@
 """The best test that meets a model, from as few of its columns as will do."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from cat_engine.blueprint.model import Model
-from cat_engine.blueprint.search import ITEM, SET, TALLY, Found, Search
+from cat_engine.blueprint.search import ITEM, Limits, Matrix, Search
+from cat_engine.blueprint.sets import SetSolver
 from cat_engine.errors import InputError
-from cat_engine.types import Bools, Floats, Ints
+from cat_engine.types import Floats, Ints
 
 _SCALE = 1e4
 """What the best item's gain is scaled to, so that `_TIE` is both negligible and above the solver's
@@ -19,40 +19,31 @@ _TIME_LIMIT = 30.0
 """Seconds to decide whether a blueprint can be met."""
 
 
-class Limits(NamedTuple):
-    """What the items still to be chosen must add up to in each row of the model."""
-
-    lower: Floats
-    upper: Floats
-
-
 class Solver:
     """Holds arrays only, so threads can share one and it can be pickled."""
 
     def __init__(self, model: Model) -> None:
         self.model = model = replace(model, tight=True) if model.sets else model
         """The model whose rows `Limits` are about."""
-        matrix, items = model.matrix, len(model.positions)
         self.limits = Limits(model.lower, model.upper)
-        self._starts, self._rows = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
-        self._weights, self._sizes = matrix.data, np.diff(self._starts)
-        self._sets = _Sets(model) if model.sets else None
-        self._level = np.repeat([ITEM, SET, TALLY], [items, len(model.sets), len(model.tallies)])
-        self._others = np.arange(items, matrix.shape[1])
+        self._sets = SetSolver(model) if model.sets else None
+        plain = np.full(len(model.positions), ITEM)
+        self._matrix = matrix = self._sets.matrix if self._sets else Matrix(model.matrix, plain)
+        self._others = np.arange(len(model.positions), model.matrix.shape[1])
         # Items that are alike in every row are of one kind, and differ only in their gain.
         kinds: dict[bytes, int] = {}
-        spans = map(slice, self._starts[:-1], self._starts[1:])
-        keys = (self._rows[span].tobytes() + self._weights[span].tobytes() for span in spans)
+        spans = map(slice, matrix.starts[: len(model.positions)], matrix.starts[1:])
+        keys = (matrix.rows[span].tobytes() + matrix.weights[span].tobytes() for span in spans)
         self._kind = np.array([kinds.setdefault(key, len(kinds)) for key in keys])
-        self._kind_starts, entries = self._entries(np.unique(self._kind, return_index=True)[1])
-        signed = np.isin(self._rows[entries], self._rows[self._weights < 0])
-        self._kind_rows = self._rows[entries]
-        self._kind_weights = np.where(signed, 0, self._weights[entries])
+        self._kind_starts, entries = matrix.entries(np.unique(self._kind, return_index=True)[1])
+        self._kind_rows = matrix.rows[entries]
+        signed = np.isin(self._kind_rows, matrix.rows[matrix.weights < 0])
+        self._kind_weights = np.where(signed, 0, matrix.weights[entries])
 
     def after(self, taken: Ints) -> Limits:
         """The limits that are left once these columns are in the test."""
-        entries = self._entries(taken)[1]
-        used = np.bincount(self._rows[entries], self._weights[entries], len(self.limits.lower))
+        matrix, entries = self._matrix, self._matrix.entries(taken)[1]
+        used = np.bincount(matrix.rows[entries], matrix.weights[entries], len(self.limits.lower))
         return Limits(self.limits.lower - used, self.limits.upper - used)
 
     def best(self, gain: Floats, free: Ints, limits: Limits, gap: float = 1e-3) -> Ints | None:
@@ -72,55 +63,17 @@ class Solver:
             if 0 < (left := limits.upper[section]) < len(part) and left == limits.lower[section]:
                 part -= np.partition(part, -int(left))[-int(left)] - _TIE / 2
             places += min(left, len(part))
+        offered = np.full(len(self._kind), -np.inf)
+        offered[columns] = worth
         if self._sets:
-            whole = np.full(len(self._level) + 1, -np.inf)
-            whole[columns], whole[self._others] = worth, 0
-            found = self._among_sets(self._sets, whole, limits, places, _SCALE * gap)
-        else:
-            found = self._search(columns, worth, limits)[0].best(_SCALE * gap)
-        return None if found is None else found.columns[self._level[found.columns] == ITEM]
+            return self._sets.best(offered, limits, places, _SCALE * gap)
+        found = Search(self._matrix, columns, offered, limits).best(_SCALE * gap)
+        return found.columns if found else None
 
     def feasible(self, free: Ints, limits: Limits) -> bool:
-        columns = self._shortlist(np.zeros(len(self._kind)), free, limits.upper)
-        columns = np.append(columns, self._others)
-        search, _ = self._search(columns, np.zeros(len(columns)), limits)
-        return search.by_highs(0, None, _TIME_LIMIT) is not None
-
-    def _among_sets(
-        self, sets: "_Sets", worth: Floats, limits: Limits, places: float, gap: float
-    ) -> Found | None:
-        """Solve with the likeliest sets alone, and let in others for as long as the rows' prices
-        say that one could better the test (column generation)."""
-        promise = sets.best_parts(worth, per_item=True)
-        order, size = (-promise).argsort(kind="stable"), 2 + int(2 * places / sets.typical)
-        outside, offered, found = promise > -np.inf, worth[:-1] > -np.inf, None
-        begun = sets.of_row[limits.upper < 0]
-        inside = np.zeros(len(outside) + 1, bool)
-        inside[begun] = inside[-1] = True  # The last stands for no set.
-        newcomers = order[:size]
-        while True:
-            inside[newcomers[outside[newcomers]]] = True
-            outside &= ~inside[:-1]
-            columns = (inside[sets.of_column] & offered).nonzero()[0]
-            search, rows = self._search(columns, worth[columns], limits)
-            if not outside.any():
-                return search.best(gap, found)
-            if (relaxed := search.relaxed()) is None:
-                newcomers = order[: (size := 3 * size)]
-                continue
-            bound, prices = relaxed[0], np.zeros(len(rows))
-            prices[rows] = relaxed[1]
-            # No test with a set is worth more than the bound and the set's profit, once no set
-            # makes one.
-            profit = np.where(outside, sets.best_parts(worth - sets.charges @ prices), -np.inf)
-            if profit.max() > _TIE:
-                least, most = -gap / 2, size  # Those that nearly make one would be next.
-            else:
-                found = search.best(gap, found)
-                least, most = found.value + gap - bound if found else -np.inf, inside.sum()
-            newcomers = (-profit).argsort(kind="stable")[:most]
-            if not len(newcomers := newcomers[profit[newcomers] > least]):
-                return found
+        nothing = np.zeros(len(self._matrix.level))
+        columns = np.append(self._shortlist(nothing, free, limits.upper), self._others)
+        return bool(Search(self._matrix, columns, nothing, limits).by_highs(0, None, _TIME_LIMIT))
 
     def _shortlist(self, gain: Floats, free: Ints, upper: Floats) -> Ints:
         """The columns worth solving for: the best of each kind, as many as the limits allow.
@@ -135,57 +88,6 @@ class Solver:
         kind = self._kind[ranked]
         rank = np.arange(1, len(kind) + 1) - kind.searchsorted(kind)
         return np.sort(ranked[rank <= room[kind]])
-
-    def _entries(self, columns: Ints) -> tuple[Ints, Ints]:
-        """A sparse matrix of just these columns: where each starts, and its entries' indices."""
-        sizes = self._sizes[columns]
-        starts = np.zeros(len(columns) + 1, np.int32)
-        sizes.cumsum(out=starts[1:])
-        return starts, (self._starts[columns] - starts[:-1]).repeat(sizes) + np.arange(starts[-1])
-
-    def _search(self, columns: Ints, worth: Floats, limits: Limits) -> tuple[Search, Bools]:
-        """A search of these columns, and its rows: those that they are in, or that are not met."""
-        starts, entries = self._entries(columns)
-        kept = (limits.lower > 0) | (limits.upper < 0)
-        kept[rows := self._rows[entries]] = True
-        matrix = starts, (kept.cumsum(dtype=np.int32) - 1)[rows], self._weights[entries]
-        left = limits.lower[kept], limits.upper[kept]
-        return Search(columns, self._level[columns], worth, matrix, left), kept
-
-
-class _Sets:
-    """The sets of a tight model. An array by column has a last place of minus infinity, and -1
-    stands for that place, or for no set."""
-
-    def __init__(self, model: Model) -> None:
-        from scipy.sparse import csr_array
-
-        sets, items, matrix = model.of("set"), len(model.positions), model.matrix
-        self._columns = slice(items, items + len(sets))
-        self._members = np.full((len(sets), max(len(found.items) for found in sets)), -1)
-        self.of_column = np.full(matrix.shape[1], -1)
-        for number, found in enumerate(sets):
-            self._members[number, : len(found.items)] = found.items
-            self.of_column[found.items] = self.of_column[items + number] = number
-        self.of_row = np.full(matrix.shape[0], -1)
-        """Whose own row it is. One of those has an upper limit below 0 once the set is begun."""
-        own = matrix[:, self._columns].tocoo()
-        self.of_row[own.row[own.data < 0]] = own.col[own.data < 0]
-        starts = np.append(matrix.indptr, matrix.nnz)
-        self.charges = csr_array(
-            (matrix.data, matrix.indices, starts), (len(starts) - 1, len(self.of_row))
-        )
-        """Times the rows' prices, what each column costs."""
-        low, high = np.array([(found.low, found.high) for found in sets]).T[:, :, None]
-        self._sizes = np.arange(1, self._members.shape[1] + 1)
-        self._barred = np.where((low <= self._sizes) & (self._sizes <= high), 0, -np.inf)
-        self.typical = float(low.mean())
-
-    def best_parts(self, worth: Floats, per_item: bool = False) -> Floats:
-        """The most that each set is worth, at any size that it may have."""
-        totals = np.sort(worth[self._members])[:, ::-1].cumsum(axis=1) + self._barred
-        best = (totals / self._sizes if per_item else totals).max(axis=1)
-        return np.asarray(best + worth[self._columns])
 
 
 def gains(merit: Floats) -> Floats:

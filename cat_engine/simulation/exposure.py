@@ -4,7 +4,8 @@ import hashlib
 import json
 import warnings
 from collections.abc import Iterable
-from functools import partial
+from copy import copy
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from cat_engine import draws
 from cat_engine.adaptive.cohort import Cohort, block_size
 from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.plan import Plan
+from cat_engine.adaptive.rules.content.shadow import Shadow
+from cat_engine.adaptive.rules.content.sparing import Sparing
 from cat_engine.adaptive.rules.exposure import Capped, Fit, SympsonHetter
 from cat_engine.adaptive.step import Step
 from cat_engine.bank import Bank
@@ -82,7 +85,7 @@ def refit(
     `population` is the mean and SD of true θ in each of the plan's sections, if not the design's.
     `available` says which of the bank's items can still be given.
     """
-    plan, start = plan.with_exposure(rule), rule.fit.admission if rule.fit else {}
+    groups, start = _groups(plan.with_exposure(rule)), rule.fit.admission if rule.fit else {}
     edges = rule.edges if isinstance(rule, SympsonHetter) else ()
     ranges = len(edges) + 1
     admission = [
@@ -95,15 +98,21 @@ def refit(
     for round_ in rounds:
         done, size = sum(sizes[:round_]), sizes[round_]
         examinees = range(done * ranges, (done + size) * ranges)
-        tallied = partial(_Tally, plan, edges, population, available)
-        tallies = [*tallies[1 - _POOLED :], tallied(examinees)] if small else [tallied(examinees)]
-        caps = [(tallies[-1], aim)]
-        for shift in (-1, 1) if rule.shifted_rate else ():
-            caps.append((tallied(examinees[::3], shift), rule.shifted_rate or 1))
+        samples, caps = {0: examinees}, [aim]
+        if rule.shifted_rate:
+            samples |= dict.fromkeys((-1, 1), examinees[::3])
+            caps += [rule.shifted_rate] * 2
+        tally = _Tally(plan, edges, population, available)
+        for number, group in enumerate(groups):  # They share each sample equally.
+            shares = {shift: own[number :: len(groups)] for shift, own in samples.items()}
+            tally.add(group._replace(plan=group.plan.with_exposure(rule)), shares)
+        tallies = [*tallies[1 - _POOLED :], tally] if small else [tally]
         controlled: dict[str, Floats] = {}
         for section in plan.scored:
             own, ids = admission[section], plan.pools[section].ids
-            ratio = np.min([each.ratio(section, cap) for each, cap in caps], axis=0)
+            ratio = np.min(
+                [tally.ratio(section, *cap) for cap in zip(samples, caps, strict=True)], 0
+            )
             correction = rule.correction(ratio, round_)
             if small:
                 # A set's lotteries multiply, whereas its prices are averaged.
@@ -114,15 +123,13 @@ def refit(
             own[:] = np.clip(own * correction, 0.001, 1)
             controlled |= {ids[j]: own[:, j].copy() for j in np.flatnonzero((own < 1).any(axis=0))}
         so_far = {item: tuple(values.tolist()) for item, values in controlled.items()}
-        plan = plan.with_exposure(
-            rule.but(fit=Fit(fitted_to="", admission=so_far, greatest_rate=1))
-        )
+        rule = rule.but(fit=Fit(fitted_to="", admission=so_far, greatest_rate=1))
         if progress:
             progress(done + size, sum(sizes))
     greatest = 0.0
     for section, pool in enumerate(plan.pools):
-        rates = np.sum([tally.counts[section] for tally in tallies], axis=(0, 1, 2))
-        rates /= sum(tally.people[section].sum() for tally in tallies)
+        rates = np.sum([tally.counts[section][0] for tally in tallies], axis=(0, 1, 2))
+        rates /= sum(tally.people[section, 0].sum() for tally in tallies)
         for j in (*pool.first, *plan.content[section].required(section)):  # These go to everyone.
             rates[j] = 0
             controlled.pop(pool.ids[j], None)
@@ -139,7 +146,27 @@ def _rate_error(rate: float, examinees: int) -> float:
     return float(np.sqrt(rate * (1 - rate) / examinees))
 
 
-def _groups(plan: Plan) -> list[tuple[Scale, Prior | None]]:
+class _Group(NamedTuple):
+    """Examinees who start alike."""
+
+    plan: Plan
+    scale: Scale
+    prior: Prior | None
+
+
+def _groups(plan: Plan) -> list[_Group]:
+    groups = []
+    for scale, prior in _starts(plan):
+        own = copy(plan.for_prior(prior))
+        own.content = [
+            Sparing(rule.model, rule.sections, rule.may_stop) if type(rule) is Shadow else rule
+            for rule in own.content
+        ]
+        groups.append(_Group(own, scale, prior))
+    return groups
+
+
+def _starts(plan: Plan) -> list[tuple[Scale, Prior | None]]:
     """The scale and the starting prior of each group, or else of everyone."""
     design, scale = plan.design, plan.scale
     if design.start.priors:
@@ -157,7 +184,8 @@ def _groups(plan: Plan) -> list[tuple[Scale, Prior | None]]:
 
 
 class _Tally:
-    """How often each item is given, by the range of true θ and of θ at the time."""
+    """How often each item is given, by the population's shift in SDs (0, 1 or -1), the range of
+    true θ, and the range of θ at the time."""
 
     def __init__(
         self,
@@ -165,26 +193,24 @@ class _Tally:
         edges: tuple[float, ...],
         population: tuple[Floats, Floats] | None,
         available: Bools | None,
-        examinees: range,
-        shift: float = 0,
     ) -> None:
-        """The population is moved by `shift` SDs. Groups with starts share it equally."""
-        self.plan, self.edges, self.shift = plan, np.array(edges), shift
-        self.population, self.available = population, available
+        self.edges, self.population, self.available = np.array(edges), population, available
         ranges = len(edges) + 1
-        self.counts = [np.zeros((ranges, ranges, len(pool.ids))) for pool in plan.pools]
-        self.people = np.zeros((len(plan.pools), ranges))
-        size, groups = block_size(self.plan), _groups(self.plan)
-        for number, (scale, prior) in enumerate(groups):
-            share = examinees[number :: len(groups)]
-            for start in range(0, len(share), size):
-                self._block(draws.keys(_SEED, share[start : start + size]), scale, prior)
+        self.counts = [np.zeros((3, ranges, ranges, len(pool.ids))) for pool in plan.pools]
+        self.people = np.zeros((len(plan.pools), 3, ranges))
 
-    def ratio(self, section: int, max_rate: float) -> Floats:
+    def add(self, group: _Group, samples: dict[int, range]) -> None:
+        """Test these examinees of a group, by shift."""
+        keys = np.concatenate([draws.keys(_SEED, sample) for sample in samples.values()])
+        shifts = np.repeat(list(samples), [len(sample) for sample in samples.values()])
+        for start in range(0, len(keys), size := block_size(group.plan)):
+            self._block(group, keys[start : start + size], shifts[start : start + size, None])
+
+    def ratio(self, section: int, shift: int, max_rate: float) -> Floats:
         """Each cap over its rate, (ranges, items)."""
-        counts = self.counts[section]
+        counts = self.counts[section][shift]
         given = counts.sum(axis=1)
-        rates = given / np.maximum(self.people[section], 1)[:, None]
+        rates = given / np.maximum(self.people[section, shift], 1)[:, None]
         # No control can bring every item below its pool's mean rate.
         target = np.maximum(max_rate, rates.mean(axis=1, keepdims=True) + 0.01)
         # The limit is on true θ, but admission goes by the estimate. So each range of estimates
@@ -193,23 +219,21 @@ class _Tally:
         factors = (target / np.maximum(rates, 1e-9))[:, None]
         return np.asarray(np.where(answerable, factors, np.inf).min(axis=0))
 
-    def _block(self, keys: Keys, scale: Scale, prior: Prior | None) -> None:
-        plan = self.plan.for_prior(prior)
+    def _block(self, group: _Group, keys: Keys, shifts: Ints) -> None:
+        plan, scale, prior = group
         z = correlated_abilities(keys, len(plan.pools), plan.design.composite.correlation)
         mean, sd = self.population or (prior or plan.design.scoring.population).arrays()
-        theta = mean + sd * (z + self.shift)
-        true_range, answers = (
-            self.edges.searchsorted(theta),
+        theta, ranges = mean + sd * (z + shifts), len(self.edges) + 1
+        answers, true_range = (
             model_answers(plan.bank.parameters, theta),
+            self.edges.searchsorted(theta),
         )
-        np.add.at(self.people, (np.arange(len(plan.pools)), true_range), 1)
+        np.add.at(self.people, (np.arange(len(plan.pools)), shifts, true_range), 1)
+        first_cell = (shifts % 3 * ranges + true_range) * ranges
 
         def respond(step: Step, items: Ints) -> Ints:
-            counts = self.counts[step.section]
-            cells = true_range[step.view, step.section] * len(counts) + self.edges.searchsorted(
-                step.theta
-            )
-            counts.ravel()[:] += np.bincount(cells * len(step.items) + items, minlength=counts.size)
+            cells = first_cell[step.view, step.section] + self.edges.searchsorted(step.theta)
+            np.add.at(self.counts[step.section].ravel(), cells * len(step.items) + items, 1.0)
             return answers(step, items)
 
         available = None if self.available is None else np.tile(self.available, (len(keys), 1))

@@ -2,6 +2,7 @@
 
     base      enemies and exclusions alone      shadow   any blueprint, by solving for a whole test
     counting  strands that share no item        pacing   what a test that may stop early still owes
+                                                sparing  fewer solves, to fit an exposure control
 
 Here an item is a column of `Cohort.barred`, which is also its column in the constraint model.
 """

@@ -34,7 +34,7 @@ class Counting(Shadow):
         self._span = slice(*model.sections.searchsorted((sections[0], sections[-1] + 1)))
         self._strands = dict(zip(sections, strands, strict=True))
         self._strand = {s: of.strand[model.sections == s] for s, of in self._strands.items()}
-        self._stocked = {s: np.unique(strand[strand >= 0]) for s, strand in self._strand.items()}
+        self._stocked = {s: sorted(set(own[own >= 0].tolist())) for s, own in self._strand.items()}
 
     def begin(self, step: Step) -> None:
         if step.section == self.sections[0] and step.cohort.barred[:, self._span].any():

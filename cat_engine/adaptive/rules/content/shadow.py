@@ -6,7 +6,7 @@ there is never a dead end.
 """
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -23,11 +23,24 @@ from cat_engine.errors import InputError
 from cat_engine.types import Bools, Floats, Ints
 
 if TYPE_CHECKING:
-    from cat_engine.blueprint.solver import Limits, Solver
+    from cat_engine.blueprint.search import Limits
+    from cat_engine.blueprint.solver import Solver
 
 _GAP = 0.01
 """How far from the best a shadow test may be, for each of its items, as a share of the best item's
 gain. Closing the gap takes several times as long, and gains under 0.5% in standard error."""
+
+
+class Case(NamedTuple):
+    """All that a shadow test depends on. For several examinees, each array has a row for each."""
+
+    gain: Floats
+    free: Bools
+    """These two are by column."""
+    taken: Ints
+    """The columns given so far, and NONE for each place to come."""
+    running: Bools
+    """Which of the linked sections are open."""
 
 
 class Shadow(Barring):
@@ -35,6 +48,7 @@ class Shadow(Barring):
 
     def __init__(self, model: Model, sections: list[int], may_stop: bool) -> None:
         super().__init__(model, sections)
+        self.may_stop = may_stop
         self._pacing = {section: Pacing(model, section) for section in sections if may_stop}
         sets = [found for found in model.of("set") if self.inside[found.items[0]]]
         self._set = np.zeros(len(model.positions), np.intp)
@@ -160,16 +174,19 @@ class Shadow(Barring):
         # A withdrawn item may fill a place that nothing else can. The test is then that much short.
         for row in range(len(step)) if cohort.withdrawn.any() else ():
             free[row] |= cohort.withdrawn & self.inside & ~np.isin(range(free.shape[1]), taken[row])
-        chosen = np.zeros(free.shape, bool)
-        solved: dict[bytes, Ints] = {}  # Early on, many examinees have given the same answers.
-        for row, gain in enumerate(self._gains(step, picker)):
-            case = gain, free[row], taken[row], running[row]
-            key = b"".join(part.tobytes() for part in case)
-            if key not in solved:
-                solved[key] = self._solve(*case, cohort.withdrawn)
-            chosen[row, solved[key]] = True
+        chosen = self._solved(step, Case(self._gains(step, picker), free, taken, running))
         chosen[:, cohort.withdrawn] = False
         return chosen[:, step.pool.columns]
+
+    def _solved(self, step: Step, cases: Case) -> Bools:
+        """(examinees, columns): what is still to come in each shadow test."""
+        chosen = np.zeros(cases.free.shape, bool)
+        solved: dict[bytes, Ints] = {}  # Early on, many examinees have given the same answers.
+        for row, case in enumerate(map(Case, *cases)):
+            if (key := b"".join(part.tobytes() for part in case)) not in solved:
+                solved[key] = self._solve(case, step.cohort.withdrawn)
+            chosen[row, solved[key]] = True
+        return chosen
 
     def _gains(self, step: Step, picker: Picker) -> Floats:
         """(examinees, columns). A withheld item costs more than any test could gain by it."""
@@ -189,9 +206,8 @@ class Shadow(Barring):
         worse = 10 * cohort.seen + 100 * cohort.withdrawn  # Than a withheld item.
         return np.asarray(gain - worse * (sum(self.model.lengths) + 1))
 
-    def _solve(
-        self, gain: Floats, free: Bools, taken: Ints, running: Bools, withdrawn: Bools
-    ) -> Ints:
+    def _solve(self, case: Case, withdrawn: Bools) -> Ints:
+        gain, free, taken, running = case
         sections, taken = np.array(self.sections), taken[taken != NONE]
         limits = self._limits(taken, free, sections[running])
         if withdrawn.any():
