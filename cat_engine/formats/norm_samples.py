@@ -171,13 +171,13 @@ class People:
         if (name or "").lower() == "none" or not (found := self._find(names, bool(name))):
             return np.ones(len(self.scores))
         table, column, rows = found
+        amounts = table.numbers(column)
         if not name and may_be_body_weight(table, column):
             raise InputError(
                 f"{table.name}: {brief(column)} could be what people weigh; give "
                 f'`weights="{column}"` if it is a sampling weight, or else `weights="none"`'
             )
         self.used[what] = column
-        amounts = table.numbers(column)
         table.refuse(amounts < 0, column, f"a {what} cannot be negative")
         if not amounts[rows].any():
             raise InputError(f"{table.name}: every {what} is 0")
