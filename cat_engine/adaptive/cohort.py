@@ -123,6 +123,7 @@ class Cohort(CohortState):
     def run(self, respond: Respond) -> None:
         """Give everyone all their scored items."""
         while (self.current != DONE).any():
+            steps = []
             for section in self.plan.scored:
                 if len(rows := np.flatnonzero(self.current == section)):
                     step = Step(self, section, rows)
@@ -130,12 +131,10 @@ class Cohort(CohortState):
                     if (items == NONE).any():
                         step, items = step.subset(items != NONE), items[items != NONE]
                     if len(step):
-                        self.answer(step, items, respond(step, items))
-
-    def answer(self, step: Step, items: Ints, scores: Ints) -> None:
-        """`observe`, and then `check_stopping`."""
-        self.observe(step, items, scores)
-        self.check_stopping(Step(self, step.section, step.rows))
+                        self.observe(step, items, respond(step, items))
+                        steps.append(Step(self, section, step.rows))
+            if steps:
+                self.check_stopping(*steps)
 
     def select(self, step: Step) -> Ints:
         """Each examinee's next item. Where none is left it is NONE, and the section closes."""
@@ -168,8 +167,19 @@ class Cohort(CohortState):
         self.states[section].catch_up(items, scores)
         self.plan.content[section].catch_up(Step(self, section, self.everyone), items)
 
-    def check_stopping(self, step: Step) -> None:
+    def check_stopping(self, *steps: Step) -> None:
         """After an answer: close what should close, and find each examinee's next section."""
+        selector = self._picker.selector
+        compares = self.plan.design.interleave and selector.chooses_section and len(self.scored) > 1
+        if compares:
+            rows = _united([step.rows for step in steps])
+            selector.work_ahead(Step(self, steps[0].section, rows), everywhere=True)
+        leaving = [self._stop_or_go_on(step) for step in steps]
+        if compares:
+            self._go_to_best_section(_united(leaving))
+
+    def _stop_or_go_on(self, step: Step) -> Ints:
+        """Returns the rows that leave the section, at least for now."""
         for rule in self.plan.stop_rules[step.section]:
             sections = self.plan.scored if rule.ends_test else [step.section]
             ready = step.state.reason[step.view] == OPEN if len(sections) == 1 else True
@@ -188,11 +198,12 @@ class Cohort(CohortState):
         if self.plan.design.interleave:
             staying = self.plan.content[step.section].within_set(step)
             leaving = slice(None) if staying is None else ~staying | (reasons != OPEN)
-            self.move_on(step.section, step.rows[leaving])
-            if self._picker.selector.chooses_section and len(self.scored) > 1:
-                self._go_to_best_section(step.rows[leaving])
-        elif np.count_nonzero(reasons):  # OPEN is 0.
-            self.move_on(step.section, step.rows[reasons != OPEN])
+            rows: Ints = step.rows[leaving]
+        else:
+            rows = step.rows[reasons != OPEN] if np.count_nonzero(reasons) else step.rows[:0]
+        if len(rows):
+            self.move_on(step.section, rows)
+        return rows
 
     def close(self, section: int, rows: Ints, reason: int) -> None:
         """Close a section for those of the rows who have it open."""
@@ -239,6 +250,10 @@ class Cohort(CohortState):
         if (unmet := content.unmet(step)) is not None:
             ready &= ~unmet
         return np.asarray(ready | (step.state.reason[step.view] != OPEN))
+
+
+def _united(rows: list[Ints]) -> Ints:
+    return np.sort(np.concatenate(rows)) if len(rows) > 1 else rows[0]
 
 
 def _with_own_arrays(original: T) -> T:

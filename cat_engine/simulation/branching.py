@@ -91,5 +91,6 @@ def _grow(cohort: Cohort, section: int, branch: Ints, count: int, answer: Answer
     rows_of[taken] = rows
     branch[asked] = rows_of.take(forks)
     order = rows.argsort(kind="stable")
-    cohort.answer(Step(cohort, section, rows[order]), items[order], scores[order])
+    cohort.observe(Step(cohort, section, rows := rows[order]), items[order], scores[order])
+    cohort.check_stopping(Step(cohort, section, rows))
     return count + len(new)

@@ -8,6 +8,7 @@ import pytest
 import cat_engine as cat
 from cat_engine import draws
 from cat_engine.adaptive.cohort import Cohort
+from cat_engine.adaptive.rules.conditioning import given_theta
 from cat_engine.adaptive.step import Step
 from tests.adaptive.kit import make_bank, make_test, mixed_bank, run
 
@@ -68,6 +69,24 @@ def test_the_value_is_the_expected_fall_in_variance(weights, quantities, margin,
         exact = slow_values(cohort, person, quantities)[4:]
         assert found[person, 4:] == pytest.approx(exact, abs=margin * max(exact.max(), 0.02))
         assert exact[found[person, 4:].argmax()] > 0.97 * exact.max()
+
+
+@pytest.mark.parametrize("wanted", [range(5), [3]])
+def test_one_theta_implies_of_the_others_what_the_whole_joint_posterior_does(wanted):
+    rng = np.random.default_rng(0)
+    weights, parts = rng.random((5, 1, 4)), rng.normal(size=(5, 4))
+    given_factor, prior = rng.random((5, 4, 3)), rng.random((3, 1))
+    kernels = given_factor[:, None] * (parts[:, None] ** np.arange(3)[:, None])[..., None]
+    own_parts = np.meshgrid(*parts, indexing="ij")
+    joint = np.einsum("ag,bg,cg,dg,eg,g->abcde", *given_factor * weights.mT, prior[:, 0])
+    found = dict(given_theta(weights, kernels, prior, wanted, each=True))
+    assert list(found) == list(wanted)
+    for own, given in found.items():
+        others = tuple(k for k in range(5) if k != own)
+        means = [np.average(own_parts[k], others, joint) for k in others]
+        square = np.average(sum(own_parts[k] for k in others) ** 2, others, joint)
+        exact = joint.sum(others) / joint.sum(), sum(means), square - sum(means) ** 2, *means
+        assert np.vstack([*given[:3], *given.means]) == pytest.approx(np.array(exact), abs=1e-5)
 
 
 def test_it_stops_at_the_first_point_where_no_answer_is_worth_the_limit():

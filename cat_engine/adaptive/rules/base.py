@@ -42,7 +42,7 @@ def _with_own_tables(method: Callable[..., Any]) -> Callable[..., Any]:
 class Rule(Spec):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        for name in ("merit", "rough_merit", "prepare", "best", "withhold", "choose", "stop"):
+        for name in ("merit", "rough_merit", "work_ahead", "best", "withhold", "choose", "stop"):
             method = getattr(cls, name, None)
             # The roles' own methods, in this module, use no table.
             if callable(method) and method.__module__ != __name__:
@@ -93,8 +93,9 @@ class Selector(Rule):
         """`merit` or something near it that is quicker, for a control that adds noise anyway."""
         return self.merit(step)
 
-    def prepare(self, step: Step) -> None:
-        """Do what is quicker for all at once, before `merit` is asked of a few at a time."""
+    def work_ahead(self, step: Step, everywhere: bool = False) -> None:
+        """Do what is quicker at one go, before `merit` is asked of a few examinees at a time or,
+        with `everywhere`, of each open section."""
 
     def best(self, step: Step, count: int = 1) -> Ints:
         """Each examinee's best eligible items in order, (examinees, count)."""

@@ -162,7 +162,7 @@ class Prices(Capped):
         return np.asarray(merit * memory["priced"][step.view])
 
     def choose(self, step: Step, selector: Selector) -> Ints:
-        selector.prepare(step)
+        selector.work_ahead(step)
         return top(lambda chunk: self.merit(chunk, selector), step, 1)[:, 0]
 
     def _priced(self, step: Step) -> NDArray[np.float32]:

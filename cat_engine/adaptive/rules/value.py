@@ -11,22 +11,21 @@ taken as normal given θ. That is an approximation, but no reported score rests 
 """
 
 import math
+from collections.abc import Container, Iterator
 from functools import partial, reduce
 from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat, model_validator
 
 from cat_engine.adaptive.rules.base import Exposure, Selector, StopRule, register
+from cat_engine.adaptive.rules.conditioning import Given, Singles, given_theta
 from cat_engine.adaptive.rules.exposure import Prices
-from cat_engine.adaptive.state import BARRED, OPEN, CohortState
+from cat_engine.adaptive.state import BARRED, OPEN, CohortState, SectionState
 from cat_engine.adaptive.step import Step
 from cat_engine.errors import InputError, listing
 from cat_engine.scoring.scale import Scale
 from cat_engine.types import Bools, Floats, Ints
-
-Singles = NDArray[np.float32]
 
 _CHUNK_CELLS = 120_000  # examinees × items that stay in a core's cache
 _SPACING, _LONGEST_STRIDE = 1.5, 4  # Nodes are at most this many posterior SDs, and nodes, apart.
@@ -88,45 +87,64 @@ class AnswerValue(Selector):
             raise InputError(f'selection.per = "minute" needs the bank\'s seconds for {ids}')
 
     def merit(self, step: Step) -> Floats:
-        return self._kept(step)[step.view]
+        self.work_ahead(step)
+        return np.asarray(self._kept(step.cohort, step.state)[0][step.view])
 
-    def prepare(self, step: Step) -> None:
-        self._kept(step)
-
-    def _kept(self, step: Step) -> Floats:
-        """The whole cohort's values, with this step's up to date."""
+    def work_ahead(self, step: Step, everywhere: bool = False) -> None:
         # Stopping, the choice of a section and that of an item all ask, so values are kept until
         # the next answer.
-        memory, cohort = step.state.memory, step.cohort
-        if (name := f"value {id(self)}") not in memory:
-            memory[name] = np.empty((cohort.size, len(step.items)), np.float32)
-            memory[f"{name} after"] = np.full(cohort.size, -1)
-        values, after = memory[name], memory[f"{name} after"]
-        answered = reduce(np.add, (state.count[step.view] for state in cohort.scored))
-        if len(stale := step.rows[after[step.view] != answered]):
-            after[step.view], size = answered, max(16, _CHUNK_CELLS // len(step.items))
-            strides = _strides(step, stale)
-            for stride in set(strides.tolist()):
-                tables = step.table(f"stride {stride}", partial(_tables, cohort, stride))
-                alike = stale[strides == stride]
-                if len(alike) > 1:  # Neighbours' posteriors are 0 at the same nodes.
-                    alike = alike[step.state.theta[alike].argsort()]
-                for start in range(0, len(alike), size):
-                    rows = alike[start : start + size]
-                    values[rows] = self._values(step, tables, rows)
-        return values
+        cohort, view = step.cohort, step.view
+        kept = {
+            own: self._kept(cohort, state)
+            for own, state in enumerate(cohort.scored)
+            if (OPEN in state.reason[view] if everywhere else state is step.state)
+        }
+        answered, stale = reduce(np.add, (state.count[view] for state in cohort.scored)), False
+        for _, after in kept.values():
+            stale, after[view] = stale | (after[view] != answered), answered
+        if not np.count_nonzero(stale):
+            return
+        strides = _strides(step, due := step.rows[stale])
+        size, first = max(16, _CHUNK_CELLS // len(step.items)), cohort.scored[0].pool
+        for stride in set(strides.tolist()):
+            tables = first.table(self, f"stride {stride}", partial(_tables, cohort, stride))
+            alike = due[strides == stride]
+            if len(alike) > 1:  # Neighbours' posteriors are 0 at the same nodes.
+                alike = alike[step.state.theta[alike].argsort()]
+            for start in range(0, len(alike), size):
+                rows = alike[start : start + size]
+                for own, given in self._given(cohort, tables, rows, kept):
+                    moments = self._moments(cohort, tables[own], own, given)
+                    kept[own][0][rows] = self._values(cohort, tables[own], own, rows, moments)
 
     def best(self, step: Step, count: int = 1) -> Ints:
         if len(step) == 1:  # A live step would only be slowed.
             return super().best(step, count)
         distinct, like = step.distinct()
-        self.prepare(distinct)
+        self.work_ahead(distinct)
         return super().best(distinct, count)[like]
 
-    def _values(self, step: Step, tables: list[_Section], rows: Ints) -> Singles:
+    def _kept(self, cohort: CohortState, state: SectionState) -> tuple[Singles, Ints]:
+        """A section's values for the whole cohort, and after how many answers each row holds."""
+        memory = state.memory
+        if (name := f"value {id(self)}") not in memory:
+            memory[name] = np.empty((cohort.size, len(state.pool.ids)), np.float32)
+            memory[f"{name} after"] = np.full(cohort.size, -1)
+        return memory[name], memory[f"{name} after"]
+
+    def _given(
+        self, cohort: CohortState, tables: list[_Section], rows: Ints, wanted: Container[int]
+    ) -> Iterator[tuple[int, Given]]:
+        each = zip(cohort.scored, tables, strict=True)
+        weights = [cohort.selection_weights(state, rows, own.nodes) for state, own in each]
+        kernels = [own.kernel for own in tables]
+        return given_theta(weights, kernels, cohort.joint.prior, wanted, bool(self.sections))
+
+    def _values(
+        self, cohort: CohortState, section: _Section, own: int, rows: Ints, moments: Singles
+    ) -> Singles:
         """(rows, items), with 0 for an item that can no longer be given."""
-        own = step.cohort.scored.index(step.state)
-        moments = self._moments(step.cohort, tables, own, rows)
+        pool = cohort.scored[own].pool
         unit = abs(moments[1:]).sum(axis=2, keepdims=True).max(axis=0) / _ROW_UNITS + 1e-12
         moments[0] *= _ROW_UNITS
         moments[1:] /= unit
@@ -135,8 +153,8 @@ class AnswerValue(Selector):
         if len(rows) > 1:
             places = np.flatnonzero(np.einsum("rn,rn->n", whole, whole))
             used = slice(places[0], places[-1] + 1)
-        terms = whole[:, used] @ tables[own].curves[:, used]
-        terms = terms.reshape(-1, *moments.shape[:2], len(step.items))
+        terms = whole[:, used] @ section.curves[:, used]
+        terms = terms.reshape(-1, *moments.shape[:2], len(pool.ids))
         mean, covariance = terms[:, 0], terms[:, 1:]
         if len(terms) == 1:  # Right or wrong: the two scores' covariances differ only in sign.
             terms *= terms
@@ -151,19 +169,14 @@ class AnswerValue(Selector):
             value = (covariance.sum(axis=1) / mean).sum(axis=0) / (_SCORE_UNITS * _ROW_UNITS)
         value *= (unit * _ROW_UNITS) ** 2
         if self.per == "minute":
-            value *= (60 / step.seconds).astype(np.float32)
-        value *= (step.cohort.barred[rows, step.pool.columns] != BARRED).astype(np.float32)
+            value *= (60 / pool.seconds).astype(np.float32)
+        value *= (cohort.barred[rows, pool.columns] != BARRED).astype(np.float32)
         return np.asarray(value)
 
-    def _moments(
-        self, cohort: CohortState, tables: list[_Section], own: int, rows: Ints
-    ) -> Singles:
+    def _moments(self, cohort: CohortState, section: _Section, own: int, given: Given) -> Singles:
         """(1 + quantities, rows, nodes): the section's marginal posterior, and then that times
         √weight × (E[g | θ] - E[g]) for each quantity g."""
-        part = tables[own].part.astype(np.float32)
-        posterior, rest, variance, means = _given_theta(
-            cohort, tables, own, rows, bool(self.sections)
-        )
+        part, (posterior, rest, variance, means) = section.part.astype(np.float32), given
         composite = part + rest
         quantities = [(self.composite, composite)] if self.composite else []
         if self.sections:
@@ -183,37 +196,6 @@ class AnswerValue(Selector):
             row -= posterior * row.sum(axis=1, keepdims=True)
             row *= math.sqrt(weight)
         return moments
-
-
-def _given_theta(
-    cohort: CohortState, tables: list[_Section], own: int, rows: Ints, each: bool
-) -> tuple[Singles, Singles, Singles, list[Singles]]:
-    """At each node of one section, (rows, nodes): its marginal posterior; the mean and the variance
-    of the other sections' part of the composite; and, if asked, the mean of `each` one's part."""
-    section = tables[own]
-    posterior = cohort.selection_weights(cohort.scored[own], rows, section.nodes)
-    rest, variance, means = np.zeros((), np.float32), np.zeros((), np.float32), []
-    if len(tables) > 1:
-        weight, given_factor, spread = cohort.joint.prior.T, [], 0.0
-        for k, other in enumerate(tables):
-            if k != own:  # Given the general factor, the sections are independent.
-                weights = cohort.selection_weights(cohort.scored[k], rows, other.nodes)
-                total, first, second = weights @ other.kernel
-                weight = weight * total
-                weight /= weight.sum(axis=1, keepdims=True)
-                given_factor.append(mean := first / total)
-                spread = spread + second / total - mean * mean
-        mean = reduce(np.add, given_factor)
-        terms = [weight, weight * mean, weight * (spread + mean * mean)]
-        terms += [weight * mean for mean in given_factor] if each else []
-        sums = (np.concatenate(terms) @ section.kernel[0].T).reshape(len(terms), len(rows), -1)
-        posterior = posterior * sums[0]
-        sums[1:] /= sums[0]
-        rest, square, *means = sums[1:].astype(np.float32)
-        variance = abs(square - rest * rest)
-    # The floor keeps clear of subnormal numbers, which are a hundred times slower than others.
-    posterior = np.maximum(posterior / posterior.sum(axis=1, keepdims=True), 1e-12)
-    return posterior.astype(np.float32), rest, variance, means
 
 
 def _nearly_normal_cdf(z: Singles) -> Singles:
