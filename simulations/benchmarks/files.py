@@ -1,14 +1,19 @@
 """Reading banks and responses, and scoring them."""
 
+import csv
 import subprocess
 import sys
 import tempfile
+import warnings
+import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 import cat_engine as cat
+from cat_engine.api.folders import bundled_banks
 from cat_engine.irt import Scorer
 from simulations.benchmarks.harness import Row, mirt_model, random_answers, random_bank, timed
 
@@ -28,6 +33,13 @@ from cat_engine.irt import Parameters, Scorer
 answers = pl.read_csv(sys.argv[1]).drop("id").cast(pl.Int8).to_numpy(order="c")
 Scorer(Parameters.of(*np.load(sys.argv[2]))).estimate(2 * answers - 1)
 """
+_DOT = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
+_QTI = """<assessmentItem identifier="{item.id}">
+<responseDeclaration identifier="R" cardinality="single">
+<correctResponse><value>A</value></correctResponse></responseDeclaration>
+<itemBody><p>{item.stem}</p><choiceInteraction responseIdentifier="R">
+<simpleChoice identifier="A">Yes</simpleChoice><simpleChoice identifier="B">No</simpleChoice>
+</choiceInteraction></itemBody></assessmentItem>"""
 
 
 def command(*arguments):
@@ -103,20 +115,42 @@ def ratings(folder, people=200_000, items=55):
 
 def banks(folder):
     for items, kinds in ((500, ("csv", "xlsx")), (100_000, ("csv", "parquet", "xlsx"))):
-        repeats = 5 if items < 1000 else 1
-        building, bank = timed(lambda count=items: random_bank(count), repeats)
+        building, bank = timed(lambda count=items: random_bank(count))
         floor = "building the bank from arrays", building
         for file in (folder / f"bank.{kind}" for kind in kinds):
             cat.save_bank(bank, file)
-            ours, loaded = timed(lambda path=file: cat.load_bank(path), repeats)
+            ours, loaded = timed(lambda path=file: cat.load_bank(path))
             job = f"`cat.load_bank`, {items:,} items, {file.suffix}"
             yield Row(job, ours, *floor, "the same bank" if loaded == bank else "ANOTHER BANK")
-        ours, findings = timed(lambda: cat.check_bank(folder / "bank.csv"), repeats)
+        ours, findings = timed(lambda: cat.check_bank(folder / "bank.csv"))
         yield Row(f"`cat.check_bank`, {items:,} items", ours, *floor, f"{len(findings)} findings")
+    plain = timed(lambda: [dict.fromkeys(cat.Item.__slots__) for _ in bank])[0]
+    yield Row(f"Building a bank of {items:,} items", building, "as many dicts of 27 keys", plain)
+    ours, bank = timed(lambda: cat.load_bank("practice"), 9)
+    lines = bundled_banks()["practice"].read_text("utf-8").splitlines(keepends=True)
+    reading = timed(lambda: list(csv.DictReader(lines)), 9)[0]
+    yield Row(f"`cat.load_bank`, `practice`, {len(bank)} items", ours, "`csv.DictReader`", reading)
+
+
+def questions(folder, items=3_000):
+    """The same questions as a CSV file, as a workbook with pictures, and as a QTI package."""
+    question = {"b": 0, "options": ("Yes", "No"), "key": "A"}
+    plain = [cat.Item(f"q{n}", stem=f"Is it {n}?", **question) for n in range(items)]
+    cat.save_bank(cat.Bank(plain), folder / "questions.csv")
+    floor = "the questions from CSV", timed(lambda: cat.load_bank(folder / "questions.csv"))[0]
+    pictured = cat.Bank(replace(item, picture=_DOT, alt="A dot") for item in plain)
+    cat.save_bank(pictured, folder / "pictures.xlsx")
+    with zipfile.ZipFile(folder / "qti.zip", "w", zipfile.ZIP_DEFLATED) as package:
+        for item in plain:
+            package.writestr(f"{item.id}.xml", _QTI.format(item=item))
+    for file, what in (("pictures.xlsx", "pictures in an .xlsx"), ("qti.zip", "QTI items")):
+        with warnings.catch_warnings(action="ignore"):  # The QTI items have no parameters.
+            ours, bank = timed(lambda name=file: cat.load_bank(folder / name))
+        yield Row(f"`cat.load_bank`, {len(bank):,} {what}", ours, *floor)
 
 
 def rows():
     yield from scoring_arrays()
     with tempfile.TemporaryDirectory() as folder:
-        for part in (scoring_files, long_table, ratings, banks):
+        for part in (scoring_files, long_table, ratings, banks, questions):
             yield from part(Path(folder))
