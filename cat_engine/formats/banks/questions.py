@@ -7,6 +7,8 @@ column gets its role only where its cells fit it, and is an attribute otherwise.
 import re
 import warnings
 from collections.abc import Sequence
+from itertools import compress
+from math import isnan
 from typing import Any
 
 import polars as pl
@@ -43,7 +45,8 @@ _KINDS = {
 _YES = {"yes", "y", "true", "1", "x", "r", "✓", "✔", "reversed", "reverse", "shuffle", "ja", "oui"}
 _NO = {"", "no", "n", "false", "0", "na", "nein", "non"}
 _MARKUPS = {"markdown", "md", "latex"}
-_PLAIN = {"", "plain", "text", "plain text", "none"}
+_MARKUP_OF = dict.fromkeys(_MARKUPS, "markdown")
+_MARKUP_OF |= dict.fromkeys(("plain", "text", "plain text", "none"), "")
 _LIST = r"^[\[(]?-?\d+([,;|/ ]+-?\d+)+[\])]?$"
 _SCORED_OPTION = re.compile(r"(?s)(-?\d{1,3}) ?[=,:] *(\S.*)")
 
@@ -133,8 +136,7 @@ class Questions:
         column = self.columns.get("kind") or self.table.find(*others)
         stated = [""] * len(self.table)
         if column and ("key" in fields or "stem" in fields):
-            words = self.table.text(column)
-            stated = words.replace({word: _kind(word) for word in words.unique()}).to_list()
+            stated = self.table.meanings(column, _kind)
         options, listed = self._options()
         if "key" in fields:
             self._keys(options, stated)
@@ -142,10 +144,7 @@ class Questions:
         if "shuffle" in self.columns:
             fields["shuffle"] = self._yes("shuffle")
         if "markup" in self.columns:
-            fields["markup"] = [
-                "markdown" if word.lower() in _MARKUPS else "" if word.lower() in _PLAIN else word
-                for word in self._cells("markup")
-            ]
+            fields["markup"] = [_MARKUP_OF.get(w.lower(), w) for w in self._cells("markup")]
         if "picture" in self.columns:
             self._pictures(folder)
 
@@ -281,30 +280,24 @@ class Questions:
                 found[n] = tuple(high - s if backwards[n] else s - low for s in own)
                 shifted |= low != 0
         fields["scores"] = found
-        ratings = sum(bool(own) and not key for own, key in zip(found, keyed, strict=True))
-        falls = sum(
-            own[0] > own[-1] for own, key in zip(found, keyed, strict=True) if own and not key
-        )
-        self.notes += [f"{ratings:,} ratings, of which {falls:,} reversed"] * bool(ratings)
+        falls = [s[0] > s[-1] for s, key in zip(found, keyed, strict=True) if s and not key]
+        self.notes += [f"{len(falls):,} ratings, of which {sum(falls):,} reversed"] * bool(falls)
         self.notes += ["their scores now count from 0"] * shifted
 
     def _typed_scores(self) -> dict[int, list[float]]:
         scores = {}
         if roles := [role for role in SCORE_COLUMNS if role in self.columns]:
             columns = [self.table.numbers(self.columns[role], True).tolist() for role in roles]
-            lengths = map(len, self.fields["options"])
-            for n, (row, length) in enumerate(
-                zip(zip(*columns, strict=True), lengths, strict=True)
-            ):
-                if last := max((k for k, score in enumerate(row, 1) if score == score), default=0):
-                    # Beside a key, the options that earn nothing are often left blank.
-                    keyed = "key" in self.fields and self.fields["key"][n]
-                    own = [*row[:last], *[0.0] * (length - last) * bool(keyed)]
-                    for role in (
-                        r for r, s in zip(roles, own, strict=False) if s != s and not keyed
-                    ):
+            keyed = self.fields.get("key") or [""] * len(self.table)
+            for n, row in enumerate(zip(*columns, strict=True)):
+                last = max((k for k, score in enumerate(row, 1) if not isnan(score)), default=0)
+                own = [0.0 if isnan(score) else score for score in row[:last]]
+                if own and keyed[n]:  # The options that earn nothing are then often left blank.
+                    scores[n] = own + [0.0] * (len(self.fields["options"][n]) - last)
+                elif own:
+                    scores[n] = own
+                    for role in compress(roles, map(isnan, row[:last])):
                         self._note(n, role, "the option's score is missing")
-                    scores[n] = [score if score == score else 0.0 for score in own]
         for n, cell in enumerate(self._cells("scores") if "scores" in self.columns else ()):
             if re.match(_LIST, cell[:500]):
                 scores[n] = [float(score[:9]) for score in re.findall(r"-?\d+", cell)]

@@ -19,13 +19,7 @@ from cat_engine.bank.review import Finding, item_warnings, thin_coverage, unaska
 from cat_engine.errors import InputError, listing
 from cat_engine.formats.banks import other_programs
 from cat_engine.formats.banks.aiken import AIKEN, GIFT, read_aiken
-from cat_engine.formats.banks.cells import (
-    SCALINGS,
-    UNITS,
-    Cells,
-    attribute_columns,
-    checked_units,
-)
+from cat_engine.formats.banks.cells import SCALINGS, UNITS, Cells, attribute_columns, checked_units
 from cat_engine.formats.banks.columns import RATINGS, ROLES, bank_roles, is_saved
 from cat_engine.formats.banks.imported import Imported, cannot_use, check_supported
 from cat_engine.formats.banks.other_programs import Joined
@@ -309,9 +303,9 @@ def _draft(imported: Imported, reading: BankReading, source: object) -> Draft:
         notes += [defaults] * any(item.has_parameters for item in items)
     problems = cells.problems + summary_rows(table, roles.found.get("id"), items)
     problems += unreversed(items)
+    notes += cells.notes
     return Draft(
-        *(table, roles, items, problems, imported.unsupported),
-        *(cells.implausible, joined, notes + cells.notes),
+        table, roles, items, problems, imported.unsupported, cells.implausible, joined, notes
     )
 
 
@@ -352,20 +346,19 @@ def _doubt_lacking(roles: Roles, scaling: float | None) -> None:
     located = found.get(f"{form_of(found)}1") or found.get("b", found.get("intercept"))
     if located is None and not roles.doubts:
         tryouts = "source" in found and TRYOUT in table.text(found["source"]).str.to_lowercase()
-        marked = {"key", "scores", "score_a", "reversed", "kind", "model", "options"} & set(found)
-        questions = "stem" in found and marked and not {*"ac"} & set(found)
+        marks = {"key", "scores", "score_a", "reversed", "kind", "model", "options"} & set(found)
+        marked = "stem" in found and (marks or table.find("type", "question type"))
+        questions = marked and not {*"ac"} & set(found)
         if "stem" in found and not {"key", "option_a", "options"} & set(found) and not tryouts:
             roles.doubt(
                 "its questions have no options, and the only answers to type are numbers. If it "
                 'has options, name them, as in `columns="option_a=X,option_b=Y,key=Z"`'
             )
-        elif "stem" in found and not (tryouts or marked or table.find("type", "question type")):
+        elif "stem" in found and not (tryouts or marked):
             roles.doubt(
                 f"its questions have no `key`; name that column with {option('key', 'COLUMN')}. "
                 "For a questionnaire, add a column `reversed`, or `scores` such as 0 1 2 3"
             )
-        elif "stem" in found and table.find("type", "question type") and not {*"ac"} & set(found):
-            return
         elif not (tryouts or questions or RATINGS.keys() & found):
             names = listing((brief(c) for c in table.columns if c != UNNAMED), 12)
             roles.doubt(

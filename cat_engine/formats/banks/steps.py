@@ -33,7 +33,7 @@ _WORDS = {
     "gpcm": r"gpcm?|gpcmirt|generali[sz]edpartialcredit(model)?",
     "pcm": r"pcm?|rsm|partialcredit(model)?|ratingscale(model)?",
 }
-_RIGHT_OR_WRONG = re.compile(r"[1-4]plm?|drm")
+_RIGHT_OR_WRONG = ["drm", *(f"{count}pl{end}" for count in "1234" for end in ("", "m"))]
 _NAME = re.compile(
     r"(?:nu|irt|item|param)*(?:(?P<d>d|step(?=\d+d[ij]))|(?P<b>c?b)|(?P<intercept>intercept)|"
     r"(?P<tau>tau)|beta|delta|step|threshold|axsi)(?:cat|[ij])?(?P<k>\d\d?)(?:d[ij]\d\d?)?"
@@ -54,10 +54,7 @@ def model_of(word: str) -> str:
 
 
 def models_in(table: Table, column: str | None) -> NDArray[np.str_]:
-    if column is None:
-        return np.full(len(table), "", "U4")
-    words = table.text(column)
-    return np.array(words.replace({w: model_of(w) for w in words.unique()}).to_numpy(), "U4")
+    return np.array(table.meanings(column, model_of) if column else [""] * len(table), "U4")
 
 
 def form_of(columns: Collection[str]) -> str:
@@ -193,12 +190,10 @@ def read_steps(
         faults.append((several & np.isnan(numbers["b"]), "b", "the steps need this location"))
         values = numbers["b"][:, None] + (values if form == "tau" else -values)
     if "model" in columns:
-        words = table.text(columns["model"])
-        logistic = words.replace_strict(
-            {w: bool(_RIGHT_OR_WRONG.fullmatch(plain(w))) for w in words.unique()}
-        ).to_numpy()
+        words = np.array(table.meanings(columns["model"], plain), object)
+        logistic = np.isin(words, _RIGHT_OR_WRONG)
         faults.append((several & logistic, "model", "a {} item has one difficulty, not steps"))
-        models[several & (logistic | (words.str.to_lowercase() == "rasch").to_numpy())] = "gpcm"
+        models[several & (logistic | (words == "rasch"))] = "gpcm"
         other = (models != "") & ((models == "grm") != (given == "grm")) & bool(given)
         faults.append((other, "model", f"the model is {{}}, but `model=` says {given}"))
     if count := table.find("cats", "ncat", "ncats", "ncategories"):

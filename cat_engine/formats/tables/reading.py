@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import BinaryIO, TypeGuard, TypeVar
+from functools import partial
+from typing import BinaryIO, TypeGuard
 
 import polars as pl
 
@@ -17,7 +18,8 @@ from cat_engine.formats.tables.records import from_python, read_json
 from cat_engine.formats.tables.table import MAX_CELLS, MAX_ROWS, Table
 from cat_engine.types import Progress
 
-T = TypeVar("T")
+Batches = Iterator[tuple[Table, int, int]]
+"""Each batch, the bytes read so far, and the file's size."""
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _OTHER_FORMATS = {
@@ -68,9 +70,9 @@ def read_batches(
     items (`of_items`), whose readers judge those for themselves. Items have prose, too, by which
     more encodings can be told. `spaces` may stand between cells, unless the cells are names.
     """
-    batches: Iterator[tuple[Table, int, int]]
     if is_path(source):
-        batches = _one_ahead(_read_file(source, encoding, codes, of_items, spaces))
+        text = partial(_read_text, encoding=encoding, codes=codes, prose=of_items, spaces=spaces)
+        batches = _one_ahead(_read_file(source, text))
     else:
         table = source if isinstance(source, Table) else from_python(source, "the table")
         batches = iter([(table, 1, 1)])
@@ -93,9 +95,12 @@ def _all_named(table: Table) -> Table:
     return table
 
 
-def _one_ahead(batches: Iterator[T]) -> Iterator[T]:
-    """Parse each batch but the first while the caller works on the one before."""
-    yield next(batches)
+def _one_ahead(batches: Batches) -> Batches:
+    """Parse each batch of a long file while the caller works on the one before."""
+    yield (first := next(batches))
+    if first[1] == first[2]:
+        yield from batches
+        return
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, batches, None)
         while (batch := coming.result()) is not None:
@@ -103,62 +108,57 @@ def _one_ahead(batches: Iterator[T]) -> Iterator[T]:
             yield batch
 
 
-def _read_file(
-    source: PathLike, encoding: str | None, codes: CodeColumns | None, prose: bool, spaces: bool
-) -> Iterator[tuple[Table, int, int]]:
-    """Each batch, the bytes read so far, and the file's size."""
-    path, sheet = split_sheet(source)
+def _read_file(source: PathLike, read_text: Callable[[BinaryIO, str], Iterable[Table]]) -> Batches:
+    name, (path, sheet) = str(source), split_sheet(source)
     with open_binary(path) as stream:
-        size, rows = stream.seek(0, os.SEEK_END), 0
-        for batch in _parse(stream, str(source), sheet, encoding, codes, prose, spaces):
-            rows += len(batch)
-            _check_size(batch.name, max(rows, batch.file_rows), len(batch.columns))
-            yield batch, stream.tell(), size
+        start, size = stream.read(100), stream.seek(0, os.SEEK_END)
+        stream.seek(max(size - 4, 0))
+        end, rows = stream.read(), 0
+        stream.seek(0)
+        for pattern, what in _OTHER_FORMATS.items():
+            if re.match(pattern, start):
+                raise InputError(f"{name} is {what}; save it as CSV or as a plain .xlsx")
+        tables: Iterable[Table]
+        if start.startswith(_WORKBOOKS):
+            from cat_engine.formats.tables.workbooks import read_workbook
+
+            tables = [read_workbook(stream.read(), name, sheet)]
+        elif start[:4] == end == b"PAR1":
+            tables = [_read_parquet(stream.read(), name)]
+        else:
+            tables = read_text(stream, name)
+        for table in tables:
+            rows += len(table)
+            _check_size(name, max(rows, table.file_rows), len(table.columns))
+            yield table, stream.tell(), size
 
 
-def _parse(
+def _read_text(
     stream: BinaryIO,
     name: str,
-    sheet: str | None,
     encoding: str | None,
     codes: CodeColumns | None,
     prose: bool,
     spaces: bool,
 ) -> Iterator[Table]:
-    size = stream.seek(0, os.SEEK_END)
+    file_rows = sum(map(count_lines, iter(lambda: stream.read(2**18), b""))) - HEAD_ROWS
+    size = stream.tell()
     stream.seek(0)
-    start = stream.read(100)
-    magic = start[:4]
-    for pattern, what in _OTHER_FORMATS.items():
-        if re.match(pattern, start):
-            raise InputError(f"{name} is {what}; save it as CSV or as a plain .xlsx")
-    if magic in _WORKBOOKS:
-        from cat_engine.formats.tables.workbooks import read_workbook
-
-        stream.seek(0)
-        yield read_workbook(stream.read(), name, sheet)
-    elif magic == b"PAR1" and stream.seek(-4, os.SEEK_END) and stream.read() == magic:
-        yield _read_parquet(stream, name)
-    else:
-        stream.seek(0)
-        file_rows = sum(map(count_lines, iter(lambda: stream.read(2**18), b""))) - HEAD_ROWS
-        stream.seek(0)
-        with decoded(stream, name, encoding, prose) as text:
-            start_of_text = text.tell()
-            is_json = _JSON.match(text.read(1000)) or name.lower().endswith((".json", ".jsonl"))
-            text.seek(start_of_text)
-            if not is_json:
-                yield from read_delimited(text, name, codes, file_rows, spaces)
-            elif size > MAX_TEXT_BYTES:
-                raise InputError(f"{name} is past the limit of {MAX_TEXT_BYTES >> 20} MB for JSON")
-            else:
-                yield replace(read_json(text.read(), name), encoding=text.encoding)
+    with decoded(stream, name, encoding, prose) as text:
+        start = text.tell()
+        is_json = _JSON.match(text.read(1000)) or name.lower().endswith((".json", ".jsonl"))
+        text.seek(start)
+        if not is_json:
+            yield from read_delimited(text, name, codes, file_rows, spaces)
+        elif size > MAX_TEXT_BYTES:
+            raise InputError(f"{name} is past the limit of {MAX_TEXT_BYTES >> 20} MB for JSON")
+        else:
+            yield replace(read_json(text.read(), name), encoding=text.encoding)
 
 
-def _read_parquet(stream: BinaryIO, name: str) -> Table:
-    stream.seek(0)
+def _read_parquet(content: bytes, name: str) -> Table:
     try:
-        scan = pl.scan_parquet(stream.read())
+        scan = pl.scan_parquet(content)
         _check_size(name, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
         return from_python(scan.collect().drop("__index_level_0__", strict=False), name)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:

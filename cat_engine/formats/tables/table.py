@@ -2,10 +2,10 @@
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,8 @@ from cat_engine.errors import InputError, listing
 from cat_engine.formats.tables import spellings
 from cat_engine.formats.tables.spellings import FORMULA, DateOrder
 from cat_engine.types import Bools, Floats, Ints
+
+T = TypeVar("T")
 
 MAX_ROWS = 200_000_000
 MAX_COLUMNS = 100_000
@@ -171,6 +173,10 @@ class Table:
         """The `text` of each column. Polars takes as long for one short column as for many."""
         cells, count = self._stacked(columns).to_list() if columns else [], len(self)
         return [cells[n * count : (n + 1) * count] for n in range(len(columns))]
+
+    def meanings(self, column: str, meaning: Callable[[str], T]) -> list[T]:
+        """What each cell's text means, worked out once for each word."""
+        return list(map(cache(meaning), self.text(column).to_list()))
 
     def _stacked(self, columns: Sequence[str]) -> pl.Series:
         """The `text` of some columns, one below the other."""

@@ -5,8 +5,10 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
+from xml.etree.ElementTree import Element
 
 from cat_engine.bank.item import LETTERS, STEP_COLUMNS
 from cat_engine.formats.banks.qti.package import Question
@@ -29,6 +31,18 @@ Scorer = Callable[[Answer], Outcome]
 def number(text: str) -> Fraction | None:
     plain = re.fullmatch(r"[-+]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][-+]?\d\d?)?", text.strip())
     return Fraction(plain[0]) if plain else None
+
+
+def feedback_reader(text: Callable[[Element], str]) -> Callable[[Element], str]:
+    """An item is of use without its feedback, so one that text cannot show is only named."""
+
+    def read(feedback: Element) -> str:
+        try:
+            return text(feedback)
+        except Unsupported as reason:
+            return f"[Left out: {reason}]"
+
+    return cache(read)
 
 
 def check_choices(question: Question) -> None:

@@ -64,15 +64,11 @@ class Player:
         return _LATEX.sub(lambda found: formula_token("".join(found.groups(""))), text)
 
     def feedback(self, element: Element) -> str:
-        """Its text once it is shown. An item is of use without its feedback, so one that text
-        cannot show is only named."""
+        """Its text once it is shown."""
         inner = Element("div")
         inner.text = element.text
         inner.extend(element)
-        try:
-            return self.text(inner)
-        except Unsupported as reason:
-            return f"[Left out: {reason}]"
+        return self.text(inner)
 
     def _shown(self, element: Element, depth: int, spaced: bool = False) -> str:
         name = element.tag

@@ -197,11 +197,11 @@ def _question(item: Element) -> Question:
         raise Unsupported("partial credit")
     [response] = responses
     feedback = {e.get("ident"): e for e in children(item, "itemfeedback")}
-    text_of = cache(lambda name: _feedback(feedback[name]) if name in feedback else "")
+    text_of = answers.feedback_reader(_text)
 
     def scorer(answer: Answer) -> Outcome:
         points, shown = _score(item, response, answer)
-        return Outcome(points, tuple(map(text_of, shown)))
+        return Outcome(points, tuple(text_of(feedback[n]) for n in shown if n in feedback))
 
     if typed:
         tests = (e for e in item.iter() if e.tag in _COMPARISONS)
@@ -234,13 +234,6 @@ def _choice(item: Element, response: Element, scorer: answers.Scorer) -> Questio
         if asked and children(rule, "setvar") and scorer(frozenset(asked)).points > 0:
             return answers.several_choices(replace(question, right=tuple(asked)), scorer)
     raise Unsupported("no single right answer")
-
-
-def _feedback(element: Element) -> str:
-    try:
-        return _text(element)
-    except Unsupported as reason:
-        return f"[Left out: {reason}]"
 
 
 def _either(text: str) -> str:

@@ -150,7 +150,7 @@ def _question(root: Element, player: Player) -> Question:
     later = [e for e in inline if not is_shown(e, player.outcomes)] + children(
         root, "modalfeedback"
     )
-    text_of = cache(player.feedback)
+    text_of = answers.feedback_reader(player.feedback)
 
     def scorer(answer: Answer) -> Outcome:
         outcomes = processing.outcomes(answer)
