@@ -72,6 +72,9 @@ class Cohort(CohortState):
         if available is not None:
             self.barred[~available[:, plan.positions]] = BARRED
         self._picker = Picker(design.selection, design.exposure)
+        self._compares_sections = (
+            design.interleave and design.selection.chooses_section and len(self.scored) > 1
+        )
         self._seen_before: Ints = np.zeros(0, np.intp)
         self.dropped = np.zeros(len(plan.pools), np.intp)
         """By section, how many answers were dropped from the score, which shortens the test."""
@@ -169,14 +172,13 @@ class Cohort(CohortState):
 
     def check_stopping(self, *steps: Step) -> None:
         """After an answer: close what should close, and find each examinee's next section."""
-        selector = self._picker.selector
-        compares = self.plan.design.interleave and selector.chooses_section and len(self.scored) > 1
-        if compares:
-            rows = _united([step.rows for step in steps])
-            selector.work_ahead(Step(self, steps[0].section, rows), everywhere=True)
-        leaving = [self._stop_or_go_on(step) for step in steps]
-        if compares:
-            self._go_to_best_section(_united(leaving))
+        if not self._compares_sections:
+            for step in steps:
+                self._stop_or_go_on(step)
+            return
+        answered = Step(self, steps[0].section, _united([step.rows for step in steps]))
+        self._picker.selector.work_ahead(answered, everywhere=True)
+        self._go_to_best_section(_united([self._stop_or_go_on(step) for step in steps]))
 
     def _stop_or_go_on(self, step: Step) -> Ints:
         """Returns the rows that leave the section, at least for now."""

@@ -1,5 +1,7 @@
 """A cohort's final scores, and the score of a test that was not finished."""
 
+from functools import reduce
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -42,9 +44,10 @@ def completed_scores(cohort: Cohort, copies: int = COPIES, scale: Scale | None =
     fewer, an examinee's key picks which of them, so that the errors of the shortcut average out.
     """
     scale = scale or cohort.scale
-    guessed = np.column_stack([_is_guessed(cohort, state) for state in cohort.scored])
-    if not guessed.any():
+    each = [_is_guessed(cohort, state) for state in cohort.scored]
+    if not any(map(np.count_nonzero, each)):
         return final_scores(cohort, scale)
+    guessed = np.column_stack(each)
     sections, whole, above = _estimates(cohort, scale)
     items, right = _counts(cohort)
     out_of = _out_of(cohort)
@@ -70,8 +73,10 @@ def completed_scores(cohort: Cohort, copies: int = COPIES, scale: Scale | None =
 
 
 def _is_guessed(cohort: Cohort, state: SectionState) -> Bools:
-    unfinished = (state.reason[:, None] == UNFINISHED).any(axis=1)
-    return np.asarray(unfinished & cohort.plan.guesses_rest(state.pool.name, state.count))
+    unfinished: Bools = reduce(np.logical_or, (state.reason == reason for reason in UNFINISHED))
+    if np.count_nonzero(unfinished):
+        unfinished &= cohort.plan.guesses_rest(state.pool.name, state.count)
+    return unfinished
 
 
 def _guessers(cohort: Cohort, rows: Ints, guessed: Bools, copies: int) -> Cohort:

@@ -164,15 +164,16 @@ def in_parts(step: Step, work: Callable[[Step], Ints]) -> Ints:
 
 def if_eligible(merit: Floats, eligible: Bools) -> Floats:
     """A copy of the merits, with -inf for the items that are not eligible."""
-    if np.shape(merit) not in (eligible.shape, eligible.shape[1:], (1, eligible.shape[1])):
+    merit, shape = np.asarray(merit), eligible.shape
+    if merit.shape != shape and merit.shape not in (shape[1:], (1, shape[1])):
         raise InputError(
             f"a selection rule must give a merit for each examinee and item, in the shape "
-            f"{eligible.shape}, not {np.shape(merit)}; `step.theta[:, None]` is a column"
+            f"{shape}, not {merit.shape}; `step.theta[:, None]` is a column"
         )
-    if eligible.size < _FEW_CELLS or np.isnan(np.max(merit)):
+    if eligible.size < _FEW_CELLS or np.isnan(merit.max()):
         return np.where(eligible, merit, _WORST)
     # Arithmetic is up to ten times quicker than `where`, whose branches the processor must guess.
-    limits = eligible.astype(np.result_type(np.asarray(merit), _WORST))
+    limits = eligible.astype(np.result_type(merit, _WORST))
     limits -= 0.5
     limits *= np.inf
     return np.asarray(np.minimum(limits, merit, out=limits))
