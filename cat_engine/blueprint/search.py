@@ -18,6 +18,8 @@ ITEM, SET, TALLY = range(3)
 """What a column stands for. The search splits on the highest of these that is a fraction."""
 _NODES = 60
 """Nodes of our own branch and bound to try before HiGHS's, which is stronger but slow to start."""
+_TIME_LIMIT = 30.0
+"""Seconds to decide whether a blueprint can be met."""
 _ROUNDED = 6
 _ROUNDINGS = (np.arange(2**_ROUNDED)[:, None] >> np.arange(_ROUNDED) & 1).astype(float)
 """Every way to round so many fractions up or down."""
@@ -147,7 +149,13 @@ class Search:
                 break
         for column in narrowed:
             highs.changeColBounds(column, 0, most[column])
-        return self.by_highs(gap, known) if waiting else known
+        if waiting and (known := known or self.any()) and gap < np.inf:
+            return self._by_highs(gap, known, np.inf)
+        return known
+
+    def any(self) -> Found | None:
+        """The first test that HiGHS finds. It refuses a model that takes too long to decide."""
+        return self._by_highs(np.inf, None, _TIME_LIMIT)
 
     def _rounded(self, x: Floats, split: Ints, value: float) -> Found | None:
         """The best test that a relaxation's few fractions round to. Under a time budget, a search
@@ -165,7 +173,7 @@ class Search:
         whole[split] += moves[gains.argmax()]
         return Found(self._columns[whole > 0.5], value + gains.max())
 
-    def by_highs(self, gap: float, known: Found | None, seconds: float = np.inf) -> Found | None:
+    def _by_highs(self, gap: float, known: Found | None, seconds: float) -> Found | None:
         """HiGHS's own integer solve, starting from the `known` test if any."""
         highs, size = self._highs, len(self._columns)
         if not size:

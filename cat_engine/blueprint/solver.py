@@ -8,15 +8,13 @@ from cat_engine.blueprint.model import Model
 from cat_engine.blueprint.search import ITEM, Limits, Matrix, Search
 from cat_engine.blueprint.sets import SetSolver
 from cat_engine.errors import InputError
-from cat_engine.types import Floats, Ints
+from cat_engine.types import Bools, Floats, Ints
 
 _SCALE = 1e4
 """What the best item's gain is scaled to, so that `_TIE` is both negligible and above the solver's
 tolerance of 1e-7."""
 _TIE = 3e-7
 """Each item's gain is lowered by this much more than the last, so that earlier items win ties."""
-_TIME_LIMIT = 30.0
-"""Seconds to decide whether a blueprint can be met."""
 
 
 class Solver:
@@ -73,7 +71,7 @@ class Solver:
     def feasible(self, free: Ints, limits: Limits) -> bool:
         nothing = np.zeros(len(self._matrix.level))
         columns = np.append(self._shortlist(nothing, free, limits.upper), self._others)
-        return bool(Search(self._matrix, columns, nothing, limits).by_highs(0, None, _TIME_LIMIT))
+        return Search(self._matrix, columns, nothing, limits).any() is not None
 
     def _shortlist(self, gain: Floats, free: Ints, upper: Floats) -> Ints:
         """The columns worth solving for: the best of each kind, as many as the limits allow.
@@ -100,6 +98,15 @@ def gains(merit: Floats) -> Floats:
     return np.asarray((np.clip(merit, low, high) - low) / np.where(high > low, high - low, 1e301))
 
 
+def best_listed(model: Model, gain: Floats, listed: Bools, gap: float, who: str) -> Bools:
+    """A test of the `listed` columns, or of any if those are too few, as a mask. See `best`."""
+    solver = Solver(model)
+    for free in (np.flatnonzero(listed), np.arange(len(gain))):
+        if (chosen := solver.best(gain, free, solver.limits, gap)) is not None:
+            return np.bincount(chosen, minlength=len(gain)) > 0
+    raise _refusal(solver, np.arange(len(gain)), who)
+
+
 def best_test(model: Model, merit: Floats) -> Ints | None:
     """The columns of the test with the greatest total merit, or None if there is no test."""
     solver = Solver(model)
@@ -113,8 +120,13 @@ def is_feasible(model: Model) -> bool:
 
 def require_feasible(model: Model, free: Ints | None = None, who: str = "no test") -> None:
     """Refuse a model that no test of the `free` columns meets, naming what conflicts."""
-    model = (solver := Solver(model)).model
-    columns = np.arange(len(model.positions)) if free is None else free
+    solver, columns = Solver(model), np.arange(len(model.positions)) if free is None else free
+    if not solver.feasible(columns, solver.limits):
+        raise _refusal(solver, columns, who)
+
+
+def _refusal(solver: Solver, columns: Ints, who: str) -> InputError:
+    model = solver.model
     names = list(dict.fromkeys(row.name for row in model.rows))
     places = {name: place for place, name in enumerate(names)}
     owners = np.array([places[row.name] for row in model.rows])
@@ -134,7 +146,6 @@ def require_feasible(model: Model, free: Ints | None = None, who: str = "no test
         found = conflict(given + first, second)
         return conflict(given + found, first) + found
 
-    if not feasible(everything := list(range(len(names)))):
-        lines = [names[place] for place in conflict([], everything)]
-        together = "these together" if len(lines) > 1 else "this"
-        raise InputError(f"content: {who} can meet {together}:\n  - " + "\n  - ".join(lines))
+    lines = [names[place] for place in conflict([], list(range(len(names))))]
+    together = "these together" if len(lines) > 1 else "this"
+    return InputError(f"content: {who} can meet {together}:\n  - " + "\n  - ".join(lines))

@@ -47,7 +47,7 @@ class Form:
             InputError: The bank lacks an item, or holds it as a tryout item.
         """
         positions = bank.positions(self.items)
-        if unscored := [item for item in self.items if not bank[item].scored]:
+        if unscored := [bank.ids[p] for p in positions.tolist() if not bank.items[p].scored]:
             raise InputError(
                 f"the form {self.name!r} has tryout items, which cannot be scored: "
                 + listing(map(repr, unscored))

@@ -117,21 +117,14 @@ def _by_section(model: Model, table: Floats) -> Floats:
 
 def _feasible(model: Model, information: Floats, forms: int) -> Bools:
     """Informative forms that meet the model, (forms, items)."""
-    from cat_engine.blueprint.solver import Solver, gains, require_feasible
+    from cat_engine.blueprint.solver import best_listed, gains, require_feasible
 
     require_feasible(model)
-    joint = _side_by_side(model, forms)
-    solver = Solver(joint)
     merit = gains((information / np.maximum(information.sum(axis=0), 1e-9)).sum(axis=1))
-    free = np.flatnonzero(np.tile(_shortlist(model, merit, forms), forms))
-    if not solver.feasible(free, solver.limits):
-        require_feasible(joint, who=f"no {forms} forms")
-        free = np.arange(len(joint.positions))
-    # With a gap as wide as all the gains together, the solver stops at its first solution.
-    # Proving one the best of so many symmetric ones could take hours.
-    chosen = solver.best(np.tile(merit, forms), free, solver.limits, gap=sum(joint.lengths))
-    assert chosen is not None
-    return np.isin(np.arange(len(joint.positions)), chosen).reshape(forms, -1)
+    merit, listed = np.tile(merit, forms), np.tile(_shortlist(model, merit, forms), forms)
+    # The first solution will do: proving one the best of so many symmetric ones could take hours.
+    held = best_listed(_side_by_side(model, forms), merit, listed, np.inf, f"no {forms} forms")
+    return held.reshape(forms, -1)
 
 
 def _shortlist(model: Model, merit: Floats, forms: int) -> Bools:

@@ -11,11 +11,33 @@ from cat_engine import draws
 from cat_engine.adaptive.cohort import Cohort, block_size
 from cat_engine.adaptive.plan import Plan
 from cat_engine.simulation.answering import model_answers
+from cat_engine.simulation.exposure import fitted
 from simulations.benchmarks.harness import Row, mirt_model, random_bank, rmse, timed
 from tests.blueprint.checker import faults
 from tests.blueprint.science import LENGTH, science_content
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
+STRANDS = [{"where": {"content": f"s{k}"}, "min": 4, "max": 6} for k in range(4)]
+LEVELS = [{"where": {"level": k}, "min": 6, "max": 8} for k in range(3)]
+FITS = [
+    (rule, words, sizes, {"counts": STRANDS} | content)
+    for rule, words, sizes, content in (
+        (
+            "sympson_hetter",
+            "4 of each passage's 5, of mixed strands",
+            (5, 5),
+            {"sets": {"items": 4}},
+        ),
+        ("sympson_hetter", "whole passages of 3 to 7, of mixed strands", (3, 7), {"sets": {}}),
+        (
+            "prices",
+            "3 to 5 of each passage, of mixed strands",
+            (5, 8),
+            {"sets": {"items": {"min": 3, "max": 5}}},
+        ),
+        ("prices", "strands and a tight time budget", (1, 1), {"test_seconds": 900}),
+    )
+]
 
 
 def with_strands(bank, strands, enemies=False):
@@ -101,17 +123,41 @@ def time_row():
     return Row("Shadow test, 20 of 300 items, a tight time budget", seconds, "mirt", peer, notes)
 
 
-def fitting_row(rule, examinees=1000):
-    bank = cat.Bank(replace(i, passage=f"p{n // 5}") for n, i in enumerate(random_bank(500)))
-    design = cat.Design(content={"sets": {"items": 4}}, stopping={"max_items": 20})
-    capped = design.but(exposure={"rule": rule, "max_rate": 0.2})
-    seconds, test = timed(lambda: cat.AdaptiveTest(bank, capped), 1)
-    baseline, (given, _) = timed(lambda: run(test.plan, examinees), 1)
-    notes = (
-        f"greatest exposure {np.bincount(given.ravel()).max() / examinees:.3f}, for a cap of 0.2"
+def with_passages(size, fewest, most):
+    """Each item has one of four strands, one of three levels and a time, all at random."""
+    rng = np.random.default_rng(4)
+    passages = np.repeat(np.arange(size), rng.integers(fewest, most + 1, size))
+    return cat.Bank(
+        replace(
+            item,
+            passage=f"p{passage}",
+            content=f"s{rng.integers(4)}",
+            seconds=float(rng.integers(20, 90)),
+            attributes={"level": str(rng.integers(3))},
+        )
+        for item, passage in zip(random_bank(size), passages[:size], strict=True)
     )
-    job = f"Fit {rule} under passage sets, 4 items of each 5, 20 of 500 items"
+
+
+def fitting_row(rule, words, sizes, content, examinees=500):
+    bank = with_passages(500, *sizes)
+    exposure = {"rule": rule, "max_rate": 0.2}
+    design = cat.Design(content=content, stopping={"max_items": 20}, exposure=exposure)
+    seconds, design = timed(lambda: fitted(Plan(bank, design), design), 1)
+    baseline, (given, estimates) = timed(lambda: run(Plan(bank, design), examinees), 1)
+    rates = np.sort(np.bincount(given.ravel())) / examinees
+    notes = accuracy(bank, content, given, estimates)
+    notes += f"; the ten most used items average {rates[-10:].mean():.3f}, for a cap of 0.2"
+    job = f"Fit {rule}, 20 of 500 items, {words}"
     return Row(job, seconds, f"simulating {examinees:,} such tests", baseline, notes)
+
+
+def passages_row(size):
+    content = {"sets": {"items": {"min": 3, "max": 5}}, "counts": STRANDS}
+    seconds, notes = ours(with_passages(size, 5, 8), content, 20, 100)
+    baseline, _ = ours(with_passages(size, 5, 8), {"counts": STRANDS + LEVELS}, 20, 100)
+    job = f"Shadow test, 20 of {size:,} items in passages, 3 to 5 of each, four strands"
+    return Row(job, seconds, "strands and levels, without passages", baseline, notes)
 
 
 def operational_row(size, examinees=20_000):
@@ -136,4 +182,5 @@ def rows():
         yield from map(operational_row, (300, 3000))
         yield from shadow_rows()
         yield time_row()
-        yield from map(fitting_row, ("sympson_hetter", "prices"))
+        yield from map(passages_row, (500, 5000))
+        yield from (fitting_row(*case) for case in FITS)

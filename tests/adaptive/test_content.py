@@ -14,9 +14,11 @@ from cat_engine.adaptive.cohort import Cohort
 from cat_engine.adaptive.design import Design
 from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.rules.base import Exposure, register
+from cat_engine.adaptive.rules.content.sparing import Sparing
 from cat_engine.api.banks import load_bank
 from cat_engine.api.designs import AdaptiveTest
 from cat_engine.bank import Bank, Item
+from cat_engine.blueprint.solver import Solver
 from cat_engine.errors import InputError
 from cat_engine.simulation.answering import model_answers
 from tests.adaptive.kit import make_test, sit
@@ -229,6 +231,23 @@ def test_prices_hold_their_rate_on_parts_of_sets():
     test = make_test(bank, exposure={"rule": "prices", "max_rate": 0.2}, **design)
     ids = [item.id for items in given(test.plan, 1000) for item in items]
     assert 0.17 < np.unique(ids, return_counts=True)[1].max() / 1000 < 0.25
+
+
+@pytest.mark.parametrize("sets", [{}, {"sets": {"items": {"min": 2, "max": 4}}}], ids=str)
+def test_the_fits_tests_take_far_fewer_solves_and_are_much_the_same(sets, monkeypatch):
+    items = content_bank(120, sections="v")
+    bank = Bank(replace(item, passage=f"p{n // 5}") for n, item in enumerate(items))
+    counts = [{"where": {"level": 1}, "min": 4}, {"where": {"kind": "x"}, "min": 5, "max": 6}]
+    content = {"counts": counts, **sets}
+    plan, solves, best = plan_of(bank, 16, content, exposure="withhold_at_random"), [], Solver.best
+    monkeypatch.setattr(Solver, "best", lambda *case: solves.append(1) or best(*case))
+    real, needed = given(plan, 12), len(solves)
+    plan.content = [Sparing(plan.content[0].model, [0], may_stop=False)]
+    spared = given(plan, 12)
+    assert len(solves) - needed < needed / 2
+    assert not any(faults(bank, content, items) for items in spared)
+    shared = [{i.id for i in a} & {i.id for i in b} for a, b in zip(real, spared, strict=True)]
+    assert np.mean(list(map(len, shared))) > 0.8 * 16
 
 
 def test_a_set_of_like_items_goes_on_as_a_solve_would_have_it():

@@ -1,14 +1,16 @@
 import tomllib
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pytest
+from scipy.optimize import LinearConstraint, milp
 
 from cat_engine.adaptive.design import Design
 from cat_engine.bank import Bank, Item
 from cat_engine.blueprint import Blueprint, constraint_model, search
 from cat_engine.blueprint.conditions import Columns
-from cat_engine.blueprint.solver import best_test, require_feasible
+from cat_engine.blueprint.solver import Solver, best_test, require_feasible
 from cat_engine.blueprint.strands import strands_of
 from cat_engine.errors import InputError
 from tests.blueprint.checker import content_bank, faults, random_content
@@ -175,3 +177,37 @@ def test_ties_go_to_the_earlier_items():
     bank = content_bank(36, sections="v", enemies=0)
     counts = [{"where": {"level": 2}, "min": 1}, {"where": {"content": "v0"}, "max": 1}]
     assert best_test(model_of(bank, 4, counts=counts), np.ones(36)).tolist() == [0, 1, 2, 4]
+
+
+@pytest.mark.parametrize(
+    "sets",
+    [{}, {"items": 3}, {"items": {"min": 2, "max": 4}}, {"items": {"min": 2}, "per_section": 3}],
+    ids=str,
+)
+def test_solving_among_some_sets_finds_the_best_of_all(sets):
+    """Against SciPy's solve of the whole model, with none, part or all of a set given."""
+    rng = np.random.default_rng(len(str(sets)))
+    passages = np.repeat(np.arange(30), rng.integers(2, 6, 30)).tolist() + [None] * 6
+    items = content_bank(len(passages), sections="v")
+    bank = Bank(
+        replace(item, passage=f"p{p}" * (p is not None))
+        for item, p in zip(items, passages, strict=True)
+    )
+    counts = [{"where": {"kind": kind}, "min": 3} for kind in "xyz"]
+    model = model_of(bank, 9, sets=sets, counts=counts)
+    solver, size, taken = Solver(model), len(bank), np.zeros(0, int)
+    rows = LinearConstraint(model.matrix, model.lower, model.upper)
+    for _ in range(5):
+        gain, free = rng.random(size) ** 2, np.setdiff1d(np.arange(size), taken)
+        rest = solver.best(gain, free, solver.after(taken), gap=1e-6)
+        assert not model.violations(np.append(taken, rest))
+        columns = np.arange(model.matrix.shape[1])
+        best = milp(
+            -np.pad(gain, (0, len(columns) - size)),
+            constraints=rows,
+            integrality=1,
+            bounds=(np.isin(columns, taken), 1),
+            options={"mip_rel_gap": 0},
+        )
+        assert gain[rest].sum() + gain[taken].sum() == pytest.approx(-best.fun, abs=1e-5)
+        taken = np.append(taken, rest[:2])

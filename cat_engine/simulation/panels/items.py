@@ -180,7 +180,7 @@ class Filling:
 
     def _feasible(self) -> Bools:
         """A panel that meets the model, with each module informative for its share of people."""
-        from cat_engine.blueprint.solver import Solver, gains, require_feasible
+        from cat_engine.blueprint.solver import best_listed, gains, require_feasible
 
         require_feasible(self.test)
         merits = [self._merit(place) for place in self.places]
@@ -188,17 +188,12 @@ class Filling:
         listed = np.concatenate(
             [(-merit).argsort(kind="stable").argsort() < most for merit in merits]
         )
-        self._listed = listed | self.model.mask("required", "together", "set")
-        solver = Solver(self.model)
-        if not solver.feasible(np.flatnonzero(self._listed), solver.limits):
-            require_feasible(self.model, who="no " + self._words().removeprefix("a "))
-            self._listed[:] = True
+        listed |= self.model.mask("required", "together", "set")
         # Proving one the best of so many symmetric solutions could take hours.
-        gap = 0.05 * sum(self.model.lengths)
-        free = np.flatnonzero(self._listed)
-        chosen = solver.best(gains(np.concatenate(merits)), free, solver.limits, gap)
-        assert chosen is not None
-        return np.isin(np.arange(len(self._listed)), chosen)
+        gap, who = 0.05 * sum(self.model.lengths), "no " + self._words().removeprefix("a ")
+        held = best_listed(self.model, gains(np.concatenate(merits)), listed, gap, who)
+        self._listed = listed | (held & ~listed).any()  # All of them, if the list was too short.
+        return held
 
     def _merit(self, place: _Place) -> Floats:
         """Information around the middle of the module's slice of the people, times their share."""
