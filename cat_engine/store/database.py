@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 from sqlalchemy import URL, Connection, Executable, Row, Table, exc
@@ -79,6 +79,14 @@ _ON_CONNECT = {
 }
 
 
+class Prepared(NamedTuple):
+    """A statement in one database's own SQL."""
+
+    text: str
+    constants: dict[str, Any]
+    writes: bool
+
+
 class Database:
     """Opening makes the tables in an empty database, migrates ours, and refuses any other."""
 
@@ -88,6 +96,7 @@ class Database:
         self.name = str(url.database if self.is_sqlite else shown)
         """For messages: without the user, password and options."""
         self._engine = _engine(url)
+        self._driver_error: type[Exception] = self._engine.dialect.loaded_dbapi.Error
         # SQLite makes a second writer sleep and retry. Threads wait on a lock, which is quicker.
         self._write_lock = threading.Lock() if self.is_sqlite else None
         self._inserts: dict[Table, Executable] = {}
@@ -115,15 +124,38 @@ class Database:
             self._inserts[table] = self.insert_unless_taken(table)
         return self.write(self._inserts[table], **row) == 1
 
+    def prepare(self, statement: sql.ClauseElement) -> Prepared:
+        """For the statements that every answer takes: `run` does them in half the time."""
+        compiled = statement.compile(self._engine)
+        return Prepared(str(compiled), dict(compiled.params), not isinstance(statement, sql.Select))
+
+    def run(self, prepared: Prepared, **values: Any) -> Any:
+        """On the driver itself. It returns plain tuples or, for a change, how many rows it made."""
+        with self._writing() if prepared.writes else nullcontext(), self._translating():
+            connection = self._engine.raw_connection()
+            try:
+                # A cursor remembers how to send and read the values of its last statement.
+                if (cursor := connection.info.get(prepared.text)) is None:
+                    cursor = connection.info[prepared.text] = connection.cursor()
+                cursor.execute(prepared.text, prepared.constants | values)
+                return cursor.rowcount if prepared.writes else cursor.fetchall()
+            except self._driver_error as error:
+                if self._engine.dialect.is_disconnect(error, connection, None):
+                    connection.invalidate()
+                    self._engine.dispose()  # The others are lost too.
+                raise
+            finally:
+                connection.close()
+
     def insert(self, table: Table) -> Any:
         """This database's kind of INSERT, which can say what to do if a key is taken."""
         return import_module(f"sqlalchemy.dialects.{self._engine.name}").insert(table)
 
-    def insert_unless_taken(self, table: Table, row: sql.Select[Any] | None = None) -> Executable:
+    def insert_unless_taken(self, table: Table, row: sql.Select[Any] | None = None) -> sql.Insert:
         """The statement of `add`, or one that takes its row from a query."""
         insert = self.insert(table)
         insert = insert if row is None else insert.from_select(list(table.c), row)
-        statement: Executable = insert.on_conflict_do_nothing()
+        statement: sql.Insert = insert.on_conflict_do_nothing()
         return statement.execution_options(preserve_rowcount=True)
 
     @contextmanager
@@ -153,12 +185,17 @@ class Database:
 
     @contextmanager
     def _connection(self) -> Iterator[Connection]:
+        with self._translating(), self._engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
         try:
-            with self._engine.connect() as connection:
-                yield connection
-        except (exc.DBAPIError, exc.TimeoutError) as error:
+            yield
+        except (self._driver_error, exc.DBAPIError, exc.TimeoutError) as error:
             # SQLAlchemy's own text quotes the statement. The driver's first line is the cause.
-            cause = str(getattr(error, "orig", "every connection is busy")).partition("\n")[0]
+            cause = str(getattr(error, "orig", error)).partition("\n")[0]
+            cause = "every connection is busy" if isinstance(error, exc.TimeoutError) else cause
             if damage := next((words for words in _DAMAGE if words in cause), None):
                 raise Damaged(f"the database {self.name} is damaged: {damage}") from None
             raise Unavailable(f"cannot use the database {self.name}: {cause}") from None
@@ -231,6 +268,7 @@ def _engine(url: URL) -> sql.Engine:
             url,
             isolation_level="AUTOCOMMIT",
             connect_args=options,
+            paramstyle="named" if backend == "sqlite" else "pyformat",
             pool_size=8,
             max_overflow=0,
             pool_timeout=2 * WAIT_SECONDS,

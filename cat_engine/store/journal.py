@@ -18,6 +18,7 @@ from cat_engine.store.database import (
     Conflict,
     Database,
     NotFound,
+    Prepared,
     Refused,
     naming_damage,
 )
@@ -36,19 +37,32 @@ _TOKEN_FITS = sql.exists().where(
 _SINCE = (steps.c.session == sessions.c.serial) & (steps.c.position >= sql.bindparam("first"))
 STEP_COLUMNS = sessions.c.last_step, steps.c.position, steps.c.events
 _READ = (
-    sql.select(*sessions.c["plan", "start", "updated", "served"], _NOTICES.label("notices"))
-    .add_columns(steps.c.at, *STEP_COLUMNS)
+    sql.select(*sessions.c["plan", "start", "updated", "served"], _NOTICES, steps.c.at)
+    .add_columns(*STEP_COLUMNS)
     .select_from(sessions.outerjoin(steps, _SINCE))
     .where(sessions.c.id == sql.bindparam("id"))
     .order_by(steps.c.position)
 )
-_READ_WITH_TOKEN = _READ.where(_TOKEN_FITS)
 _NEW_STEP = sql.select(
     sessions.c.serial, *(sql.bindparam(column.name, type_=column.type) for column in steps.c[1:])
 ).where(
     *(column == sql.bindparam(column.name) for column in sessions.c["id", "last_step", "updated"]),
     sql.bindparam("notices") == _NOTICES,
 )
+
+
+class _Row(NamedTuple):
+    """Of `_READ`: the session's columns, and then one step's."""
+
+    plan: str
+    start: str
+    updated: float
+    served: bool
+    notices: int
+    at: float | None
+    last_step: int
+    position: int | None
+    events: str | None
 
 
 class Change(NamedTuple):
@@ -102,37 +116,42 @@ class WorkingCopy:
         self.last = values["position"], values["at"]
 
 
+class _ByToken(NamedTuple):
+    without: Prepared
+    checking: Prepared
+
+
 class Journal:
     """Where a method takes `token`, it must be one of that session's."""
 
     def __init__(self, database: Database, plans: Plans) -> None:
         self._database, self._plans = database, plans
         self._insert = database.insert_unless_taken(steps, _NEW_STEP)
-        self._insert_with_token = database.insert_unless_taken(steps, _NEW_STEP.where(_TOKEN_FITS))
+        with_token = database.insert_unless_taken(steps, _NEW_STEP.where(_TOKEN_FITS))
+        self._reads = _ByToken(*map(database.prepare, (_READ, _READ.where(_TOKEN_FITS))))
+        self._writes = _ByToken(*map(database.prepare, (self._insert, with_token)))
 
     def read(self, session_id: str, token: str | None = None) -> WorkingCopy:
-        rows = self._rows(session_id, 0, token)
+        head = _Row._make((rows := self._rows(session_id, 0, token))[0])
         with naming_damage(f"session {session_id}"):
             with explained("saved session"):
-                candidate = Candidate.model_validate_json(rows[0].start)
-            plan = rows[0].plan
-            copy = WorkingCopy(session_id, plan, Session(self._plans[plan], candidate))
-            return _follow(copy, rows[0], events_of(rows))
+                candidate = Candidate.model_validate_json(head.start)
+            copy = WorkingCopy(session_id, head.plan, Session(self._plans[head.plan], candidate))
+            return _follow(copy, head, events_of(rows))
 
     def refresh(self, copy: WorkingCopy, token: str | None = None) -> WorkingCopy:
         """The copy with what others have logged since or, if it cannot be trusted, a new one."""
         if copy.stored and not copy.unsaved:
             # Reading the last known step again also notices a database put back from a backup.
             rows = self._rows(copy.id, copy.last[0], token)
-            head, new = rows[0], rows[1:]
+            head, new = _Row._make(rows[0]), rows[1:]
             if (head.position, head.at) == copy.last and (new or head.position == head.last_step):
                 with naming_damage(f"session {copy.id}"):
                     return _follow(copy, head, events_of(new, copy.stored) if new else [])
         return self.read(copy.id, token)
 
     def commit(self, change: Change, token: str | None = None) -> None:
-        statement = self._insert if token is None else self._insert_with_token
-        if not self._database.write(statement, **change.values, **_proof(token)):
+        if not self._run(self._writes, token, change.values):
             raise conflict(change.values["id"])
 
     def commit_all(self, changes: Sequence[Change]) -> list[str]:
@@ -145,20 +164,25 @@ class Journal:
                         refused.append(change.values["id"])
         return refused
 
-    def _rows(self, session_id: str, first: int, token: str | None) -> Sequence[sql.Row[Any]]:
-        query, values = _READ if token is None else _READ_WITH_TOKEN, _proof(token)
+    def _run(self, statements: _ByToken, token: str | None, values: dict[str, Any]) -> Any:
+        if token is None:
+            return self._database.run(statements.without, **values)
+        proof = {"digest": digest(token), "now": time.time()}
+        return self._database.run(statements.checking, **values, **proof)
+
+    def _rows(self, session_id: str, first: int, token: str | None) -> Sequence[Sequence[Any]]:
         if is_id(session_id):
             with naming_damage(f"session {session_id}"):
-                rows = self._database.rows(query, id=session_id, first=first, **values)
+                rows: list[Any] = self._run(self._reads, token, {"id": session_id, "first": first})
             if rows:
                 return rows
         raise unknown_session(session_id) if token is None else Refused("the token is not valid")
 
 
-def events_of(rows: Sequence[sql.Row[Any]], first: int = 0) -> list[Event]:
+def events_of(rows: Sequence[Sequence[Any]], first: int = 0) -> list[Event]:
     """The events of a session's steps from a position on. Each row ends with the session's
     `last_step`, and the step's `position` and `events`, a JSON array that is never empty."""
-    last_step, position, text = rows[-1].last_step, rows[-1].position, rows[-1].events
+    last_step, position, text = rows[-1][-3:]
     if position is None and last_step < 0:
         return []
     if position == last_step:
@@ -176,12 +200,8 @@ def conflict(session_id: str) -> Conflict:
     return Conflict(f"session {session_id} was changed by another program, so this was not saved")
 
 
-def _follow(copy: WorkingCopy, head: sql.Row[Any], new: list[Event]) -> WorkingCopy:
+def _follow(copy: WorkingCopy, head: _Row, new: list[Event]) -> WorkingCopy:
     copy.stored = len(copy.session.follow(new).events)
     copy.last = head.last_step, head.updated
-    copy.served, copy.notices = head.served, head.notices
+    copy.served, copy.notices = bool(head.served), head.notices
     return copy
-
-
-def _proof(token: str | None) -> dict[str, Any]:
-    return {} if token is None else {"digest": digest(token), "now": time.time()}
