@@ -20,7 +20,7 @@ from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.result import Result, Score
 from cat_engine.report.figures import Figures, whole_percentile
 from cat_engine.report.results import ASSUMED_GROUP, heading, is_t_score, sureness, was_guessed
-from cat_engine.report.sessions import local
+from cat_engine.report.sessions import lacks_a_section, local
 from cat_engine.report.text import Text, TextTable, ordinal
 from cat_engine.scoring.composite import COMPOSITE
 
@@ -89,7 +89,7 @@ def entry(test: str, who: Cells, plan: Plan, events: list[Event], result: Result
     row.result["Sure (%)"] = None if guessed else _percent(overall.level_probability)
     if not (result.decisions_only and overall.decisions):
         _add_scores(row, plan, result, _score)
-        if not row.rated:
+        if not (row.rated or lacks_a_section(result)):
             header = "Points (%)" if plan.scale.in_points(*plan.sections) else "Right (%)"
             row.result[header] = Number(Figures(plan.scale).percent(_percent_right(result)))
         elif not result.sections and len(plan.sections) == 1:

@@ -62,7 +62,8 @@ def score_columns(result: Result) -> dict[str, Any]:
     With one section, its number right is `scored_right` and its points are `scored_points`, since
     `right` and `points` count tryout items too.
     """
-    overall, several, row = result.composite, len(result.sections) > 1, dict[str, Any]()
+    overall, row = result.composite, dict[str, Any]()
+    several = len(result.sections) > 1 or lacks_a_section(result)
     for name, section in result.sections.items():
         own = _numbers(section) | {"percentile": (section if several else overall).percentile}
         own |= _counts(section, "" if several else "scored_")
@@ -81,6 +82,11 @@ def score_columns(result: Result) -> dict[str, Any]:
     row |= {f"chance_{cut}": chance for cut, chance in cut_chances(overall).items()}
     flags = "predicted", "provisional", "decisions_only"
     return row | {flag: getattr(result, flag) for flag in flags}
+
+
+def lacks_a_section(result: Result) -> bool:
+    """A section whose answers were all dropped or declined is left out, and with it the whole."""
+    return bool(result.sections) and result.composite.theta is None
 
 
 def _counts(score: SectionScore | Subscore, prefix: str = "") -> dict[str, int]:

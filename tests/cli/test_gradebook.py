@@ -89,6 +89,16 @@ def test_exported_scores_are_those_of_score_column_for_column(store, sections):
     assert "category" not in row
 
 
+def test_a_section_that_is_left_alone_does_not_pass_for_the_whole_test(store):
+    session = add(store, exam(exam_bank(("a", "b"))), "Ann")
+    lost = [item for item, answer in session.answers().items() if answer.section == "b"]
+    assert cat.withdraw_items(store, lost, drop=True).rescored == 1
+    [row], [graded] = cat.export_scores(store).to_dicts(), gradebook(store).frame().to_dicts()
+    assert row["a_theta"] == pytest.approx(session.result().sections["a"].theta, abs=1e-3)
+    assert row["composite_theta"] is None and not {"theta", "scaled", "level"} & row.keys()
+    assert "A score" in graded and not {"Score", "Level", "Right (%)"} & graded.keys()
+
+
 def test_a_session_without_an_answer_has_no_score_anywhere(store, cli):
     add(store, exam(), "Ann", most=0)
     [row] = cat.export_scores(store).to_dicts()
