@@ -79,16 +79,25 @@ def _choices(found: Fit) -> Iterator[str]:
 
 def _reversed(found: Fit) -> Iterator[str]:
     falling = found.types.ordinal & [status is Status.NOT_RISING for status in found.status]
-    if names := list(compress(found.responses.items, falling)):
-        yield (
-            f"Scores fall as the others rise on {', '.join(names)}: left unscored. If they are "
-            "worded the other way, calibrate again with `reverse=` naming them, or turn their "
-            "options' scores round in the bank."
-        )
+    by_remedy: dict[str, list[str]] = {}
+    for item in compress(found.responses.items, falling):
+        if item in found.responses.reversed_from:
+            remedy = "Calibrate again without them in `reverse=`"
+        elif item in found.known.option_scores:
+            remedy = (
+                "If they are worded the other way, reverse them in the bank and calibrate again: "
+                "write yes in a column `reversed`, or turn their options' scores round"
+            )
+        else:
+            remedy = "If they are worded the other way, calibrate again with `reverse=` naming them"
+        by_remedy.setdefault(remedy, []).append(item)
+    for remedy, names in by_remedy.items():
+        yield f"Scores fall as the others rise on {', '.join(names)}: left unscored. {remedy}."
 
 
 def _categories(found: Fit) -> Iterator[str]:
     unused = unused_scores(found.score_counts, found.max_score) & found.estimated
+    unused &= ~found.skipped_scores
     items = [
         f"{item} ({', '.join(map(str, np.flatnonzero(own)))})"
         for item, own in zip(found.responses.items, unused.T, strict=True)

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import ndtri
 
 import cat_engine as cat
 from simulations.recalibration import replicate
@@ -101,8 +102,11 @@ def test_borrowing_between_sections_does_not_bias_the_fit(interleave):
     sat = cat.simulate(bank, design, examinees=2500, keep="answers").responses
     checked, fitted = cat.diagnose(sat, bank), cat.calibrate(sat, bank)
     for name in bank.sections:
-        # Among thousands of pairs of items, one may look dependent by chance.
-        assert {flag.kind for flag in checked.sections[name].flags} <= {"dependence"}
+        # Chance flags a pair in one section of 20, so it is the pairs' test itself that is checked.
+        z = -ndtri(checked.sections[name].diagnostics.pairs.p)
+        assert (z.mean(), z.std()) == pytest.approx((0, 1), abs=0.1) and z.max() < 4.5
+        kinds = [flag.kind for flag in checked.sections[name].flags]
+        assert kinds in ([], ["dependence", "dependence"])
         assert checked.sections[name].fit.populations["all"] == pytest.approx((0, 1), abs=0.06)
         assert fitted.sections[name].fit.populations["all"] == pytest.approx((0, 1), abs=0.1)
     assert fitted.converged

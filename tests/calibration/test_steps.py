@@ -11,7 +11,7 @@ import cat_engine as cat
 from cat_engine.calibration import fit
 from cat_engine.calibration import sample as layout
 from cat_engine.calibration.improving import improved
-from cat_engine.irt import Graded, Parameters, PartialCredit, joined
+from cat_engine.irt import Graded, Parameters, PartialCredit, Scorer, joined
 from cat_engine.irt.models.mixed import Arrays
 from simulations.against_mirt import SETTINGS, compare
 from tests.calibration.kit import as_responses
@@ -218,6 +218,42 @@ def test_a_questionnaire_keeps_its_text_and_scores_and_improves(tmp_path):
         improved(changed, responses(table))
 
 
+@pytest.mark.parametrize("model", ["grm", "gpcm"])
+def test_options_may_skip_a_score(model, tmp_path):
+    """As AUDIT's last two questions do, with 0, 2 and 4."""
+    table, thetas = scores(GRADED[:6], 1000) // 2, []
+    for first in (0, 1, 2), (0, 2, 4):
+        text = {"source": "tryout", "stem": "?", "options": tuple("xyz")}
+        bank = cat.Bank(
+            cat.Item(str(n + 1), scores=(0, 1, 2) if n else first, **text) for n in range(6)
+        )
+        given = responses(table * [first[1], 1, 1, 1, 1, 1])
+        result = cat.calibrate(given, bank, model=model)
+        assert not result.sections["main"].notes and "sparse" not in str(result.flags)
+        cat.save_bank(result.bank, tmp_path / "bank.csv")
+        thetas.append(
+            Scorer(cat.load_bank(tmp_path / "bank.csv").parameters).estimate(given.answers).theta
+        )
+    assert thetas[1] == pytest.approx(thetas[0], abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("fields", "reverse", "remedy"),
+    [
+        ({}, None, "with `reverse=` naming"),
+        ({}, ["6"], "without them"),
+        (RATING, None, "in the bank"),
+    ],
+)
+def test_a_reversed_item_is_told_the_remedy_that_works(fields, reverse, remedy):
+    bank = cat.Bank(cat.Item(str(n), source="tryout", **fields) for n in range(1, 7))
+    table = scores(GRADED[:6], 300)
+    table[:, 5] = table[:, 5] if reverse else 4 - table[:, 5]
+    result = cat.calibrate(table, bank, model="grm", answers_are="scores", reverse=reverse)
+    [note] = [note for note in result.sections["main"].notes if "Scores fall" in note]
+    assert remedy in note and ("`reverse=`" in note) == (not fields)
+
+
 def test_a_quiz_with_partial_credit_improves_from_its_ratings():
     text = {"stem": "?", "options": tuple("wxyz"), "key": "D", "source": "tryout"}
     quiz = cat.Bank(cat.Item(str(n + 1), scores=(0, 1, 2, 3) * (n > 11), **text) for n in range(19))
@@ -228,20 +264,19 @@ def test_a_quiz_with_partial_credit_improves_from_its_ratings():
 
 
 @pytest.mark.parametrize(
-    ("first", "options", "message"),
+    ("options", "message"),
     [
-        ({}, {"model": "grm+gpcm"}, "no model"),
-        ({}, {"model": "gpcm", "anchors": []}, "not those of the GPCM"),
-        ({}, {"model": "pcm"}, "not in logits"),
-        ({}, {"multiple_choice": ["2"]}, "unlike 2"),
-        ({}, {"max_score": {"2": 3}}, "highest score is 4"),
-        ({}, {"reference_group": "men"}, "needs `groups=`"),
-        ({"scores": (0, 1, 4)}, {}, "skip a score"),
+        ({"model": "grm+gpcm"}, "no model"),
+        ({"model": "gpcm", "anchors": []}, "not those of the GPCM"),
+        ({"model": "pcm"}, "not in logits"),
+        ({"multiple_choice": ["2"]}, "unlike 2"),
+        ({"max_score": {"2": 3}}, "highest score is 4"),
+        ({"reference_group": "men"}, "needs `groups=`"),
     ],
 )
-def test_what_cannot_be_fitted_is_refused(first, options, message):
+def test_what_cannot_be_fitted_is_refused(options, message):
     known = cat.Bank.from_parameters(GRADED).items[1:]
-    bank = cat.Bank([cat.Item("1", source="tryout", **first), *known])
+    bank = cat.Bank([cat.Item("1", source="tryout"), *known])
     with pytest.raises(cat.InputError, match=message):
         cat.calibrate(responses(scores(GRADED, 50)), bank, **options)
 
