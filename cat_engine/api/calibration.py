@@ -177,18 +177,17 @@ def calibrate(
         None if ids is None else dict.fromkeys(map(str, ids)) for ids in (anchors, multiple_choice)
     )
     settings = Settings(
-        model,
-        given,
-        held,
-        min_answers,
-        standard_errors,
-        progress,
-        keep_drifted,
-        drop_miskeyed,
-        guessed,
+        model=model,
+        priors=given,
+        anchors=held,
+        min_answers=min_answers,
+        standard_errors=standard_errors,
+        progress=progress,
+        keep_drifted=keep_drifted,
+        drop_miskeyed=drop_miskeyed,
+        multiple_choice=guessed,
+        reference_group=None if reference_group is None else str(reference_group),
     )
-    if reference_group is not None:
-        settings = replace(settings, reference_group=str(reference_group))
     return _run(responses, bank, settings, design, reading, max_score)
 
 

@@ -121,10 +121,8 @@ def _correlation(sites: Floats, mass: Floats, start: Floats) -> Floats:
         moments = (mean.T * mass) @ mean + np.tensordot(mass, covariance, 1)
         moments /= np.sqrt(np.outer(moments.diagonal(), moments.diagonal()))
         highest = max(np.abs(moments - identity).max(), _MOST_CORRELATION)
-        before, correlation = (
-            correlation,
-            identity + (moments - identity) * _MOST_CORRELATION / highest,
-        )
+        before = correlation
+        correlation = identity + (moments - identity) * _MOST_CORRELATION / highest
         if np.abs(correlation - before).max() < _SETTLED / 10:
             break
     return correlation

@@ -9,7 +9,7 @@ from cat_engine.threads import one_blas_thread
 
 Part, Result = TypeVar("Part"), TypeVar("Result")
 _MOST_THREADS = 4  # Beyond this they only wait for Python's lock.
-_FEWEST_PARTS = 4  # that repay starting the threads
+_FEWEST_PARTS = 8  # that repay starting the threads
 
 
 def side_by_side(job: Callable[[Part], Result], parts: Sequence[Part]) -> Iterator[Result]:

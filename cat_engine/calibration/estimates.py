@@ -239,9 +239,12 @@ class Fit:
         penalty = float(np.log(max(self.responses.sample_size, 1)))
         return penalty * self.free_parameters - 2 * self.log_likelihood
 
+    def having(self, status: Status) -> Bools:
+        return np.array([own is status for own in self.status])
+
     @cached_property
     def estimated(self) -> Bools:
-        return np.array([status is Status.ESTIMATED for status in self.status])
+        return self.having(Status.ESTIMATED)
 
     @cached_property
     def own_covariances(self) -> Floats:
@@ -296,7 +299,7 @@ class Fit:
         falling = np.zeros(len(self.status), bool)
         if found := self.solution:
             falling[found.columns] = found.rows[:, SLOPE] < 0
-        return falling & self.types.ordinal & [s is Status.NOT_RISING for s in self.status]
+        return falling & self.types.ordinal & self.having(Status.NOT_RISING)
 
     def revised(self, guesses: ItemModel, covariances: Floats) -> tuple[ItemModel, Floats]:
         """Guessed items outside the fit, given what guesses turned out to be worth."""

@@ -56,9 +56,9 @@ class Evidence(NamedTuple):
         precision = prior.precision[:, GAPS, GAPS]
         total = information[:, GAPS, GAPS] + precision + 1e-9 * np.eye(precision.shape[1])
         gain = information[:, TRAITS, GAPS] @ _inverse(total)
-        pull = gradient[:, GAPS] - _times(precision, (rows - prior.mean)[:, GAPS])
+        pull = gradient[:, GAPS] - np.matvec(precision, (rows - prior.mean)[:, GAPS])
         left = information[:, TRAITS, TRAITS] - gain @ information[:, GAPS, TRAITS]
-        return Evidence(rows[:, TRAITS], gradient[:, TRAITS] - _times(gain, pull), left)
+        return Evidence(rows[:, TRAITS], gradient[:, TRAITS] - np.matvec(gain, pull), left)
 
 
 class Members(NamedTuple):
@@ -107,7 +107,7 @@ class Family:
         traits that are free have a prior."""
         (rows, change, tilt), sds = self._linear(items), self.multipliers * items.spread
         root = np.linalg.inv(change) * (items.free / sds)[:, :, None]
-        return rows + _times(change, tilt * sds**2), np.asarray(root.mT @ root)
+        return rows + np.matvec(change, tilt * sds**2), np.asarray(root.mT @ root)
 
     def shared(self, items: Members) -> Floats:
         """`NormalPrior.shared`, where the effects were learned from the traits that are free."""
@@ -124,20 +124,24 @@ class Family:
         expected, design = self.expected(centre), self._design(centre)
         rows, change, tilt = self._linear(items)
         offset = expected - centre + _solve(change, evidence.rows - rows)
-        information = change.mT @ evidence.information @ change * _pairs(free)
+        information = (
+            change.mT @ evidence.information @ change * (free[:, :, None] & free[:, None, :])
+        )
         # With offsets from the centre as x, a log-likelihood is x · linear - x · information x / 2.
-        linear = _times(change.mT, evidence.gradient) * free + _times(information, offset) + tilt
+        linear = (
+            np.matvec(change.mT, evidence.gradient) * free + np.matvec(information, offset) + tilt
+        )
         multipliers = self.multipliers
         for _ in range(_MOST_STEPS):
             precision = (multipliers * spread) ** -2
             covariance = _inverse(information + precision[:, :, None] * np.eye(3))
             gain = design.mT @ (precision[:, :, None] * covariance)
             curvature = np.eye(4) + (gain @ information @ design).sum(axis=0)
-            step = _solve(curvature, _times(gain, linear).sum(axis=0)) - self.effects
+            step = _solve(curvature, np.matvec(gain, linear).sum(axis=0)) - self.effects
             overshot = step @ self.last_step < 0
             step = shortened(step, np.abs(self.last_step).max() / 2 if overshot else _REACH, None)
             effects = self.effects + step
-            residual = _times(covariance, linear - _times(information, design @ effects))
+            residual = np.matvec(covariance, linear - np.matvec(information, design @ effects))
             # Each item counts for the share of its prior variance that its answers removed.
             counted = (1 - precision * covariance.diagonal(0, 1, 2)).sum(axis=0)
             squares = ((residual / spread) ** 2).sum(axis=0)
@@ -175,7 +179,7 @@ class Family:
         told = items.information * (a * sd) ** 2
         about[own, 0], about[own, 1], tilt[own, 0] = a[own], b[own], (-told / (1 + told) / a)[own]
         rows, change = coordinates.rows_of_traits(about)
-        return rows + _times(change, expected - about), change, tilt
+        return rows + np.matvec(change, expected - about), change, tilt
 
     def _design(self, centre: Floats) -> Floats:
         """X, (items, 3, 4), for effects in units of their prior SDs."""
@@ -260,17 +264,9 @@ class LearnedPriors:
         return [(self.new, ~guesses), (self.guessed, guesses)]
 
 
-def _times(matrices: Floats, vectors: Floats) -> Floats:
-    return np.asarray((matrices @ vectors[..., None])[..., 0])
-
-
 def _solve(matrices: Floats, vectors: Floats) -> Floats:
     return np.asarray(np.linalg.solve(matrices, vectors[..., None])[..., 0], float)
 
 
 def _inverse(matrices: Floats) -> Floats:
     return np.asarray(np.linalg.inv(matrices), float)
-
-
-def _pairs(free: Bools) -> Bools:
-    return free[:, :, None] & free[:, None, :]

@@ -325,13 +325,6 @@ class _Fitting:
                 rows[solution.columns] = solution.rows
             rows[~estimated] = np.nan
             found = overlaid(self.types.parameters(rows), kept, found[kept])
-        results = (
-            found,
-            self.counts,
-            self.known,
-            solution,
-            self.iterations,
-            converged,
-            self.learned,
-        )
-        return Fit(self.responses, self.models, tuple(status), *results)
+        known = self.counts, self.known
+        outcome = solution, self.iterations, converged, self.learned
+        return Fit(self.responses, self.models, tuple(status), found, *known, *outcome)

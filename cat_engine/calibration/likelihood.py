@@ -146,10 +146,8 @@ class Likelihood:
         step = shortened(np.matvec(point.row_covariances, point.gradient), 1.0)
         for left in reversed(range(rounds)):
             tried = rows + step
-            (logs, slopes), (log_prior, pull) = (
-                self.tables(tried, point.nodes),
-                self.log_prior(tried),
-            )
+            logs, slopes = self.tables(tried, point.nodes)
+            log_prior, pull = self.log_prior(tried)
             value = log_prior + self.by_row(np.vecdot(counts, logs))
             gained = (value >= best)[:, None]
             rows, best = np.where(gained, tried, rows), np.maximum(best, value)

@@ -78,7 +78,7 @@ def _choices(found: Fit) -> Iterator[str]:
 
 
 def _reversed(found: Fit) -> Iterator[str]:
-    falling = found.types.ordinal & [status is Status.NOT_RISING for status in found.status]
+    falling = found.types.ordinal & found.having(Status.NOT_RISING)
     by_remedy: dict[str, list[str]] = {}
     for item in compress(found.responses.items, falling):
         if item in found.responses.reversed_from:

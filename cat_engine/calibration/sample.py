@@ -73,10 +73,8 @@ class Sample:
         self.score_of: Ints = np.arange(self.answer_events) - self.first[self.item_of]
         self.lengths = answer_counts(responses)
         share = self.lengths.mean() / max(self.items, 1)
-        self.complete, self.sparse = (
-            bool(share == 1 and not person_priors),
-            bool(share < _SPARSE_BELOW),
-        )
+        self.complete = bool(share == 1 and not person_priors)
+        self.sparse = bool(share < _SPARSE_BELOW)
         self.precision: Any = np.float32 if self.lengths.sum() >= _SINGLE_FROM else np.float64
         self._people, self._answers = float(self.mass.sum()), float(self.mass @ self.lengths)
         self._constant = np.zeros(len(self.mass))
@@ -292,14 +290,10 @@ def head_counts(responses: Responses) -> Floats:
 
 def design_effect(responses: Responses) -> float:
     """Kish's factor, by which unequal sampling weights inflate a variance."""
-    if responses.weights is None:
+    if (weights := responses.weights) is None:
         return 1.0
-    mass = responses.mass
-    return float(mass @ responses.weights / (mass.sum() * _mean_weight(responses)))
-
-
-def _mean_weight(responses: Responses) -> float:
-    return float(np.average(np.asarray(responses.weights), weights=responses.frequencies))
+    mean = np.average(weights, weights=responses.frequencies)
+    return float(np.average(weights, weights=responses.mass) / mean)
 
 
 def _numbered_groups(responses: Responses, reference: str | None) -> tuple[tuple[str, ...], Ints]:

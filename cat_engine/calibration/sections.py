@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -80,13 +81,11 @@ class Section:
     @cached_property
     def diagnostics(self) -> Diagnostics | None:
         """None if nothing could be fitted."""
-
         return Diagnostics(self.fit) if self.fit.solution else None
 
     @cached_property
     def flags(self) -> list[Flag]:
         """What needs a look, in the order of the items."""
-
         with one_blas_thread():
             return find_flags(self.diagnostics) if self.diagnostics else []
 
@@ -234,9 +233,8 @@ def _miskeyed(found: Fit) -> list[str]:
     """The estimated items that are flagged as likely miskeyed."""
     if found.solution is None:
         return []
-    status = dict(zip(found.responses.items, found.status, strict=True))
-    suspects = (flag.item for flag in find_flags(Diagnostics(found), ["miskey"]))
-    return [item for item in suspects if status[item] is Status.ESTIMATED]
+    suspects = {flag.item for flag in find_flags(Diagnostics(found), ["miskey"])}
+    return [item for item in compress(found.responses.items, found.estimated) if item in suspects]
 
 
 def _by_section(responses: Responses, bank: Bank) -> dict[str, Responses]:

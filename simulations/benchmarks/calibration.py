@@ -115,19 +115,43 @@ def sparse_answers(bank, people, length):
 def sparse(people=200_000, length=30):
     bank, form = random_bank(2010), random_bank(length)
     responses, right = sparse_answers(bank, people, length), random_answers(form, people)[1]
-    ours, result = timed(lambda: cat.calibrate(responses), 1)
+    ours, result = timed(lambda: cat.calibrate(responses))
     checks, _ = timed(result.to_dict, 1)
     tracemalloc.start()  # It slows what it watches, so this run is not timed.
     cat.calibrate(responses).to_dict()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    dense, _ = timed(lambda: cat.calibrate(right), 1)
+    dense, _ = timed(lambda: cat.calibrate(right))
     note = (
         f"peak {peak / 1e6:.0f} MB allocated; diagnostics {checks:.1f} s more; "
         f"RMSE of a, b, c: {recovery(result.bank.parameters, bank)}"
     )
     job = f"Sparse 3PL with SEs, {people:,} × {length} of {len(bank):,}"
     return Row(job, ours, "ours, as many answers on one form", dense, note)
+
+
+def tenfold():
+    """The fit and every diagnostic, against ten runs on a tenth of the answers."""
+
+    def right(people, items):
+        return random_answers(random_bank(items), people)[1]
+
+    def grouped(people):
+        signs, ids = 2 * right(people, 55) - 1, random_bank(55).ids
+        return cat.Responses(ids, signs, groups=(np.arange(people) % 5).astype(str))
+
+    jobs = {
+        "600,000 × 55": lambda size: right(60_000 * size, 55),
+        "20,000 × 550": lambda size: right(20_000, 55 * size),
+        "200,000 × 30 graded": lambda size: five_categories(Graded, 20_000 * size, 1)[1],
+        "200,000 × 55 in five groups": lambda size: grouped(20_000 * size),
+    }
+    for name, answers in jobs.items():
+        small, large = (
+            timed(lambda given=given: cat.calibrate(given).to_dict(), 1)[0]
+            for given in map(answers, (1, 10))
+        )
+        yield Row(f"Calibration and diagnostics, {name}", large, "ours, ten of a tenth", 10 * small)
 
 
 def command(bank, people, peer=False):
@@ -157,4 +181,5 @@ def rows():
         yield from map(with_steps, (Graded, PartialCredit))
         yield command(bank, 60_000, peer=True)
     yield sparse()
+    yield from tenfold()
     yield command(bank, 500)

@@ -81,7 +81,7 @@ def test_the_report_keeps_text_as_text(cli, file, tmp_path):
         cli("calibrate", tmp_path / "sites.csv", "--groups", "site", "--report", report).code == 0
     )
     html = report.read_text("utf-8")
-    assert "&lt;b&gt;$x$[i]" in html and "<b>$x" not in html
+    assert "&lt;b&gt;$x$[i]" in html and "<b>$x" not in html and "sites.csv" in html
     assert html.count("data:image/svg") == 3 and "Group s: mean" in html and "MH D-DIF" in html
 
 
@@ -112,6 +112,5 @@ def test_the_result_has_the_common_shape(file):
     head, table, findings = result.text()
     assert "11 of 12 items estimated" in head and f"everybody right: {NAMES[1]}" in findings
     assert [row[0] for row in table.rows] == NAMES
-    assert "answers.csv" in result.report()
     with pytest.raises(cat.InputError, match="`min_answers=`"):
         cat.calibrate(file, min_answers=500)

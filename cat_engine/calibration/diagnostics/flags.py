@@ -76,10 +76,6 @@ def _backward(found: Diagnostics) -> Bools:
     return _significant(normal_tail(-right.correlation * np.sqrt(size)))
 
 
-def _having(found: Diagnostics, status: Status) -> Bools:
-    return np.array([own is status for own in found.fit.status])
-
-
 def _miskeys(found: Diagnostics) -> Findings:
     size, _, right, options, key = found.classical
     keyed_once = found.fit.max_score == 1
@@ -106,8 +102,8 @@ def _reversed(found: Diagnostics) -> Findings:
     """Where nearly half of a scale is reversed, every item can correlate negatively with the total
     of the rest. So the fitted slope decides, unless the item was held at the bank's."""
     sd = found.solution.moments[1]
-    falling = _having(found, Status.NOT_RISING) & (found.slopes * sd < -WEAK_SLOPE)
-    falling |= _having(found, Status.FIXED) & _backward(found)
+    falling = found.fit.having(Status.NOT_RISING) & (found.slopes * sd < -WEAK_SLOPE)
+    falling |= found.fit.having(Status.FIXED) & _backward(found)
     for j in _where(falling & (found.fit.max_score > 1)):
         yield j, "runs against the rest: if it is worded the other way, reverse its scores"
 
@@ -175,10 +171,8 @@ def _dif(found: Diagnostics) -> Findings:
         yield j, f"DIF: {way} for group {dif.focal[group]} than for {dif.reference} ({size})"
     crossing = _significant(curves.slope_p) & (curves.slope_gap > LEAST_GAP)
     for group, j in np.argwhere(crossing).tolist():
-        way, size = (
-            "steeper" if curves.slope[group, j] > 0 else "flatter",
-            curves.slope[group, j] ** 2,
-        )
+        z = curves.slope[group, j]
+        way, size = "steeper" if z > 0 else "flatter", z**2
         text = f"{way} in group {dif.focal[group]} than in {dif.reference} (χ² = {size:.1f})"
         yield j, f"non-uniform DIF: {text}"
 

@@ -147,5 +147,4 @@ class Diagnostics:
         return spread
 
     def _if_fixed(self, values: Floats) -> Floats:
-        fixed = [status is Status.FIXED for status in self.fit.status]
-        return np.where(fixed, self._by_item(values), np.nan)
+        return np.where(self.fit.having(Status.FIXED), self._by_item(values), np.nan)
