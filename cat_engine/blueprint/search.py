@@ -149,13 +149,9 @@ class Search:
                 break
         for column in narrowed:
             highs.changeColBounds(column, 0, most[column])
-        if waiting and (known := known or self.any()) and gap < np.inf:
-            return self._by_highs(gap, known, np.inf)
-        return known
-
-    def any(self) -> Found | None:
-        """The first test that HiGHS finds. It refuses a model that takes too long to decide."""
-        return self._by_highs(np.inf, None, _TIME_LIMIT)
+        if waiting:  # Only the search for a first test has a time limit.
+            known = known or self._by_highs(np.inf, None, _TIME_LIMIT)
+        return self._by_highs(gap, known, np.inf) if waiting and known and gap < np.inf else known
 
     def _rounded(self, x: Floats, split: Ints, value: float) -> Found | None:
         """The best test that a relaxation's few fractions round to. Under a time budget, a search

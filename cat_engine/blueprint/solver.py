@@ -69,9 +69,15 @@ class Solver:
         return found.columns if found else None
 
     def feasible(self, free: Ints, limits: Limits) -> bool:
+        return self.best(np.zeros(len(self._kind)), free, limits, np.inf) is not None
+
+    def feasible_with(self, free: Ints, rows: Bools) -> bool:
+        """Whether these rows alone can be met. A set's own may be among those left out."""
+        lower, upper = self.limits
+        limits = Limits(np.where(rows, lower, -np.inf), np.where(rows, upper, np.inf))
         nothing = np.zeros(len(self._matrix.level))
         columns = np.append(self._shortlist(nothing, free, limits.upper), self._others)
-        return Search(self._matrix, columns, nothing, limits).any() is not None
+        return Search(self._matrix, columns, nothing, limits).best(np.inf) is not None
 
     def _shortlist(self, gain: Floats, free: Ints, upper: Floats) -> Ints:
         """The columns worth solving for: the best of each kind, as many as the limits allow.
@@ -131,14 +137,9 @@ def _refusal(solver: Solver, columns: Ints, who: str) -> InputError:
     places = {name: place for place, name in enumerate(names)}
     owners = np.array([places[row.name] for row in model.rows])
 
-    def feasible(kept: list[int]) -> bool:
-        active = np.isin(owners, kept)
-        limits = np.where(active, model.lower, -np.inf), np.where(active, model.upper, np.inf)
-        return solver.feasible(columns, Limits(*limits))
-
     def conflict(given: list[int], suspects: list[int]) -> list[int]:
         """A minimal set of suspects that is infeasible with `given` (Junker's QuickXplain)."""
-        if not feasible(given):
+        if not solver.feasible_with(columns, np.isin(owners, given)):
             return []
         if len(suspects) == 1:
             return suspects

@@ -147,9 +147,7 @@ def test_only_the_constraints_that_conflict_are_named():
     ]
 
 
-@pytest.mark.parametrize("nodes", [60, 1], ids=["our search", "HiGHS's search"])
-def test_the_solver_agrees_with_trying_every_test(nodes, monkeypatch):
-    monkeypatch.setattr(search, "_NODES", nodes)
+def test_the_solver_agrees_with_trying_every_test(monkeypatch):
     outcomes = []
     for seed in range(60):
         rng = np.random.default_rng(seed)
@@ -158,19 +156,28 @@ def test_the_solver_agrees_with_trying_every_test(nodes, monkeypatch):
         model, merit = model_of(bank, 4, **content), rng.random(13)
         tests = map(list, combinations(range(13), 4))
         good = [t for t in tests if not faults(bank, content, [bank.items[j] for j in t])]
-        best = best_test(model, merit)
         outcomes.append(bool(good))
-        if good:
-            require_feasible(model)
-            assert best.tolist() in good and not model.violations(best)
-            assert merit[best].sum() >= max(merit[test].sum() for test in good) - 1e-3
-        else:
-            assert (
-                best is None and strands_of(model, [0]) is None and model.violations(np.arange(4))
-            )
-            with pytest.raises(InputError, match="no test can meet"):
+        for nodes in (60, 1):  # Our own search, and HiGHS's.
+            monkeypatch.setattr(search, "_NODES", nodes)
+            best = best_test(model, merit)
+            if good:
                 require_feasible(model)
+                assert best.tolist() in good and not model.violations(best)
+                assert merit[best].sum() >= max(merit[test].sum() for test in good) - 1e-3
+            else:
+                assert best is None and strands_of(model, [0]) is None
+                assert model.violations(np.arange(4))
+                with pytest.raises(InputError, match="no test can meet"):
+                    require_feasible(model)
     assert 10 < sum(outcomes) < 50
+
+
+def test_a_length_that_sets_cannot_add_up_to_is_refused_with_its_cause():
+    items = content_bank(500, sections="v")
+    bank = Bank(replace(item, passage=f"p{n // 5}") for n, item in enumerate(items))
+    counts = [{"where": {"content": f"v{k}"}, "min": 5, "max": 8} for k in range(3)]
+    with pytest.raises(InputError, match=r"length of 20 .*\n.*exactly 3 items of each$"):
+        require_feasible(model_of(bank, 20, sets={"items": 3}, counts=counts))
 
 
 def test_ties_go_to_the_earlier_items():
