@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import cat_engine as cat
+from cat_engine.store import database
 from simulations import services
 from tests.support import need
 
@@ -17,9 +18,10 @@ def postgres():
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def db(request, tmp_path):
-    """Where a new, empty database is."""
+def db(request, tmp_path, monkeypatch):
+    """Where a new, empty database is. No test cuts the power, so none waits for the disk."""
     if request.param == "sqlite":
+        monkeypatch.setitem(database._ON_CONNECT, "sqlite", ["PRAGMA synchronous = OFF"])
         return str(tmp_path / "sessions.db")
     return request.getfixturevalue("postgres").new_database()
 

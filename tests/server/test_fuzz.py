@@ -30,30 +30,38 @@ def live_ids(client):
 
 
 @functools.cache
-def operations(description):
-    """Shared by both databases' tests, since preparing them takes most of the time."""
-    schema = schemathesis.openapi.from_dict(json.loads(description))
-    return [found.ok() for found in schema.get_all_operations()]
+def requests(description):
+    """For each operation, valid and invalid requests, and whether each is to get real ids.
+
+    Both databases' tests share them, since drawing them takes most of the time.
+    """
+    groups = []
+
+    @SETTINGS
+    @hypothesis.given(drawn=st.data())
+    def draw(strategy, drawn):
+        case = drawn.draw(strategy)
+        groups[-1].append((case, case.path_parameters and drawn.draw(st.integers(0, 4)) < 4))
+
+    for found in schemathesis.openapi.from_dict(json.loads(description)).get_all_operations():
+        for mode in list(GenerationMode)[: 2 if found.ok().body else 1]:
+            groups.append([])
+            draw(found.ok().as_strategy(generation_mode=mode))
+    return groups
 
 
 def fuzz(client, description, prefix=""):
     """The statuses that came back."""
     statuses = set()
-
-    @SETTINGS
-    @hypothesis.given(drawn=st.data())
-    def probe(operation, mode, ids, drawn):
-        case = drawn.draw(operation.as_strategy(generation_mode=mode))
-        if case.path_parameters and drawn.draw(st.integers(0, 4)) < 4:
-            case.path_parameters = {name: ids[name] for name in case.path_parameters}
-        case.headers["Authorization"] = client.headers["Authorization"]
-        reply = case.call(app=client.app, base_url=f"http://localhost{prefix}")
-        case.validate_response(reply, checks=[not_a_server_error])
-        statuses.add(reply.status_code)
-
-    for operation in operations(description):
-        for mode in list(GenerationMode)[: 2 if operation.body else 1]:
-            probe(operation, mode, live_ids(client))
+    for group in requests(description):
+        ids = live_ids(client)
+        for case, is_live in group:
+            if is_live:
+                case.path_parameters = {name: ids[name] for name in case.path_parameters}
+            case.headers["Authorization"] = client.headers["Authorization"]
+            reply = case.call(app=client.app, base_url=f"http://localhost{prefix}")
+            case.validate_response(reply, checks=[not_a_server_error])
+            statuses.add(reply.status_code)
     return statuses
 
 
