@@ -1,13 +1,14 @@
-"""`take` in a real terminal, and the `sessions` commands on a store of many sessions."""
+"""`take` in a real terminal, replaying a session, and the `sessions` commands on a large store."""
 
 import random
 import statistics
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 
 import cat_engine as cat
-from simulations.benchmarks.harness import Row, timed
+from simulations.benchmarks.harness import Row, random_bank, timed
 from simulations.terminal import Terminal, whole_test
 
 _LIBRARIES = "import numpy, polars, pydantic, sqlalchemy, textual.app, typer"
@@ -33,6 +34,20 @@ def _take_rows():
     yield Row("take: next item", statistics.median(delays), "the target", 0.05, note)
 
 
+def _session_rows(name, test):
+    def sit():
+        session, rng = test.start(1), random.Random(0)
+        while item := session.next_item():
+            session.answer(item.id, correct=rng.random() < 0.6)
+        return session
+
+    live, session = timed(sit, 9)
+    saved = session.to_json()
+    jobs = {"resume": lambda: test.resume(saved), "rescore": lambda: session.rescore(test.bank)}
+    for job, call in jobs.items():
+        yield Row(f"`{job}`, {name}", timed(call, 9)[0], "taking the test", live)
+
+
 def _store_rows(store, size):
     test, rng = cat.AdaptiveTest("practice", "practice"), random.Random(0)
     for seed in range(size):
@@ -54,6 +69,10 @@ def _store_rows(store, size):
 
 def rows():
     yield from _take_rows()
+    yield from _session_rows("the practice test", cat.AdaptiveTest("practice", "practice"))
+    items = (replace(item, section=f"s{n % 20}") for n, item in enumerate(random_bank(50_000)))
+    large = cat.AdaptiveTest(cat.Bank(items), cat.Design(stopping={"total_items": 300}))
+    yield from _session_rows("300 of 50,000 items in 20 sections", large)
     for size in (20, 500):
         with tempfile.TemporaryDirectory() as folder, cat.open_store(f"{folder}/s.db") as store:
             yield from _store_rows(store, size)

@@ -74,10 +74,13 @@ def test_a_design_file(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*too small")
-@pytest.mark.parametrize("name", ["standard", "screening", "whole-bank"])
-@pytest.mark.parametrize(("size", "sections"), [(1, ("main",)), (30, tuple("abcde"))])
-def test_the_bundled_designs_work_on_any_bank(name, size, sections):
-    session = cat.AdaptiveTest(make_bank(size, sections), name).start()
+@pytest.mark.parametrize(
+    ("name", "size"), [("standard", 30), ("screening", 10), ("whole-bank", 30)]
+)
+@pytest.mark.parametrize("one_item", [True, False])
+def test_the_bundled_designs_work_on_any_bank(name, size, one_item):
+    bank = make_bank(1) if one_item else make_bank(size, tuple("abcde"))
+    session = cat.AdaptiveTest(bank, name).start()
     sit(session)
     assert session.result().finished
 

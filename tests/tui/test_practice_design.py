@@ -40,7 +40,8 @@ def test_intervals_hold_for_the_reference_groups_and_for_graduates(data):
     """True difficulties stray by the measured residual. Graduates stand 1 SD up."""
     build = runpy.run_path(str(folders.BUNDLED / "practice" / "build.py"))
     prediction = build["predict"](data, build["read"](build["BANK"]))
-    plan, covered = cat.AdaptiveTest("practice", "practice").plan, []
+    design = cat.load_design("practice").but(scale={})  # Its subscores would go unused.
+    plan, covered = cat.AdaptiveTest("practice", design).plan, []
     for seed in range(20):
         theta = np.random.default_rng([seed, 1]).normal([[[0, 0]], [[1, 1]]], size=(2, 250, 2))
         theta = theta.reshape(-1, 2)
