@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cat_engine.bank import Responses
-from cat_engine.calibration.blocks import Result, side_by_side
 from cat_engine.calibration.sample import answer_counts, slices
+from cat_engine.threads import Result, side_by_side
 from cat_engine.types import Floats, Ints
 
 _TABLE_ANSWERS = 30_000  # so that the arrays worked out from a table stay in a core's cache

@@ -325,6 +325,5 @@ class _Fitting:
                 rows[solution.columns] = solution.rows
             rows[~estimated] = np.nan
             found = overlaid(self.types.parameters(rows), kept, found[kept])
-        known = self.counts, self.known
-        outcome = solution, self.iterations, converged, self.learned
-        return Fit(self.responses, self.models, tuple(status), found, *known, *outcome)
+        estimates = self.responses, self.models, tuple(status), found, self.counts, self.known
+        return Fit(*estimates, solution, self.iterations, converged, self.learned)

@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cat_engine.bank import Responses
-from cat_engine.calibration.blocks import Result, side_by_side
 from cat_engine.errors import InputError
 from cat_engine.irt.estimators import answered
+from cat_engine.threads import Result, side_by_side
 from cat_engine.types import Bools, Floats, Ints
 
 MAX_GROUPS = 200

@@ -1,8 +1,6 @@
 """Scores for a table of answers, as sessions with the same answers would get them."""
 
-import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -15,13 +13,12 @@ from cat_engine.irt.estimators import answered, highest_total, total_score
 from cat_engine.scoring.composite import Joint, Moments
 from cat_engine.scoring.scale import Scale
 from cat_engine.scoring.scores import Scores
-from cat_engine.threads import one_blas_thread
+from cat_engine.threads import one_blas_thread, side_by_side
 from cat_engine.types import Answers, Floats, Ints, Progress
 
 _BLOCK = 512  # People whose posteriors stay in a core's cache.
 _STRIDE = 2**13  # People that a thread takes at a time.
 _SHORTEST = 64
-_THREADS = min(os.cpu_count() or 1, 8)
 
 
 class SectionsScorer:
@@ -143,9 +140,8 @@ def score_responses(
         return rows, scorer.scores([part[rows] for part in parts], prior.part(rows))
 
     scored = []
-    # Blocks share the cores far better than products of such small matrices do.
-    with one_blas_thread(), ThreadPoolExecutor(_THREADS) as threads:
-        for block in (threads.map if len(blocks) > 1 else map)(score, blocks):
+    with one_blas_thread():
+        for block in side_by_side(score, blocks, fewest=2):
             scored.append(block)
             if progress:
                 progress(len(scored), len(blocks))

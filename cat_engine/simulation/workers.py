@@ -5,7 +5,6 @@ So a second thread adds only part of a core, and a third nothing. A process adds
 slow to start.
 """
 
-import os
 import pickle
 import signal
 import sys
@@ -23,7 +22,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 import cloudpickle  # Unlike pickle, it carries a rule that was defined in a notebook.
 
 from cat_engine.errors import InputError
-from cat_engine.threads import one_blas_thread
+from cat_engine.threads import one_blas_thread, usable_cores
 
 J = TypeVar("J")
 B = TypeVar("B")
@@ -37,8 +36,7 @@ _QUEUED = 2  # Blocks for each process, so that none waits for its next.
 
 def cores(workers: int | None) -> int:
     if workers is None:
-        allowed = getattr(os, "sched_getaffinity", None)
-        return len(allowed(0)) if allowed else os.cpu_count() or 1
+        return usable_cores()
     if not isinstance(workers, int) or not 1 <= workers <= MAX_WORKERS:
         raise InputError(f"workers must be a whole number from 1 to {MAX_WORKERS}, not {workers!r}")
     return workers

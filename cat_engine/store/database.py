@@ -96,7 +96,7 @@ class Database:
         self.name = str(url.database if self.is_sqlite else shown)
         """For messages: without the user, password and options."""
         self._engine = _engine(url)
-        self._driver_error: type[Exception] = self._engine.dialect.loaded_dbapi.Error
+        self._driver_error = self._engine.dialect.loaded_dbapi.Error
         # SQLite makes a second writer sleep and retry. Threads wait on a lock, which is quicker.
         self._write_lock = threading.Lock() if self.is_sqlite else None
         self._inserts: dict[Table, Executable] = {}

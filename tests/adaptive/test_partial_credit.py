@@ -138,7 +138,7 @@ def test_a_shortlist_chooses_as_a_full_search_does(rule, exposure, monkeypatch):
     monkeypatch.setattr("cat_engine.adaptive.rules.shortlist._PAYS", np.inf)
     assert np.array_equal(shortlisted.given, run(test, 300, theta=theta)[0].states[0].given)
     rule, step = test.design.selection, Step(run(test, 300, theta=theta)[0], 0, np.arange(300))
-    ceiling = rule.ceiling(step, rule.weights(step.posterior, step.nodes), rule.table(step))
+    ceiling = rule.ceiling(step, rule.table(step))(rule.weights(step.posterior, step.nodes))
     assert (rule.merit(step) <= ceiling * (1 + 1e-6) + 1e-15).all()
 
 

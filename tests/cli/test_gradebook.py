@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
+from python_calamine import load_workbook
 
 import cat_engine as cat
 from cat_engine.api.gradebook import gradebook
@@ -58,11 +59,11 @@ def test_a_quiz_s_gradebook_keeps_names_as_text_and_leaves_pauses_out(store, cli
             session.answer(session.next_item(at[3]).id, choice=choice, now=at[3])
     add(store, quiz(), "007", knows=bool)
     assert cli("sessions", "export", "gradebook", "--out", "grades.xlsx").code == 0
-    sheet = pl.read_excel("grades.xlsx")
+    header, *rows = load_workbook("grades.xlsx").get_sheet_by_index(0).to_python()
     headers = ["Name", "Group", "Status", "Level", "Right (%)", "Finished", "Minutes"]
-    assert sheet.columns == headers and sheet["Name"].to_list() == ["007", "=1+1"]
+    assert header == headers and [row[0] for row in rows] == ["007", "=1+1"]
     finished = f"{at[3].astimezone():%Y-%m-%d %H:%M}"
-    assert sheet.row(1)[1:] == ("4", "finished", "Not yet", 66.7, finished, 2.5)
+    assert rows[1][1:] == ["4", "finished", "Not yet", 66.7, finished, 2.5]
     assert "\n'=1+1," in cli("sessions", "export", "gradebook").out
 
 

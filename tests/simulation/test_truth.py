@@ -119,7 +119,7 @@ def test_an_unfinished_score_does_not_depend_on_the_block(monkeypatch):
         return cat.simulate(TIMED, design, theta=means, prior=cat.Prior(means, 1)).composite
 
     whole = scores()
-    monkeypatch.setattr("cat_engine.simulation.arms.block_size", lambda plan: 7)
+    monkeypatch.setattr("cat_engine.simulation.arms.block_size", lambda *_: 7)
     assert np.array_equal(scores(), whole, equal_nan=True)
 
 

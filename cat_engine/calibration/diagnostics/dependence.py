@@ -8,12 +8,12 @@ import numpy as np
 
 from cat_engine.bank import Responses
 from cat_engine.calibration.answer_tables import AnswerTable, answer_tables
-from cat_engine.calibration.blocks import side_by_side
 from cat_engine.calibration.diagnostics.people import People
 from cat_engine.calibration.estimates import Solution
 from cat_engine.calibration.sample import effective_mass, even_part, ratio, slices
 from cat_engine.calibration.tails import normal_tail
 from cat_engine.irt import ItemModel
+from cat_engine.threads import side_by_side
 from cat_engine.types import Floats, Ints
 
 # Past these, an even part of the people is used: in sparse data, and in dense data.
