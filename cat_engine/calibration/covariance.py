@@ -142,15 +142,15 @@ def _jointly(likelihood: Likelihood, point: Point, free: Bools) -> Floats | None
     return np.asarray(spread @ spread.mT)
 
 
-def _curvature(likelihood: Likelihood, point: Point, step: float = 1e-5) -> Floats:
+def _curvature(likelihood: Likelihood, point: Point, step: float = 1e-7) -> Floats:
     """Minus the second derivatives with the E-step's counts held, (rows, width, width)."""
 
     def gradient(shift: Floats) -> Floats:
         slopes = likelihood.tables(point.rows + shift, point.nodes)[1]
         return likelihood.gradient(point.counts, slopes)
 
-    shifts = step * np.eye(point.rows.shape[1])
-    return np.stack([gradient(-h) - gradient(h) for h in shifts], axis=1) / (2 * step)
+    here, shifts = likelihood.gradient(point.counts, point.slopes), np.eye(point.rows.shape[1])
+    return np.stack([here - gradient(step * shift) for shift in shifts], axis=1) / step
 
 
 def _missing_information(likelihood: Likelihood, point: Point, free: Bools) -> Floats:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from cat_engine.calibration.faults import misfitted, not_rising, too_far, too_st
 from cat_engine.calibration.learning import learn, log_evidence
 from cat_engine.calibration.likelihood import Likelihood, Point
 from cat_engine.calibration.priors import Known, NormalPrior, item_priors, with_populations
-from cat_engine.calibration.sample import PersonPriors, Sample, informative
+from cat_engine.calibration.sample import PersonPriors, Sample, head_counts, informative
 from cat_engine.calibration.search import TOLERANCE, Optimum, maximise
 from cat_engine.errors import InputError, listing
 from cat_engine.irt.models import coordinates
@@ -122,8 +122,9 @@ def _best(trial: Callable[[Models], Fit], first: Models, others: list[Models]) -
 def _pilot(sample: Sample, known: Known) -> Sample:
     """The sample, or a random part of a large one: enough to choose the model and the priors."""
     responses = sample.responses
-    cells: Any = responses.answers
-    answers = (cells != 0).sum(axis=0)[~known.fixed]
+    # A row counts once, however many people it stands for.
+    heads = sample.by_item(sample.head_counts).sum(axis=1)
+    answers = heads[~known.fixed] / head_counts(responses).mean()
     if not len(answers) or answers.min() < _PILOT_ANSWERS:
         return sample
     enough = np.clip(_PILOT_TOTAL / len(answers), _LEAST_PILOT_ANSWERS, _PILOT_ANSWERS)

@@ -61,6 +61,7 @@ def changed_items(
     by_id, changed = {item.id: item for item in section}, {}
     earlier = np.broadcast_to(found.known.answers, found.answers.shape)
     scale, estimates = _stated_scale(section), Arrays.of(found.parameters)
+    measured = found.known.measured
     if standard_errors and found.estimated.any():
         own = _by_step(found.parameters, found.own_covariances)
         names = [f"se_{name}" for name in found.types.names]
@@ -74,7 +75,7 @@ def changed_items(
                 errors = zip(names, found.standard_errors[column], strict=True)
                 kept |= {key: f"{se:.4g}" for key, se in errors if np.isfinite(se)}
                 # An item that was measured on the bank's scale needs no link to it.
-                link = found.scale_covariance * ~found.known.measured[column]
+                link = found.scale_covariance * ~measured[column]
                 uncertainty = own[column], scale + link
             values = _values(estimates, column, uncertainty, kept)
             own_group = item.reference_group or group

@@ -108,7 +108,7 @@ class Sample:
             table *= ((self.mass[rows] if weighted else 1) / total).astype(table.dtype)[:, None]
             return job(Posteriors(rows, events, table, peak + np.log(total) + self._constant[rows]))
 
-        return side_by_side(run, self._blocks)
+        return side_by_side(run, self._blocks, fewest=2 if self.sparse else 8)
 
     def expected_counts(self, logs: Floats, exact: bool = False) -> tuple[Floats, float]:
         """How often each event happened at each node, (events, nodes), and the log-likelihood."""

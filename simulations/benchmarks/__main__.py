@@ -26,9 +26,8 @@ def main(names):
         for row in import_module(f"simulations.benchmarks.{name}").rows():
             ratio = row.baseline_seconds / row.seconds
             times = duration(row.seconds), row.baseline, duration(row.baseline_seconds)
-            print(
-                "|", " | ".join([row.job, *times, f"{ratio:.3g}×", row.accuracy]), "|", flush=True
-            )
+            cells = row.job, *times, f"{float(f'{ratio:.3g}'):,g}×", row.accuracy
+            print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

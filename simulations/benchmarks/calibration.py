@@ -165,9 +165,10 @@ def command(bank, people, peer=False):
             return subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
         ours, _ = timed(lambda: run("-m", "cat_engine", "calibrate", path))
-        if peer:
-            return Row(job, ours, "mirt, the fit alone", mirt_3pl(right)[0])
         floor, _ = timed(lambda: run("-c", f"import numpy, polars; polars.read_csv({str(path)!r})"))
+    if peer:
+        note = f"Python takes {floor:.2f} s to start and read the file"
+        return Row(job, ours, "mirt, the fit alone", mirt_3pl(right)[0], note)
     return Row(job, ours, "Python reads the file", floor)
 
 

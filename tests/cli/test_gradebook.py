@@ -59,7 +59,8 @@ def test_a_quiz_s_gradebook_keeps_names_as_text_and_leaves_pauses_out(store, cli
             session.answer(session.next_item(at[3]).id, choice=choice, now=at[3])
     add(store, quiz(), "007", knows=bool)
     assert cli("sessions", "export", "gradebook", "--out", "grades.xlsx").code == 0
-    header, *rows = load_workbook("grades.xlsx").get_sheet_by_index(0).to_python()
+    sheet = load_workbook("grades.xlsx").get_sheet_by_index(0, load_merged_cells=False)
+    header, *rows = sheet.to_python()
     headers = ["Name", "Group", "Status", "Level", "Right (%)", "Finished", "Minutes"]
     assert header == headers and [row[0] for row in rows] == ["007", "=1+1"]
     finished = f"{at[3].astimezone():%Y-%m-%d %H:%M}"

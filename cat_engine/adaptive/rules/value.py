@@ -27,7 +27,7 @@ from cat_engine.errors import InputError, listing
 from cat_engine.scoring.scale import Scale
 from cat_engine.types import Bools, Floats, Ints
 
-_CHUNK_CELLS = 120_000  # examinees × items that stay in a core's cache
+_CHUNK_CELLS = 240_000  # examinees × items: enough to hide Python, few enough to stay in cache
 _SPACING, _LONGEST_STRIDE = 1.5, 4  # Nodes are at most this many posterior SDs, and nodes, apart.
 # The product with the curves is in single precision, for speed. Both factors are rounded to whole
 # numbers so small that every sum is exact, and so the same in any block. That errs by about 0.1%.
@@ -158,11 +158,10 @@ class AnswerValue(Selector):
         mean, covariance = terms[:, 0], terms[:, 1:]
         if len(terms) == 1:  # Right or wrong: the two scores' covariances differ only in sign.
             terms *= terms
-            value, spread = covariance[0, 0], np.subtract(_ONE**2 / 4, mean[0], out=mean[0])
+            value = covariance[0, 0]
             for square in covariance[0, 1:]:
                 value += square
-            spread += _LEAST * _ONE**2
-            value /= spread  # P̄ (1 - P̄)
+            value /= np.subtract((1 / 4 + _LEAST) * _ONE**2, mean[0], out=mean[0])  # P̄ (1 - P̄)
         else:
             covariance *= covariance
             mean += _LEAST * _ONE
