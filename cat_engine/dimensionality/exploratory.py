@@ -13,6 +13,7 @@ from cat_engine.types import Floats
 
 USUAL_FACTORS, MOST_FACTORS = 3, 10
 _MOST_LOADINGS = 1500  # of a solution with more than the usual factors
+_STARTS, _ROUGH_STEPS = 32, 20  # of a rotation
 REPLICATIONS = 20
 _SIMULATED, _SIMULATED_PAIR = 4000, 200  # people enough for a chance sample, and for a pair in it
 
@@ -126,29 +127,47 @@ def _extract(pairs: Polychorics, factors: int) -> Floats:
 
 
 def oblimin(loadings: Floats) -> tuple[Floats, Floats]:
-    """The direct quartimin pattern and the factors' correlations, with Jennrich's gradient."""
+    """The direct quartimin pattern and the factors' correlations."""
     if (factors := loadings.shape[1]) == 1:
         return loadings, np.eye(1)
 
     def complexity(flat: Floats) -> tuple[float, Floats]:
-        lengths = np.linalg.norm(flat.reshape(factors, factors), axis=0)
-        axes = flat.reshape(factors, factors) / lengths
-        inverse = np.linalg.inv(axes)
-        pattern = loadings @ inverse.T
-        others = (pattern**2).sum(axis=1, keepdims=True) - pattern**2
-        slope = -(pattern.T @ (pattern * others) @ inverse).T
-        slope -= axes * (axes * slope).sum(axis=0)
-        return float((pattern**2 * others).sum() / 4), (slope / lengths).ravel()
+        value, slope = _quartimin(loadings, flat.reshape(factors, factors))
+        return float(value), slope.ravel()
 
-    # The principal axes can be a saddle or a poor local minimum. So the search starts from the
-    # simplest of some random turns of them, and from more of those the more factors there are.
-    turns = np.linalg.qr(np.random.default_rng(0).standard_normal((32, factors, factors)))[0]
-    starts = turns[np.argsort(-np.square((loadings @ turns) ** 2).sum(axis=(1, 2)))[: factors - 1]]
     options: Any = {"gtol": 1e-6, "ftol": 0}
-    tries = (
-        minimize(complexity, start.ravel(), jac=True, method="L-BFGS-B", options=options)
-        for start in starts
-    )
-    axes = min(tries, key=lambda found: found.fun).x.reshape(factors, factors)
+    start = _promising_axes(loadings).ravel()
+    found = minimize(complexity, start, jac=True, method="L-BFGS-B", options=options)
+    axes = found.x.reshape(factors, factors)
     axes = axes / np.linalg.norm(axes, axis=0)
     return loadings @ np.linalg.inv(axes).T, axes.T @ axes
+
+
+def _promising_axes(loadings: Floats) -> Floats:
+    """Quartimin has local minima, and how simple a start is says little about where it leads. So
+    many random axes go downhill side by side, each halving its stride when a step fails."""
+    shape = _STARTS, loadings.shape[1], loadings.shape[1]
+    axes = np.linalg.qr(np.random.default_rng(0).standard_normal(shape))[0]
+    (values, slopes), strides = _quartimin(loadings, axes), np.full(_STARTS, 0.3)
+    for _ in range(_ROUGH_STEPS):
+        sizes = strides / np.maximum(np.linalg.norm(slopes, axis=(1, 2)), 1e-12)
+        tried = axes - sizes[:, None, None] * slopes
+        new_values, new_slopes = _quartimin(loadings, tried)
+        lower = new_values < values
+        axes[lower], values[lower] = tried[lower], new_values[lower]
+        slopes[lower] = new_slopes[lower]
+        strides[~lower] /= 2
+    return np.asarray(axes[values.argmin()])
+
+
+def _quartimin(loadings: Floats, axes: Floats) -> tuple[Floats, Floats]:
+    """The criterion and Jennrich's gradient, for axes that are the columns of (…, factors,
+    factors), of any length."""
+    lengths = np.linalg.norm(axes, axis=-2, keepdims=True)
+    inverse = np.linalg.inv(axes := axes / lengths)
+    pattern = inverse @ loadings.T
+    squares = pattern**2
+    moments = pattern * (squares.sum(axis=-2, keepdims=True) - squares) @ pattern.mT
+    slope = -inverse.mT @ moments
+    slope -= axes * (axes * slope).sum(axis=-2, keepdims=True)
+    return np.linalg.trace(moments) / 4, slope / lengths

@@ -267,3 +267,18 @@ def test_a_sample_of_the_products_stands_for_them_all_despite_frequencies(monkey
     monkeypatch.setattr(confirmatory, "_ALL_AT_ONCE", 0)
     monkeypatch.setattr(confirmatory, "_MOST_COMPARED", 800)
     assert one_factor(responses).adjusted.chi_square == pytest.approx(exact, rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_rotation_is_the_simplest_of_all_though_one_factor_dominates(seed):
+    """Such loadings have several local minima. Here every two axes are tried, a degree apart."""
+
+    def quartimin(pattern):
+        return np.square(pattern.prod(axis=-1)).sum(axis=-1)
+
+    rng = np.random.default_rng(seed)
+    loadings = np.column_stack([rng.uniform(0.5, 0.95, 12), rng.normal(0, 0.2, 12)])
+    angles = np.radians(np.transpose(np.triu_indices(180, 1)))
+    axes = np.stack([np.cos(angles), np.sin(angles)], axis=1)
+    least = quartimin(loadings @ np.linalg.inv(axes).mT).min()
+    assert quartimin(exploratory.oblimin(loadings)[0]) <= least
