@@ -24,7 +24,8 @@ def minimum(
     """The point, and whether it converged: no parameter would move by more than `tolerance`.
 
     No parameter moves by more than 1 at a time, lest it leap to where the criterion is flat.
-    A step that fails is shortened and turned toward the gradient (Levenberg and Marquardt).
+    After a step that gains far less than it promised, the next is shorter and turned toward the
+    gradient (Levenberg and Marquardt).
     """
     x, damping = start, _LEAST_DAMPING
     value, gradient, hessian = criterion(x)
@@ -33,8 +34,11 @@ def minimum(
         if (length := abs(step).max()) < tolerance:
             return x, True
         step /= max(length, 1)
-        if (trial := criterion(x + step))[0] < value:
+        trial = criterion(x + step)
+        gain, promised = value - trial[0], -step @ (gradient + hessian @ step / 2)
+        if gain > 0:
             x, (value, gradient, hessian) = x + step, trial
+        if gain > promised / 4:
             damping = max(damping / 10, _LEAST_DAMPING)
         else:
             damping = max(damping * 10, 1e-3)

@@ -219,7 +219,7 @@ def _minimum(
     def quadratic(x: Floats) -> Quadratic:
         nonlocal products
         products = criterion(link(x))
-        return float(products[0, 0, 0]), products[0, free, 0], products[free, free, 0]
+        return float(products[0, 0, 0]) / 2, products[0, free, 0], products[free, free, 0]
 
     return link(minimum(quadratic, np.zeros(2 - same_unit), tolerance)[0]), products
 
@@ -286,7 +286,7 @@ def by_score_moments(forms: Sequence[ItemModel], mean: float, sd: float) -> Cons
     def squares(x: Floats) -> Quadratic:
         here = misses(x)
         slopes = np.array([misses(x + step) - here for step in _STEP * np.eye(2)]) / _STEP
-        return float(here @ here), slopes @ here, slopes @ slopes.T
+        return float(here @ here) / 2, slopes @ here, slopes @ slopes.T
 
     found, _ = minimum(squares, np.zeros(2), 1e-8)
     if abs(misses(found)).max() > 1e-4:
