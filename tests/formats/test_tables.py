@@ -180,7 +180,7 @@ def test_a_workbook_cannot_hide_an_error_or_exhaust_memory(tmp_path):
 
     with pytest.raises(InputError, match="cell B2: the formula gives the error #REF!"):
         read_table(workbook(lambda sheet: sheet.write_formula("B2", "=Z9", None, "#REF!")))
-    with pytest.raises(InputError, match=r"limit exceeded .* delete any stray cell"):
+    with pytest.raises(InputError, match=r"16,384 columns, .* delete any stray cell"):
         read_table(workbook(lambda sheet: sheet.write("XFD1048576", 1)))
 
 

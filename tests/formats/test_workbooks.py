@@ -1,5 +1,6 @@
 import base64
 import io
+import zipfile
 
 import pytest
 import xlsxwriter
@@ -8,7 +9,7 @@ from matplotlib.image import imsave
 
 import cat_engine as cat
 from cat_engine.formats.notation import Unsupported
-from cat_engine.formats.tables import read_table, workbooks, xlsx_parts
+from cat_engine.formats.tables import read_table, stored, workbooks, xlsx_parts
 from cat_engine.formats.tables.number_formats import formatted
 from cat_engine.formats.tables.shown import as_shown
 
@@ -222,7 +223,7 @@ def test_a_large_sheet_is_read_in_pieces(tmp_path, monkeypatch):
     ]
     assert whole[0][5] == ["0", "0", ""]
     monkeypatch.setattr(xlsx_parts, "PIECE_BYTES", 10)
-    monkeypatch.setattr(workbooks, "BATCH_CELLS", 1)
+    monkeypatch.setattr(stored, "BATCH_CELLS", 1)
     assert shown(path) == whole
 
 
@@ -238,7 +239,69 @@ def test_a_merged_cell_is_in_each_row_that_has_anything(tmp_path):
 
 @pytest.mark.parametrize("error", ["#DIV/0!", "#VALUE!", "#NAME?", "#NUM!"])
 def test_an_error_is_named_in_any_batch(tmp_path, monkeypatch, error):
-    monkeypatch.setattr(workbooks, "BATCH_CELLS", 7)
+    monkeypatch.setattr(stored, "BATCH_CELLS", 7)
     path = workbook(tmp_path / "t.xlsx", lambda _, s: s.write_formula("E5", "=x", None, error))
     with pytest.raises(cat.InputError, match=f"cell E5: the formula gives the error {error}"):
         read_table(path)
+
+
+def test_values_are_spelled_as_in_the_first_release_since_fingerprints_hold_them(tmp_path):
+    spellings = {
+        "2024-01-02 00:00:00": (45293, "yyyy-mm-dd"),
+        "2024-01-02 18:01:46.661": (45293.7512345, "yyyy-mm-dd hh:mm"),
+        "1899-12-31 00:01:30": (90 / 86400, "mm:ss"),
+        "1900-01-01 12:00:00": (1.5, "[h]:mm"),
+        "12345678901234500": (12345678901234500, "0"),
+        "-0.00000015": (-1.5e-7, "General"),
+        "1e-12": (1e-12, "General"),
+        "true": (True, "General"),
+    }
+
+    def change(book, sheet):
+        for column, (value, code) in enumerate(spellings.values(), 7):
+            sheet.write(1, column, f"own_{column}")
+            sheet.write(2, column, value, book.add_format({"num_format": code}))
+
+    bank = cat.load_bank(workbook(tmp_path / "t.xlsx", change), 1, columns="a=none,c=none")
+    assert list(bank["3"].attributes.values()) == list(spellings)
+
+
+def rewritten(path, old, new):
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    assert any(old in content for content in parts.values())
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content.replace(old, new))
+    return path
+
+
+@pytest.mark.parametrize("stated", [b'"B2:CQ1048576"', b'"A1"'])
+def test_a_stray_cell_is_refused_before_its_sheet_is_loaded(tmp_path, monkeypatch, stated):
+    path = workbook(tmp_path / "t.xlsx", lambda _, sheet: sheet.write("CQ1048576", "x"))
+    monkeypatch.delattr(workbooks.calamine.CalamineWorkbook, "get_sheet_by_name")
+    with pytest.raises(cat.InputError, match="'Items' has 1,048,576 rows by 95 columns"):
+        read_table(rewritten(path, b'"B2:CQ1048576"', stated))
+
+
+def test_a_sheet_that_understates_its_size_is_refused_too(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "t.xlsx") as book:
+        book.add_worksheet().write_row("CQ1048576", ["id", "b"])
+    with pytest.raises(cat.InputError, match="1,048,576 rows by 96 columns"):
+        read_table(rewritten(path, b'"CQ1048576:CR1048576"', b'"A1:B2"'))
+
+
+def test_formatting_and_other_sheets_do_not_count_towards_the_size(tmp_path):
+    def change(book, sheet):
+        sheet.write_blank("XFD1048576", None, book.add_format({"bold": True}))
+        book.add_worksheet("Notes").write("XFD1048576", "x")
+
+    assert len(read_table(f"{workbook(tmp_path / 't.xlsx', change)}#Items")) == 3
+
+
+def test_a_zip_file_whose_times_disagree_is_read(tmp_path):
+    content = bytearray((path := workbook(tmp_path / "t.xlsx", lambda *_: None)).read_bytes())
+    for member in zipfile.ZipFile(io.BytesIO(content)).infolist():
+        content[member.header_offset + 10] ^= 1  # Two seconds, in the first of its two records.
+    path.write_bytes(content)
+    assert len(read_table(path)) == 3

@@ -9,6 +9,7 @@ from cat_engine.formats.tables.number_formats import formatted
 
 Place = tuple[int, int]
 """A row and a column."""
+MAX_SHEET_CELLS = 50_000_000
 
 
 class Font(NamedTuple):
@@ -82,6 +83,9 @@ _MARKS = {"underline": notation.underlined, "bold": notation.stressed, "italic":
 
 class Looks(Protocol):
     """What a sheet's values do not tell."""
+
+    def reach(self) -> Place:
+        """The last row and column with a value, if those may span more than `MAX_SHEET_CELLS`."""
 
     def check(self, errors: dict[Place, str]) -> None:
         """Amend `errors`, which says what is wrong with each faulty formula."""

@@ -5,8 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from functools import partial
-from itertools import islice, repeat
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,15 +13,11 @@ import polars as pl
 import python_calamine as calamine
 
 from cat_engine.errors import InputError, listing, unknown
-from cat_engine.formats.tables.cells import Looks, Place, address
+from cat_engine.formats.tables.cells import MAX_SHEET_CELLS, Looks, Place, address
 from cat_engine.formats.tables.header import HEAD_ROWS, find_header
-from cat_engine.formats.tables.spellings import BLANKS
+from cat_engine.formats.tables.stored import stored_values
 from cat_engine.formats.tables.table import Table
 from cat_engine.types import Bools, Ints
-
-BATCH_CELLS = 2**18
-_BLANK, _TEXT, _NUMBER, _TRUTH, _OTHER = range(5)
-_KINDS = {type(None): _BLANK, str: _TEXT, float: _NUMBER, int: _NUMBER, bool: _TRUTH}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,9 +38,9 @@ class Sheet(Table):
 def read_workbook(content: bytes, name: str, sheet: str | None) -> Sheet:
     """The sheet that is named, or else the first that is visible and holds a table."""
     with damage_named(name):
-        looks_of = _looks(content, name)
-        stored = _choose(calamine.load_workbook(io.BytesIO(content)), name, sheet)
-        (frame, unformatted, errors), looks = _values(stored), looks_of(stored.name)
+        book, looks_of = _open(content, name)
+        stored = _choose([_load(book, n, looks_of(n), name) for n in _names(book, sheet)], name)
+        (frame, unformatted, errors), looks = stored_values(stored), looks_of(stored.name)
         looks.check(errors)
     if errors:
         place = min(errors)
@@ -70,25 +65,46 @@ def read_workbook(content: bytes, name: str, sheet: str | None) -> Sheet:
     )
 
 
-def _looks(content: bytes, name: str) -> Callable[[str], Looks]:
+def _open(content: bytes, name: str) -> tuple[calamine.CalamineWorkbook, Callable[[str], Looks]]:
     if content.startswith(b"PK"):
         from cat_engine.formats.tables.xlsx import XlsxLooks
         from cat_engine.formats.tables.xlsx_parts import Parts
 
-        return partial(XlsxLooks, Parts(content, name))
+        parts = Parts(content, name)
+        return calamine.load_workbook(parts.repacked()), cache(partial(XlsxLooks, parts))
     from cat_engine.formats.tables.xls import XlsLooks
 
-    return partial(XlsLooks, content)
+    return calamine.load_workbook(io.BytesIO(content)), partial(XlsLooks, content)
 
 
-def _choose(book: calamine.CalamineWorkbook, name: str, sheet: str | None) -> Any:
+def _names(book: calamine.CalamineWorkbook, sheet: str | None) -> list[str]:
+    """The sheets that could hold the table."""
     if sheet is not None and sheet not in book.sheet_names:
         raise unknown("sheet", sheet, book.sheet_names)
     usual = calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible
-    names = (
-        [sheet] if sheet else [s.name for s in book.sheets_metadata if (s.typ, s.visible) == usual]
-    )
-    sheets = (book.get_sheet_by_name(name, load_merged_cells=True) for name in names)
+    visible = [s.name for s in book.sheets_metadata if (s.typ, s.visible) == usual]
+    return [sheet] if sheet else visible
+
+
+def _load(book: calamine.CalamineWorkbook, sheet: str, looks: Looks, name: str) -> Any:
+    """Calamine holds a full rectangle, in which one stray cell can take gigabytes."""
+    _check_size(looks.reach(), name, sheet)
+    loaded = book.get_sheet_by_name(sheet, load_merged_cells=True)
+    if loaded.end:  # The file may have understated it.
+        _check_size((loaded.end[0] + 1, loaded.end[1] + 1), name, sheet)
+    return loaded
+
+
+def _check_size(reach: Place, name: str, sheet: str) -> None:
+    rows, columns = reach
+    if rows * columns > MAX_SHEET_CELLS:
+        raise InputError(
+            f"{name}: the sheet {sheet!r} has {rows:,} rows by {columns:,} columns, past the limit "
+            f"of {MAX_SHEET_CELLS:,} cells; delete any stray cell, or save it as CSV"
+        )
+
+
+def _choose(sheets: list[Any], name: str) -> Any:
     filled = [found for found in sheets if found.height]
     if not filled:
         raise InputError(f"{name} is empty")
@@ -97,31 +113,6 @@ def _choose(book: calamine.CalamineWorkbook, name: str, sheet: str | None) -> An
         message = f"{name}: reading the sheet {first.name!r}, not {listing(names)}"
         warnings.warn(f"{message}; choose one as {name}#{names[0]}", stacklevel=2)
     return first
-
-
-def _values(sheet: Any) -> tuple[pl.DataFrame, Bools, dict[Place, str]]:
-    """The values as text from row 1, in columns named by their numbers; which of them are numbers
-    or truth values, (rows, columns); and what is wrong with any formula."""
-    rows = sheet.iter_rows(preserve_errors=True, empty_as_none=True)
-    first, width, top = sheet.start[1] + 1, sheet.width, 1
-    texts, masks, errors = [], [], {}
-    while batch := list(islice(rows, BATCH_CELLS // width + 1)):
-        cells = np.array(batch, object).ravel()
-        kinds = np.fromiter(map(_KINDS.get, map(type, cells), repeat(_OTHER)), np.int8)
-        numeric, text = np.flatnonzero(kinds == _NUMBER), cells.copy()
-        text[kinds != _TEXT] = None
-        for n in np.flatnonzero(kinds >= _TRUTH).tolist():
-            if not isinstance(cell := cells[n], calamine.CellError):
-                text[n] = str(cell).lower()  # A truth value, a date or a time.
-            elif cell.value not in BLANKS:
-                errors[top + n // width, first + n % width] = f"gives the error {cell.value[:12]}"
-        numbers = pl.Series(cells[numeric].astype(float)).cast(pl.String).str.strip_suffix(".0")
-        texts.append(pl.Series(text.tolist(), dtype=pl.String).scatter(numeric, numbers))
-        masks.append(np.isin(kinds, (_NUMBER, _TRUTH)))
-        top += len(batch)
-    every = pl.concat(texts, rechunk=True)
-    frame = pl.DataFrame({str(first + n): every.gather_every(width, n) for n in range(width)})
-    return frame, np.concatenate(masks).reshape(-1, width), errors
 
 
 def _origins(frame: pl.DataFrame, merged: list[tuple[Place, Place]], start: int) -> dict[int, Ints]:

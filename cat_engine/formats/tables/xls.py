@@ -31,6 +31,10 @@ class XlsLooks:
             file_contents=self._content, formatting_info=True, on_demand=True, logfile=io.StringIO()
         )
 
+    def reach(self) -> Place:
+        """In this format a sheet has at most 65,536 rows by 256 columns."""
+        return 0, 0
+
     def check(self, errors: dict[Place, str]) -> None:
         """In this format every formula has its result, and none stands for a picture."""
 

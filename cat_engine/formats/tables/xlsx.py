@@ -23,6 +23,9 @@ class XlsxLooks:
         self._pictures: dict[Place, int] = {}
         """The cells that hold a picture, each with its number among the workbook's, or else 0."""
 
+    def reach(self) -> Place:
+        return self._sheet.reach()
+
     def check(self, errors: dict[Place, str]) -> None:
         for data in self._sheet.pieces() if errors or b"f>" in self._sheet.xml else ():
             for cell in data.xpath("*/*[@t='e' and @vm]"):  # Calamine sees #VALUE! for a picture.

@@ -3,6 +3,7 @@
 import io
 import posixpath
 import re
+import zipfile
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from string import digits
@@ -12,12 +13,14 @@ from lxml import etree
 
 from cat_engine.errors import InputError
 from cat_engine.formats.files import MAX_UNPACKED_BYTES, Archive
-from cat_engine.formats.tables.cells import Place, address
+from cat_engine.formats.tables.cells import MAX_SHEET_CELLS, Place, address
 
 Element = Any
 
 WORKBOOK = "xl/workbook.xml"
 PIECE_BYTES = 2**20
+_DIMENSION = re.compile(rb'dimension ref="\w+:([A-Z]+)(\d{1,9})"')
+_FILLED = re.compile(rb' r="([A-Z]+)(\d{1,9})"[^<>]*(?<!/)>')
 _OTHER_FORMATS = {
     "content.xml": "an OpenDocument file",
     "xl/workbook.bin": "an .xlsb workbook",
@@ -44,6 +47,16 @@ class Parts:
 
     def file(self, part: str) -> bytes:
         return self._archive.read(self._members[part]) if part in self._members else b""
+
+    def repacked(self) -> io.BytesIO:
+        """A new zip file of all but its pictures. Calamine refuses the zip files of some .NET
+        programs, whose two records of a file's time differ."""
+        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+            for part, member in self._members.items():
+                if "/media/" not in part:
+                    archive.writestr(member, self.file(part))
+        packed.seek(0)
+        return packed
 
     def xml(self, part: str) -> Element:
         return parsed(self.file(part) or b"<absent/>")
@@ -85,6 +98,19 @@ class SheetXml:
         """The sheet without its rows."""
         head, _, tail = _split(self.xml, "sheetData")
         return parsed(head + tail)
+
+    def reach(self) -> Place:
+        """The size that it states, if that is within the limit. Since that counts cells that are
+        only formatted, it is otherwise the last row and column with a value."""
+        if stated := _DIMENSION.search(self.xml, 0, PIECE_BYTES):
+            rows, columns = int(stated[2]), _column_number(stated[1].decode())
+            if rows * columns <= MAX_SHEET_CELLS:
+                return rows, columns
+        letters, last = set[bytes](), b"0"
+        for cell in _FILLED.finditer(self.xml):
+            letters.add(cell[1])
+            last = cell[2]
+        return int(last), max((_column_number(name.decode()) for name in letters), default=0)
 
     def pieces(self) -> Iterator[Element]:
         """Its `sheetData` a piece at a time, in which every cell has its address, `r`."""
