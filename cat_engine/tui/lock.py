@@ -87,6 +87,9 @@ class SessionLock:
         except Unavailable:
             failures, self._seen = Outage(earlier.began if earlier else at, at), seen
             raise
+        except KeyboardInterrupt:  # It may or may not have been saved, and leaving must still work.
+            failures, self._seen = earlier, None
+            raise
         finally:
             if failures != earlier:
                 self._note(failures)

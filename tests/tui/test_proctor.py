@@ -240,6 +240,20 @@ def test_leaving_during_an_outage_loses_no_time(room, pause, away, left):
     assert room.resume(proctor).clocks() == {"part": left - 20}  # It is given only once.
 
 
+def test_ctrl_c_in_the_middle_of_a_second_try_loses_no_time(room):
+    proctor = room.begin(timing=PAUSE)
+    room.wait(10)
+    with locked(room.store):
+        proctor.confirm("B")
+    room.wait(30)
+    with pytest.raises(KeyboardInterrupt), proctor.lock.change(room.now):
+        raise KeyboardInterrupt
+    proctor.close()
+    room.wait(600)
+    (proctor := room.resume(proctor)).confirm()
+    assert proctor.clocks() == {"part": 50}
+
+
 def test_an_unreadable_reply_that_clears_a_draft_does_not_end_the_sitting(room):
     bank = cat.Bank(cat.Item(f"n{n}", b=0.0, stem="?", kind="number", key="4") for n in range(2))
     modules = [{"name": "1", "stage": 1, "items": bank.ids}]
