@@ -141,8 +141,9 @@ class Database:
                 return cursor.rowcount if prepared.writes else cursor.fetchall()
             except self._driver_error as error:
                 if self._engine.dialect.is_disconnect(error, connection, None):
-                    connection.invalidate()
-                    self._engine.dispose()  # The others are lost too.
+                    # When SQLAlchemy meets the loss itself, it renews the rest of the pool too.
+                    with suppress(exc.DBAPIError), Connection(self._engine, connection) as lost:
+                        lost.exec_driver_sql("SELECT 1")
                 raise
             finally:
                 connection.close()

@@ -159,6 +159,24 @@ def test_a_crash_of_postgresql_advances_nothing_and_costs_no_time(postgres, monk
         assert sum(event.seconds for event in events if event.kind == "time_restored") > down
 
 
+def test_one_lost_connection_renews_the_others_in_their_pool(postgres):
+    """A second pool would double the connections while the first still had threads waiting."""
+    with cat.open_store(postgres.new_database()) as store:
+        session_id, pool = sit(store, small_test(), 1), store.database._engine.pool
+        idle = [pool.connect() for _ in range(3)]
+        for pid in [connection.dbapi_connection.info.backend_pid for connection in idle]:
+            store.database.rows(sql.select(sql.func.pg_terminate_backend(pid)))
+        for connection in idle:
+            connection.close()
+        failures = 0
+        for _ in range(8):
+            try:
+                store.load(session_id)
+            except Unavailable:
+                failures += 1
+        assert failures == 1 and store.database._engine.pool is pool
+
+
 def test_the_check_fails_on_a_full_disk(tmp_path):
     with cat.open_store(tmp_path / "a.db") as store:
         store.database.rows(sql.text("PRAGMA max_page_count = 1"))
