@@ -29,9 +29,7 @@ _IN_USE = (
     .select_from(plans.join(sessions, sessions.c.serial == _FIRST))
     .order_by(sessions.c.serial)
 )
-_UNUSED = sql.select(*plans.c["id", "bank", "fingerprint"], sql.null().label("started")).where(
-    _FIRST.is_(None)
-)
+_AWAITED = sql.select(*plans.c["id", "bank", "fingerprint"], sql.null().label("started"))
 
 
 @dataclass(eq=False)
@@ -68,7 +66,8 @@ class Catalogue:
         banks: list[StoredBank] = []
         rows = [*self._database.rows(_IN_USE)]
         for key in self._awaited:
-            rows += self._database.rows(_UNUSED.where(plans.c.id == key))
+            if all(row.id != key for row in rows):
+                rows += self._database.rows(_AWAITED.where(plans.c.id == key))
         for row in rows:
             earlier = (b for b in banks if b.name == row.bank and self._holds(b, row.fingerprint))
             if (bank := next(earlier, None)) is None:
@@ -157,7 +156,9 @@ class Catalogue:
         return listing(f"{b}, where {self._compare(b, bank).reason}" for b in others)
 
     def _named(self, name: str) -> list[StoredBank]:
-        return [bank for bank in self.banks if name in (bank.name, bank.label)]
+        """A bank without namesakes is also `quiz:1`, as the gradebook calls it once people are
+        invited to the next."""
+        return [bank for bank in self.banks if name in (bank.name, bank.label, f"{bank.label}:1")]
 
     def _with_fingerprint(self, fingerprint: str) -> list[str]:
         return [key for b in self.banks for key, own in b.plans.items() if own == fingerprint]

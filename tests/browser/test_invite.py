@@ -194,6 +194,7 @@ def test_the_gradebook_lists_those_who_never_began_with_those_invited_beside_the
         ("plain:1", "Bo", "not begun"),
         ("plain:2", "Ann", "not begun"),
     ]
+    assert cat.export_scores(client.store, bank="plain:1")["candidate"].to_list() == ["Ann"]
     client.invite("Bo")
     with pytest.warns(UserWarning, match="left out: the sessions on plain:1"):
         assert rows(bank=next_week.bank) == [("Ann", "not begun"), ("Bo", "not begun")]
