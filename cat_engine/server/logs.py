@@ -21,7 +21,11 @@ CONFIG: dict[str, Any] = {
     "formatters": {"json": {"()": "cat_engine.server.logs.JsonLines"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {name: {"level": _LEVEL} for name in (logger.name, "uvicorn.error")},
+    "loggers": {
+        **{name: {"level": _LEVEL} for name in (logger.name, "uvicorn.error")},
+        # A command says how it read each file, in lines that are not JSON.
+        "cat_engine.formats": {"level": "WARNING"},
+    },
 }
 
 
