@@ -80,7 +80,7 @@ def test_without_the_extra_it_says_what_to_install():
 
 def test_it_logs_json_without_secrets_and_finishes_requests_before_it_stops(small, tmp_path):
     with (
-        services.serving("--db", tmp_path / "a.db", *small) as service,
+        services.serving("--db", tmp_path / "a.db", "--invite", "Me", *small) as service,
         httpx.Client(base_url=service.address, headers=bearer(service.credential)) as client,
     ):
         url, candidate = start(client)
@@ -102,7 +102,7 @@ def test_it_logs_json_without_secrets_and_finishes_requests_before_it_stops(smal
     lines = [json.loads(line) for line in text.splitlines() if line.startswith("{")]
     assert (f"{url}/answers", 200) in [(line.get("path"), line.get("status")) for line in lines]
     assert service.credential not in text and candidate["Authorization"][7:] not in text
-    assert "private-link" not in text
+    assert "private-link" not in text and "Read the table" not in text
 
 
 def test_no_answer_or_time_is_lost_when_things_break(db, request):
