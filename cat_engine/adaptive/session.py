@@ -19,6 +19,7 @@ from cat_engine.adaptive.events import (
     Outcome,
     Paused,
     Saved,
+    Shown,
     TimedOut,
     TimeRestored,
     Unpaused,
@@ -26,7 +27,6 @@ from cat_engine.adaptive.events import (
     answers,
     dropped,
     routes,
-    shown,
 )
 from cat_engine.adaptive.result import Result
 from cat_engine.adaptive.transitions import NUMBERS, SessionState, Stage, draft_of
@@ -88,7 +88,7 @@ class Session(SessionState):
         """
         now = self._access(now)
         self._refuse_if_paused()
-        if self.stage.drafts and self._lost_its_last_item():
+        if self.stage.drafts and not self.stage.unanswered and self._lost_its_last_item():
             self._submit(self.stage.drafts, now)
         self._open_stage(now)
         return self.pending
@@ -460,9 +460,16 @@ class Session(SessionState):
     def _lost_its_last_item(self) -> bool:
         """Whether a withdrawal took the only items of a module that were still to be answered, so
         that the answer which would have submitted it cannot come."""
-        last = next(e for e in reversed(self.events) if isinstance(e, (Marked, Withdrawn)))
-        taken = isinstance(last, Withdrawn) and shown(self.events)[-1] in last.items
-        return taken and not self.stage.unanswered
+        awaited, taken = set[str | None](), False
+        for event in self.events:
+            if isinstance(event, Shown):
+                awaited.add(event.item)
+            elif isinstance(event, Withdrawn):
+                taken |= not awaited.isdisjoint(event.items)
+            elif isinstance(event, (Marked, Outcome, Declined, NotReached)):
+                awaited.discard(event.item)
+                taken = False
+        return taken
 
     def _keep(self, item: Item, draft: str | int | None, now: datetime) -> None:
         if draft != self.stage.drafts.get(item.id):

@@ -231,6 +231,24 @@ def test_one_item_at_a_time_no_answered_item_is_asked_again():
     assert withdrawing.next_item().id == "q7" and len(withdrawing.answers()) == 3
 
 
+@pytest.mark.parametrize("order", [("q3", "q2"), ("q2", "q3"), ("q2", "q3", "q8")])
+def test_a_module_whose_unanswered_items_are_withdrawn_one_by_one_is_submitted(order):
+    session = small().start(1)
+    for _ in range(2):
+        session.answer(session.next_item().id, choice="A")
+    for item_id in order:
+        session.withdraw(item_id)
+    assert session.next_item().id == "q7" and list(session.answers()) == ["q0", "q1"]
+
+
+def test_withdrawing_an_item_that_has_a_draft_submits_nothing():
+    session = small().start(1)
+    for item in session.next_stage().items:
+        session.mark(item.id, "A")
+    session.withdraw("q3")
+    assert session.next_item().id == "q2" and not session.answers()
+
+
 def test_parallel_panels_share_people_and_a_retake_gets_the_other():
     panels = [
         {"name": name, "modules": [shared, {"name": "2", "stage": 2, "items": items}]}
