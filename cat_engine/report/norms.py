@@ -89,7 +89,7 @@ def scales(normed: NormedSample) -> TextTable:
             mean = float(np.average(scores, weights=weights))
             sd = float(np.sqrt(np.average((scores - mean) ** 2, weights=weights)))
         gradients = [normed.gradient(scale.score), normed.gradient(scale.z)] if by_age else []
-        rows.append([name, round(normed.sample.counts[known].sum()), mean, sd, *gradients])
+        rows.append([name, f"{normed.sample.counts[known].sum():,.0f}", mean, sd, *gradients])
     return TextTable(header + ["SDs a year older", "Once normed"] * by_age, rows)
 
 
@@ -124,6 +124,7 @@ def _gradients(normed: NormedSample) -> "Figure":
             names = [cohort.group or "" for cohort in normed.norms.cohorts]
             turn = 45 * (len("".join(names)) > 30)
             panel.set_xticks(places, names, rotation=turn, parse_math=False)
+            panel.set_xlim(places[0] - 0.5, places[-1] + 0.5)
         label(panel, name, axis, "Mean")
     legend(result, lines, ["Score", "Normed z"])
     return result
