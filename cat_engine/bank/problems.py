@@ -137,8 +137,6 @@ def _scores(item: Item) -> Iterator[tuple[str, str]]:
         if score not in range(MAX_STEPS + 1)
     ]
     most = len(item.steps) or 1
-    # A skipped score is more likely a typing slip, unless a calibration has fitted it a step.
-    fitted = item.source == "calibrated" and max(scores) == most
     if wrong:
         yield from wrong
     elif item.kind:
@@ -147,7 +145,7 @@ def _scores(item: Item) -> Iterator[tuple[str, str]]:
         yield first, f"there are {len(scores)} scores for {options} options"
     elif min(scores) != 0 or max(scores) == 0:
         yield first, f"scores must start at 0 and rise, not run from {min(scores)} to {max(scores)}"
-    elif item.has_parameters and not fitted and set(scores) != set(range(most + 1)):
+    elif item.has_parameters and set(scores) != set(range(most + 1)):
         found = ", ".join(map(str, sorted(set(scores))))
         yield first, f"the parameters are for each score from 0 to {most}, but options have {found}"
     elif item.key and dict(zip(LETTERS, scores, strict=False)).get(item.key) != max(scores):

@@ -169,15 +169,6 @@ class Fit:
     def max_score(self) -> Ints:
         return self.types.max_score
 
-    @cached_property
-    def skipped_scores(self) -> Bools:
-        """Those that no option gives, as 1 and 3 among 0, 2 and 4, (scores, items)."""
-        skipped = np.zeros(self.score_counts.shape, bool)
-        for j, item in enumerate(self.responses.items):
-            if scores := self.known.option_scores.get(item):
-                skipped[list(set(range(max(scores))) - set(scores)), j] = True
-        return skipped
-
     @property
     def model(self) -> Model:
         """Such as "2pl", "grm" or "3pl+gpcm"."""

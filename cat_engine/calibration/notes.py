@@ -83,7 +83,7 @@ def _reversed(found: Fit) -> Iterator[str]:
     for item in compress(found.responses.items, falling):
         if item in found.responses.reversed_from:
             remedy = "Calibrate again without them in `reverse=`"
-        elif item in found.known.option_scores:
+        elif item in found.known.scored_by_option:
             remedy = (
                 "If they are worded the other way, reverse them in the bank and calibrate again: "
                 "write yes in a column `reversed`, or turn their options' scores round"
@@ -97,7 +97,6 @@ def _reversed(found: Fit) -> Iterator[str]:
 
 def _categories(found: Fit) -> Iterator[str]:
     unused = unused_scores(found.score_counts, found.max_score) & found.estimated
-    unused &= ~found.skipped_scores
     items = [
         f"{item} ({', '.join(map(str, np.flatnonzero(own)))})"
         for item, own in zip(found.responses.items, unused.T, strict=True)

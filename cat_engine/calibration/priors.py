@@ -1,6 +1,5 @@
 """What is known before the answers are seen, as a normal prior on each item and each group."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +34,8 @@ class Known(NamedTuple):
     """The right-or-wrong items that have a lower asymptote, if the model is the 3PL."""
     reference: str | None = None
     """The group that comes first, and sets a new scale. By default it is the largest."""
-    option_scores: Mapping[str, tuple[int, ...]] = {}
-    """By id, of the items whose options the bank scores."""
+    scored_by_option: frozenset[str] = frozenset()
+    """The ids of the items whose options have scores in the bank."""
 
     @classmethod
     def nothing(cls, items: int) -> "Known":

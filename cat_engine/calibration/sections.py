@@ -117,6 +117,7 @@ def calibrate_bank(
     bank = bank or Bank((Item(item, source=TRYOUT) for item in responses.items), "calibrated")
     _check_settings(bank, settings)
     _check_reference(responses, settings.reference_group)
+    _check_scores([bank[item] for item in responses.items], settings)
     parts = _by_section(responses, bank)
     fits, let_go = _fit_without_drifted(list(parts.values()), bank, settings)
     sections = {}
@@ -168,7 +169,7 @@ def _fit_section(
             [stated_highest(item) or settings.max_score.get(item.id, 0) for item in items]
         ),
         reference=settings.reference_group,
-        option_scores={item.id: item.scores for item in items if item.scores},
+        scored_by_option=frozenset(item.id for item in items if item.scores),
         guessable=np.array([_guessable(item, settings.multiple_choice) for item in items]),
     )
     found = fit(
@@ -275,6 +276,16 @@ def _check_reference(responses: Responses, group: str | None) -> None:
         raise InputError("`reference_group=` needs `groups=`")
     if group not in (groups := np.unique(responses.groups.astype(str)).tolist()):
         raise unknown("group", group, groups)
+
+
+def _check_scores(items: list[Item], settings: Settings) -> None:
+    """A prior would give a skipped score some probability, and so make the item look sharper."""
+    skipping = [i.id for i in items if i.scores and len(set(i.scores)) <= i.max_score]
+    if skipping and settings.anchors != "all":
+        raise InputError(
+            f"the options of {listing(skipping)} skip a score, and a model has a step for each. "
+            "Number their scores 0, 1, 2 and so on"
+        )
 
 
 def _check_outcome(sections: list[Section], settings: Settings) -> None:

@@ -22,7 +22,7 @@ def chi_square_tail(statistic: ArrayLike, df: ArrayLike) -> Floats:
 
 def _chi_square_tail(statistic: float, df: float) -> float:
     """With h half the statistic, two more degrees of freedom add exp(-h) h^(df/2) / Γ(df/2 + 1)."""
-    if not (df > 0 and (half := statistic / 2) > 0):
+    if not (df > 0 and (half := min(statistic, 1e300) / 2) > 0):
         return 1.0 if df > 0 and statistic <= 0 else nan
     odd = int(df) % 2
     terms = (exp(k / 2 * log(half) - half - lgamma(k / 2 + 1)) for k in range(odd, int(df), 2))

@@ -140,10 +140,3 @@ def test_a_stored_banks_own_columns_keep_the_names_that_fields_took_later():
     assert bank["q"] == Item("q", b=0.5, attributes=own)
     assert json.loads(bank.to_json()) == saved | {"items": [record]}
     assert bank.fingerprint == "4e45e675aa6639a31512667aed72b278"  # as the first release has it
-
-
-def test_only_a_calibrated_item_may_skip_a_score():
-    fields = {"options": tuple("xyz"), "scores": (0, 1, 3), "model": "gpcm", "steps": (0, 2, -1)}
-    assert Bank([Item("q", source="calibrated", **fields)])["q"].max_score == 3
-    with pytest.raises(BankError, match="but options have 0, 1, 3"):
-        Bank([Item("q", **fields)])

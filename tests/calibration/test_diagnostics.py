@@ -12,6 +12,7 @@ from cat_engine.calibration import sample as layout
 from cat_engine.calibration.diagnostics import Diagnostics
 from cat_engine.calibration.diagnostics.classical import coefficient_alpha
 from cat_engine.calibration.diagnostics.people import _spearman, reversals
+from cat_engine.calibration.tails import chi_square_tail
 from simulations import flag_rates
 from tests.calibration.kit import answers, as_responses
 from tests.support import random_parameters
@@ -189,3 +190,16 @@ def test_rankings_count_sampling_weights():
         for name in ("weights", "frequencies")
     )
     assert weighted.models[0].reversed == pytest.approx(repeated.models[0].reversed, rel=1e-3)
+
+
+def test_a_person_who_answered_only_an_item_that_leaves_the_fit():
+    rng = np.random.default_rng(0)
+    right = (rng.logistic(size=(1001, 10)) < rng.normal(size=(1001, 1))) * 1.0
+    right[:, 0], right[-1, 1:] = 1, np.nan
+    found, without = (cat.calibrate(rows, blank="not-presented") for rows in (right, right[:-1]))
+    pairs = (result.sections["main"].diagnostics.pairs.p for result in (found, without))
+    assert next(pairs) == pytest.approx(next(pairs), rel=0.01)
+
+
+def test_an_infinite_chi_square_is_significant():
+    assert [chi_square_tail(np.inf, df) for df in (1, 2, 5)] == [0, 0, 0]

@@ -11,7 +11,7 @@ import cat_engine as cat
 from cat_engine.calibration import fit
 from cat_engine.calibration import sample as layout
 from cat_engine.calibration.improving import improved
-from cat_engine.irt import Graded, Parameters, PartialCredit, Scorer, joined
+from cat_engine.irt import Graded, Parameters, PartialCredit, joined
 from cat_engine.irt.models.mixed import Arrays
 from simulations.against_mirt import SETTINGS, compare
 from tests.calibration.kit import as_responses
@@ -218,23 +218,11 @@ def test_a_questionnaire_keeps_its_text_and_scores_and_improves(tmp_path):
         improved(changed, responses(table))
 
 
-@pytest.mark.parametrize("model", ["grm", "gpcm"])
-def test_options_may_skip_a_score(model, tmp_path):
-    """As AUDIT's last two questions do, with 0, 2 and 4."""
-    table, thetas = scores(GRADED[:6], 1000) // 2, []
-    for first in (0, 1, 2), (0, 2, 4):
-        text = {"source": "tryout", "stem": "?", "options": tuple("xyz")}
-        bank = cat.Bank(
-            cat.Item(str(n + 1), scores=(0, 1, 2) if n else first, **text) for n in range(6)
-        )
-        given = responses(table * [first[1], 1, 1, 1, 1, 1])
-        result = cat.calibrate(given, bank, model=model)
-        assert not result.sections["main"].notes and "sparse" not in str(result.flags)
-        cat.save_bank(result.bank, tmp_path / "bank.csv")
-        thetas.append(
-            Scorer(cat.load_bank(tmp_path / "bank.csv").parameters).estimate(given.answers).theta
-        )
-    assert thetas[1] == pytest.approx(thetas[0], abs=0.03)
+def test_options_that_skip_a_score_are_refused():
+    bank = cat.Bank([cat.Item("1", source="tryout", scores=(0, 1, 4))])
+    bank = cat.Bank([*bank, *cat.Bank.from_parameters(GRADED).items[1:]])
+    with pytest.raises(cat.InputError, match="of 1 skip a score"):
+        cat.calibrate(responses(scores(GRADED, 50)), bank)
 
 
 @pytest.mark.parametrize(

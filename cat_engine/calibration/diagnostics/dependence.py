@@ -61,6 +61,7 @@ def _sums_over_people(solution: Solution, people: People) -> list[Any]:
     else:
         share = min(_MOST_ANSWERS / sample.lengths.sum(), _MOST_CELLS / (len(mass) * sample.items))
     chosen = even_part(len(mass), share)
+    chosen = chosen[sample.lengths[chosen] > 0]  # Some answered only items that left the fit.
 
     def sums_of(part: slice) -> list[Any]:
         rows = chosen[part]

@@ -113,8 +113,7 @@ def _sparse(found: Diagnostics) -> Findings:
     fit = found.fit
     for j in _where(fit.estimated & (fit.max_score > 1)):
         counts = enumerate(found.classical.counts[: fit.max_score[j] + 1, j])
-        rare = ((k, n) for k, n in counts if n < LEAST_PER_SCORE and not fit.skipped_scores[k, j])
-        if few := [f"score {score} has {n:.0f}" for score, n in rare]:
+        if few := [f"score {score} has {n:.0f}" for score, n in counts if n < LEAST_PER_SCORE]:
             yield j, f"sparse: too few answers to place a step well ({listing(few)})"
 
 
