@@ -363,7 +363,8 @@ def _doubt_lacking(roles: Roles, scaling: float | None) -> None:
             names = listing((brief(c) for c in table.columns if c != UNNAMED), 12)
             roles.doubt(
                 f"it has no column of difficulties, `b`, among {names}; name it with "
-                f"{option('b', 'COLUMN')} (questions without parameters need a `stem` and a `key`)"
+                f"{option('b', 'COLUMN')}. If it has questions without parameters, name their "
+                'text and their right answer with `columns="stem=COLUMN,key=COLUMN"`'
             )
         return
     # The same numbers describe different items on scalings 1 and 1.7, so none is assumed.
