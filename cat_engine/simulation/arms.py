@@ -31,7 +31,7 @@ from cat_engine.types import Bools, Floats, Ints
 
 FormScoring = Literal["number right", "eap"]
 _SOLVER_BLOCK = 64  # Under a second of shadow tests, so that work spreads and Ctrl-C is prompt.
-_SLOW_SECONDS = 1e-4  # The least that a test takes with a solver, or by the value of answers.
+_SLOW_SECONDS = 1e-4  # The least that a solve takes, or a whole test by the value of answers.
 COPIES = 16
 """An unfinished test is scored from copies that guess the rest. A simulation makes this many."""
 
@@ -103,7 +103,8 @@ class AdaptiveArm:
         self._branches = may_branch(plan) and not solves
         size = block_size(plan, BRANCHING_BLOCK) if self._branches else block_size(plan)
         self.block_size = _SOLVER_BLOCK if solves else size
-        self.least_seconds = _SLOW_SECONDS if solves or design.selection.chooses_section else 0.0
+        solved = (pool.length for pool, c in zip(plan.pools, plan.content, strict=True) if c.solves)
+        self.least_seconds = _SLOW_SECONDS * (sum(solved) + design.selection.chooses_section)
         """Of computing, for each examinee. It tells how soon other processes are worth starting."""
         self.design, self.limited = design, design.timing.limited
         if self.limited and (design.timing.item_seconds or plan.multistage):

@@ -184,3 +184,18 @@ def test_a_short_job_is_shared_with_a_thread_and_comes_back_in_order():
         return block
 
     assert list(on_cores(work, ((None, n) for n in range(3)), 3, 2)) == [0, 1, 2]
+
+
+def test_long_shadow_tests_go_to_processes_which_an_interrupt_need_not_wait_for(monkeypatch):
+    def refuse(name):
+        def refused(*_, **__):
+            raise InterruptedError(name)
+
+        monkeypatch.setattr(f"cat_engine.simulation.workers.{name}", refused)
+
+    refuse("_processes")
+    refuse("_second_thread")
+    content = {"method": "shadow", "required": [make_bank(40, ("a",)).ids[0]]}
+    design = cat.Design(stopping={"max_items": 20}, content=content)
+    with pytest.raises(InterruptedError, match="_processes"):
+        cat.simulate(make_bank(40, ("a",)), design, examinees=500, workers=2)
