@@ -37,7 +37,9 @@ from cat_engine.simulation.run import Runner, Trial
 from cat_engine.simulation.study import Study, Variant, swept
 from cat_engine.simulation.workers import cores, on_cores
 
-_FIT_SECONDS = 1.0  # The least that fitting exposure control takes.
+_FIT_SECONDS = 1.0
+"""The least that fitting exposure control takes. So fits go to processes and never to a second
+thread, which would share the filters that `_quietly_fitted` sets."""
 
 
 class Field(NamedTuple):
@@ -266,7 +268,7 @@ def _fitted_together(bank: Bank, designs: Sequence[Design], runner: Runner) -> l
         due.sort(key=lambda place: not designs[place].selection.chooses_section)  # Slowest first.
         tasks = [(bank, designs[place]) for place in due]
         fits = on_cores(_quietly_fitted, tasks, len(due), workers, len(due) * _FIT_SECONDS)
-        with closing(fits), warnings.catch_warnings():  # Threads may leave filters behind.
+        with closing(fits):
             for done, (design, place) in enumerate(zip(fits, due, strict=True), 1):
                 designs[place] = design
                 if runner.progress:
