@@ -11,9 +11,9 @@ from cat_engine.adaptive.rules.content.shadow import Case, Shadow
 from cat_engine.adaptive.step import Step
 from cat_engine.types import Bools
 
-_ALIKE = 0.985
-"""The cosine of the gains then and now, above which a test is kept. Below about 0.97, items' rates
-begin to differ from those of real tests by more than chance."""
+_ALIKE = 0.99
+"""The cosine of the gains then and now, above which a test is kept. An item's rate can then be
+0.015 below that in real tests, where it exceeds its cap by as much. At 0.985 that is 0.025."""
 
 
 class Sparing(Shadow):
