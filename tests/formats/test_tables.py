@@ -181,7 +181,7 @@ def test_a_workbook_cannot_hide_an_error_or_exhaust_memory(tmp_path):
     with pytest.raises(InputError, match="cell B2: the formula gives the error #REF!"):
         read_table(workbook(lambda sheet: sheet.write_formula("B2", "=Z9", None, "#REF!")))
     with pytest.raises(InputError, match=r"16,384 columns, .* delete any stray cell"):
-        read_table(workbook(lambda sheet: sheet.write("XFD1048576", 1)))
+        read_table(workbook(lambda sheet: sheet.write("XFD5000", 1)))
 
 
 def test_a_table_past_the_limits_is_refused(saved, monkeypatch):

@@ -276,25 +276,25 @@ def rewritten(path, old, new):
     return path
 
 
-@pytest.mark.parametrize("stated", [b'"B2:CQ1048576"', b'"A1"'])
+@pytest.mark.parametrize("stated", [b'"B2:XFC5000"', b'"A1"'])
 def test_a_stray_cell_is_refused_before_its_sheet_is_loaded(tmp_path, monkeypatch, stated):
-    path = workbook(tmp_path / "t.xlsx", lambda _, sheet: sheet.write("CQ1048576", "x"))
+    path = workbook(tmp_path / "t.xlsx", lambda _, sheet: sheet.write("XFC5000", "x"))
     monkeypatch.delattr(workbooks.calamine.CalamineWorkbook, "get_sheet_by_name")
-    with pytest.raises(cat.InputError, match="'Items' has 1,048,576 rows by 95 columns"):
-        read_table(rewritten(path, b'"B2:CQ1048576"', stated))
+    with pytest.raises(cat.InputError, match="'Items' has 5,000 rows by 16,383 columns"):
+        read_table(rewritten(path, b'"B2:XFC5000"', stated))
 
 
 def test_a_sheet_that_understates_its_size_is_refused_too(tmp_path):
     with xlsxwriter.Workbook(path := tmp_path / "t.xlsx") as book:
-        book.add_worksheet().write_row("CQ1048576", ["id", "b"])
-    with pytest.raises(cat.InputError, match="1,048,576 rows by 96 columns"):
-        read_table(rewritten(path, b'"CQ1048576:CR1048576"', b'"A1:B2"'))
+        book.add_worksheet().write_row("XFC5000", ["id", "b"])
+    with pytest.raises(cat.InputError, match="5,000 rows by 16,384 columns"):
+        read_table(rewritten(path, b'"XFC5000:XFD5000"', b'"A1:B2"'))
 
 
 def test_formatting_and_other_sheets_do_not_count_towards_the_size(tmp_path):
     def change(book, sheet):
-        sheet.write_blank("XFD1048576", None, book.add_format({"bold": True}))
-        book.add_worksheet("Notes").write("XFD1048576", "x")
+        sheet.write_blank("XFD5000", None, book.add_format({"bold": True}))
+        book.add_worksheet("Notes").write("XFD5000", "x")
 
     assert len(read_table(f"{workbook(tmp_path / 't.xlsx', change)}#Items")) == 3
 
