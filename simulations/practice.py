@@ -17,7 +17,7 @@ import numpy as np
 import cat_engine as cat
 from cat_engine.api import folders
 from cat_engine.delivery import progress
-from cat_engine.scoring.scale import Z_90
+from cat_engine.irt.estimators import Z_90
 
 HERE = folders.BUNDLED / "practice"
 FIRST_BANK = "bee6e8cd446113d5a6e3af0afe8485fe"

@@ -14,9 +14,10 @@ from cat_engine.adaptive.cohort import Cohort
 from cat_engine.adaptive.plan import Plan
 from cat_engine.adaptive.scores import UNFINISHED, completed_scores, final_scores
 from cat_engine.bank import Item
+from cat_engine.irt.estimators import Z_90
 from cat_engine.scoring.composite import COMPOSITE
 from cat_engine.scoring.cuts import reaches
-from cat_engine.scoring.scale import NO_LEVEL, Z_90, Scale
+from cat_engine.scoring.scale import NO_LEVEL, Scale
 from cat_engine.scoring.scores import Scores
 from cat_engine.scoring.subscores import VERSUS_TOTAL
 
@@ -267,9 +268,9 @@ def _composite(scale: Scale, scores: Scores) -> CompositeScore:
 
 
 def _subscore(scale: Scale, section: str, part: np.void) -> Subscore:
-    items = int(part["items"])
+    items, ends = int(part["items"]), (part["low"], part["high"])
     return Subscore(
-        **(_score(scale, section, part["theta"], part["se"], ranked=False) if items else {}),
+        **(_score(scale, section, part["theta"], part["se"], ends) if items else {}),
         items=items,
         correct=int(part["right"]),
         out_of=int(part["out_of"]) if scale.in_points(section) else None,
@@ -277,15 +278,18 @@ def _subscore(scale: Scale, section: str, part: np.void) -> Subscore:
     )
 
 
-def _score(scale: Scale, name: str, theta: float, se: float, ranked: bool = True) -> dict[str, Any]:
-    """The fields of a `Score`."""
-    points = theta + se * np.array([-Z_90, 0, Z_90])
+def _score(
+    scale: Scale, name: str, theta: float, se: float, ends: Interval | None = None
+) -> dict[str, Any]:
+    """The fields of a `Score`. A subscore brings its interval's `ends`, and has no percentile."""
+    low, high = ends or (theta - Z_90 * se, theta + Z_90 * se)
+    points = np.array([low, theta, high])
     low, theta, high = points.tolist()
     fields: dict[str, Any] = {"theta": theta, "se": float(se), "interval": (low, high)}
     if scale.line(name):
         low, scaled, high = scale.scaled(name, points).tolist()
         fields |= {"scaled": scaled, "scaled_interval": (low, high)}
-    if ranked and (group := scale.reference_group(name)) is not None:
+    if not ends and (group := scale.reference_group(name)) is not None:
         low, middle, high = scale.percentile(name, points).tolist()
         fields |= {"percentile": middle, "percentile_interval": (low, high)}
         fields["reference_group"] = group

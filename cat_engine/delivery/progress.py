@@ -14,9 +14,9 @@ from cat_engine.adaptive.events import Outcome, rescored_by
 from cat_engine.adaptive.result import SectionScore
 from cat_engine.adaptive.session import Session
 from cat_engine.irt import Scorer
+from cat_engine.irt.estimators import Z_90
 from cat_engine.report.figures import Figures, whole_percentile
 from cat_engine.report.text import ordinal
-from cat_engine.scoring.scale import Z_90
 
 SAME_ABILITY = timedelta(hours=24)
 """Sittings this near in time are scored together, unless their scores clearly differ."""

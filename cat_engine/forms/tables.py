@@ -11,8 +11,9 @@ from cat_engine.bank import Bank
 from cat_engine.errors import unknown
 from cat_engine.forms.form import Form
 from cat_engine.forms.scoring import FormScorer
+from cat_engine.irt.estimators import Z_90
 from cat_engine.scoring.composite import COMPOSITE, Composite
-from cat_engine.scoring.scale import Z_90, Scale
+from cat_engine.scoring.scale import Scale
 from cat_engine.types import Bools, Floats
 
 SCALING = 1.7

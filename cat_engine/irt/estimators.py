@@ -4,6 +4,7 @@ Each is a matrix product of the answers with tables over a grid of θ. The three
 look at the whole range, so they find the higher of two peaks and never diverge.
 """
 
+from statistics import NormalDist
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -19,6 +20,9 @@ Estimator = Literal["eap", "map", "ml", "wle"]
 ESTIMATORS: tuple[Estimator, ...] = get_args(Estimator)
 BOUND = 6.0
 """ML and WLE search from -BOUND to BOUND, or as far beyond as the items' steps lie."""
+TAIL = 0.05
+"""What an interval leaves out at each end."""
+Z_90 = NormalDist().inv_cdf(1 - TAIL)
 
 _FEW_ITEMS = 100
 _BLOCK_CELLS = 60_000  # people × nodes that stay in a core's cache
@@ -62,16 +66,15 @@ class Scorer:
             raise unknown("estimator", estimator, ESTIMATORS)
         people, prior = answers.shape[0], prior or self.prior
         prior.arrays(people)
-        if estimator != "eap" and estimator not in self._maximisers:
-            self._maximisers[estimator] = _Maximiser(self.items, self.grid, estimator)
-        maximiser = self._maximisers.get(estimator)
+        maximiser = None if estimator == "eap" else self._maximiser(estimator)
         size = max(64, _BLOCK_CELLS // len(maximiser.nodes if maximiser else self.grid.nodes))
         result = Estimate(np.empty(people), np.empty(people), np.zeros(people, bool))
         for start in range(0, people, size):
             rows = slice(start, start + size)
             block, part = answers[rows], prior.part(rows)
             if maximiser:
-                result.theta[rows], result.se[rows], result.at_bound[rows] = maximiser(block, part)
+                found = maximiser.peak(*maximiser.curves(block, part))
+                result.theta[rows], result.se[rows], result.at_bound[rows] = found
             else:
                 _, result.theta[rows], result.se[rows] = self.grid.moments(
                     self.posterior(block, part)
@@ -81,6 +84,23 @@ class Scorer:
             result.theta[unseen] = result.se[unseen] = np.nan
             result.at_bound[unseen] = False
         return result
+
+    def wle_and_interval(self, answers: Answers) -> Floats:
+        """(4, people): the WLE, its standard error, and the ends of the middle 90% of the weighted
+        likelihood. After a few answers that is lopsided, which θ ± 1.645 SE cannot show."""
+        maximiser, result = self._maximiser("wle"), np.empty((4, answers.shape[0]))
+        size = max(64, _BLOCK_CELLS // len(maximiser.nodes))
+        for start in range(0, answers.shape[0], size):
+            slope, information = maximiser.curves(answers[start : start + size], self.prior)
+            theta, se, _ = maximiser.peak(slope, information)
+            result[:, start : start + size] = theta, se, *maximiser.interval(slope, theta)
+        result[:, answered(answers) == 0] = np.nan
+        return result
+
+    def _maximiser(self, estimator: Estimator) -> "_Maximiser":
+        if estimator not in self._maximisers:
+            self._maximisers[estimator] = _Maximiser(self.items, self.grid, estimator)
+        return self._maximisers[estimator]
 
 
 def answered(answers: Answers) -> Floats:
@@ -161,7 +181,8 @@ class _Maximiser:
         self.information = column.information(self.nodes)
         self.warm_term = column.warm_term(self.nodes) if estimator == "wle" else None
 
-    def __call__(self, answers: Answers, prior: Prior) -> Estimate:
+    def curves(self, answers: Answers, prior: Prior) -> tuple[Floats, Floats]:
+        """The objective's slope, and the information, (people, nodes)."""
         shown = _shown(answers)
         slope = self.slope.total(answers)
         information = np.maximum(_product(shown, self.information), 1e-12)
@@ -172,10 +193,27 @@ class _Maximiser:
         elif self.warm_term is not None:
             # Warm (1989): the root of l′ + J / 2I, with J = Σ P′P″ / PQ.
             slope += _product(shown, self.warm_term) / (2 * information)
+        return slope, information
+
+    def peak(self, slope: Floats, information: Floats) -> Estimate:
         place, at_bound = _highest_peak(slope)
         theta = np.interp(place, np.arange(len(self.nodes)), self.nodes)
         se = _interpolate(information, place) ** -0.5
         return Estimate(theta, self.scale_error.widened(theta, se), at_bound)
+
+    def interval(self, slope: Floats, theta: Floats) -> list[Floats]:
+        """The two quantiles of the objective, taken as a log-density, with the scale's error."""
+        spacing, people = self.nodes[1] - self.nodes[0], np.arange(len(slope))
+        weights = weights_from_logs((slope.cumsum(axis=1) - slope / 2) * spacing)
+        weights[:, [0, -1]] /= 2  # The range ends in the middle of these cells.
+        below, ends = weights.cumsum(axis=1), []
+        for share, side in (TAIL, -1), (1 - TAIL, 1):
+            wanted = share * below[:, -1]
+            node = (below >= wanted[:, None]).argmax(axis=1)
+            beyond = (below[people, node] - wanted) / weights[people, node]
+            reach = np.maximum(side * (self.nodes[node] + (0.5 - beyond) * spacing - theta), 0)
+            ends.append(theta + side * Z_90 * self.scale_error.widened(theta, reach / Z_90))
+        return ends
 
 
 def _highest_peak(slope: Floats) -> tuple[Floats, Bools]:

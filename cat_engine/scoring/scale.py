@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from cat_engine.bank import Bank
 from cat_engine.errors import InputError
 from cat_engine.irt import Estimate, Prior
+from cat_engine.irt.estimators import Z_90
 from cat_engine.scoring.composite import COMPOSITE, Composite, Moments, normal_cdf
 from cat_engine.scoring.cuts import Cut, reaches, theta_at_percent, theta_at_scaled
 from cat_engine.scoring.norms import OUTSIDE, Distribution, Norms
@@ -21,7 +22,6 @@ from cat_engine.scoring.settings import Level, ScaleSettings
 from cat_engine.scoring.subscores import FIELDS, VERSUS_TOTAL, Subscorer
 from cat_engine.types import Floats, Ints
 
-Z_90 = NormalDist().inv_cdf(0.95)
 """A 90% interval is a score ± this many standard errors."""
 NO_LEVEL = -1
 WIDEST_POPULATION = 5.0
@@ -305,11 +305,14 @@ class Scale:
             columns[f"chance_{self.cuts[k].name}"] = scores.cut_probabilities[:, k]
         return columns
 
-    def _score_columns(self, name: str, theta: Floats, se: Floats) -> dict[str, NDArray[Any]]:
+    def _score_columns(
+        self, name: str, theta: Floats, se: Floats, ends: tuple[Floats, Floats] | None = None
+    ) -> dict[str, NDArray[Any]]:
         columns = {"theta": theta, "se": se}
         if self.line(name):
-            for key, z in (("scaled", 0), ("scaled_low", -Z_90), ("scaled_high", Z_90)):
-                columns[key] = self.scaled(name, theta + z * se)
+            low, high = ends or (theta - Z_90 * se, theta + Z_90 * se)
+            for key, values in ("scaled", theta), ("scaled_low", low), ("scaled_high", high):
+                columns[key] = self.scaled(name, values)
         return columns
 
     def _counts(self, section: str, items: Ints, right: Ints, out_of: Ints) -> dict[str, Ints]:
@@ -320,7 +323,8 @@ class Scale:
     def _subscore_columns(
         self, section: str, part: str, scores: NDArray[np.void]
     ) -> dict[str, NDArray[Any]]:
-        columns = self._score_columns(section, scores["theta"], scores["se"])
+        ends = scores["low"], scores["high"]
+        columns = self._score_columns(section, scores["theta"], scores["se"], ends)
         columns |= self._counts(section, scores["items"], scores["right"], scores["out_of"])
         verdicts = np.array(VERSUS_TOTAL)[scores["versus_total"]]
         columns["versus_total"] = np.where(scores["items"] > 0, verdicts, "")

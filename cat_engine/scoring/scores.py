@@ -27,8 +27,9 @@ class Scores(NamedTuple):
         percent_right: (people,): the percent of the points, over all the sections.
         cut_probabilities: (people, cuts): that the true composite reaches each cut.
         passed: (people, cuts): whether the reported score does.
-        subscores: (people, subscores): records of `theta`, `se`, `items`, `right`, `out_of` and
-            `versus_total`, which is +1 for above, -1 for below and 0 if it is too rough to tell.
+        subscores: (people, subscores): records of `theta`, `se`, the interval's `low` and `high`,
+            `items`, `right`, `out_of` and `versus_total`, which is +1 for above, -1 for below and
+            0 if it is too rough to tell.
     """
 
     theta: Floats

@@ -31,6 +31,8 @@ FIELDS = np.dtype(
     [
         ("theta", "f8"),
         ("se", "f8"),
+        ("low", "f8"),
+        ("high", "f8"),
         ("items", "i4"),
         ("right", "i4"),
         ("out_of", "i4"),
@@ -65,7 +67,8 @@ class Subscorer:
         table = np.zeros((len(answers), len(self.parts)), FIELDS)
         for column, part, scorer in zip(table.T, self.parts, self._scorers, strict=True):
             own = answers[:, part.places]
-            column["theta"], column["se"], _ = scorer.estimate(own, "wle")
+            found = scorer.wle_and_interval(own)
+            column["theta"], column["se"], column["low"], column["high"] = found
             column["items"], column["right"] = answered(own), total_score(own)
             column["out_of"] = highest_total(own, scorer.items.max_score)
         size = max(1, _BLOCK_CELLS // len(self.items))

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from cat_engine.adaptive.design import MAX_LENGTH
 from cat_engine.adaptive.plan import Plan
-from cat_engine.scoring.scale import Z_90
+from cat_engine.irt.estimators import Z_90
 from cat_engine.simulation.performance import CutKey, Performance, cut_metric
 from cat_engine.spec import Spec
 

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cat_engine.adaptive.pool import NONE
+from cat_engine.irt.estimators import Z_90
 from cat_engine.scoring.composite import COMPOSITE
-from cat_engine.scoring.scale import Z_90, Scale
+from cat_engine.scoring.scale import Scale
 from cat_engine.scoring.scores import Scores
 from cat_engine.simulation.arms import Arm, Outcomes
 from cat_engine.simulation.examinees import Block

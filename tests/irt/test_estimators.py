@@ -99,3 +99,28 @@ def test_catr_scores(data, estimator):
     catr = np.genfromtxt(data / "expected/tcals_catR_scores.csv", delimiter=",", names=True)
     found = estimate(Parameters.of(*bank.T), right, estimator)
     assert found.theta == pytest.approx(catr[estimator], abs=0.002)
+
+
+@pytest.mark.parametrize("right", [[0, 0, 0, 0, 0], [1, 0, 1, 0, 0], [1, 1, 1, 1, 1]])
+def test_a_wles_interval_is_jeffreys_under_the_2pl(right):
+    items = Parameters.of(a=[0.8, 1.2, 1.5, 2, 1], b=[-1, -0.3, 0, 0.6, 1.4])
+    nodes = np.linspace(-6, 6, 12_001)
+    p = items.probability(nodes[:, None])
+    density = np.where(right, p, 1 - p).prod(axis=1) * np.sqrt(items.test_information(nodes))
+    ends = np.interp([0.05, 0.95], density.cumsum() / density.sum(), nodes)
+    signs = np.array([np.where(right, 1, -1), np.zeros(5)], np.int8)
+    found, unseen = Scorer(items).wle_and_interval(signs).T
+    assert found[:2] == pytest.approx(np.ravel(estimate(items, right, "wle")[:2]))
+    assert found[2:] == pytest.approx(ends, abs=0.01) and np.isnan(unseen).all()
+
+
+@pytest.mark.parametrize("theta", [-3, -1.5, 0, 1.5])
+def test_a_wles_interval_covers_after_five_items_that_can_be_guessed(theta):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(20):
+        items = Parameters.of(rng.lognormal(0.2, 0.3, 5), rng.normal(0, 0.6, 5), 0.25)
+        true = theta + rng.uniform(-0.5, 0.5, 200)
+        signs = np.where(rng.random((200, 5)) < items.probability(true[:, None]), 1, -1)
+        *_, low, high = Scorer(items).wle_and_interval(signs.astype(np.int8))
+        covered.append((low < true) & (true < high))
+    assert 0.87 < np.mean(covered) < 0.98

@@ -8,7 +8,7 @@ from cat_engine import draws
 from cat_engine.adaptive.cohort import Cohort
 from cat_engine.adaptive.scores import final_scores
 from cat_engine.api import folders
-from cat_engine.scoring.scale import Z_90
+from cat_engine.irt.estimators import Z_90
 from cat_engine.simulation.answering import model_answers
 from simulations import practice
 from tests.adaptive.kit import sit
