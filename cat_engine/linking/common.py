@@ -1,6 +1,7 @@
 """Linking through common items, and deciding which items those are."""
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import compress
@@ -57,7 +58,7 @@ def match(new: Bank, known: Mapping[str, Item], common: Common) -> tuple[dict[st
 
 def _check_ids(new: Bank, known: Mapping[str, Item], pairs: Mapping[str, str]) -> None:
     """Equal ids are no evidence if the text differs, or if both forms just number their items."""
-    stems = [(name, new[name].stem.split(), known[name].stem.split()) for name in pairs]
+    stems = [(name, _words(new[name]), _words(known[name])) for name in pairs]
     if differing := [name for name, own, other in stems if own and other and own != other]:
         cause = f"these have the same id but different text: {listing(differing)}"
     elif all(own and other for _, own, other in stems):
@@ -70,6 +71,10 @@ def _check_ids(new: Bank, known: Mapping[str, Item], pairs: Mapping[str, str]) -
         f"cannot tell which items of {new.name} are common: {cause}. Give `common=` their ids, "
         "a column that marks them, a file of new and base ids, or `id` if equal ids are one item"
     )
+
+
+def _words(item: Item) -> list[str]:
+    return unicodedata.normalize("NFC", item.stem).split()
 
 
 def _serial(ids: Iterable[str]) -> set[str]:

@@ -118,6 +118,14 @@ def test_numbered_items_are_not_taken_for_common_ones(prefix):
             cat.score(pl.DataFrame(dict.fromkeys(ids, (0, 1))), linking.bank)
 
 
+def test_an_accent_is_the_same_text_however_it_is_stored():
+    base, new = (
+        form("base", range(20), stem="Caf\u00e9?"),
+        form("new", range(10, 30), stem="Cafe\u0301?"),
+    )
+    assert len(cat.link(new, to=base).bank) == 30
+
+
 def test_equal_ids_of_other_items_are_refused():
     base = form("base", range(20), stem="One?")
     with pytest.raises(cat.InputError, match="different text"):
