@@ -1,6 +1,6 @@
 """The text of a comparison: its table, and what the table's words mean."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -88,9 +88,9 @@ def legend(condition: Condition) -> str:
     forms: dict[str, list[str]] = {}
     for name, kind in condition.forms.items():
         forms.setdefault(kind, []).append(name)
-    designs = listing((test.name for test in tests if test.adaptive and not test.routes), 4)
-    panels = listing((test.name for test in tests if test.routes), 4)
-    deciding = listing((t.name for t in tests if t.adaptive and t.scale.decisions_only), 4)
+    designs = _names(test.name for test in tests if test.adaptive and not test.routes)
+    panels = _names(test.name for test in tests if test.routes)
+    deciding = _names(t.name for t in tests if t.adaptive and t.scale.decisions_only)
     levels = [
         f"{c.name} from {cut_rule(scale, k)}" for k, c in enumerate(scale.cuts) if c.opens_level
     ]
@@ -111,7 +111,7 @@ def legend(condition: Condition) -> str:
         )
     )
     lines = [
-        *(f"{listing(names, 4)}: {_FORMS[kind]}." for kind, names in forms.items()),
+        *(f"{_names(names)}: {_FORMS[kind]}." for kind, names in forms.items()),
         forms and designs and f"Adaptive designs: {designs}.",
         panels and f"{panels}: adapting between modules, in which candidates can go back.",
         deciding and f"Built for decisions, so rough by design far from the cuts: {deciding}.",
@@ -126,6 +126,11 @@ def legend(condition: Condition) -> str:
         "Top item: the share who are given the most used item; lower is more secure.",
     ]
     return "\n".join(line for line in lines if isinstance(line, str) and line)
+
+
+def _names(names: Iterable[str]) -> str:
+    """A name with a comma of its own, as a sweep gives, is quoted."""
+    return listing((f'"{name}"' if "," in name else name for name in names), 4)
 
 
 def _fitted(table: TextTable) -> TextTable:

@@ -201,3 +201,9 @@ def test_pooling_ar_and_mk_widens_the_range_measured_well():
     low, high = 4, 22  # θ = -2 and 2.5
     assert mk[low] < 9 < both[low]
     assert ar[high] < 9 < both[high]
+
+
+def test_the_legend_tells_apart_the_names_of_a_sweep():
+    design, sweep = {"name": "cat", "stopping": {"max_items": 2}}, {"stopping.max_items": [2, 3]}
+    result = cat.compare(designs=[design], sweep=sweep, forms=[{"length": 4}], examinees=20)
+    assert 'Adaptive designs: "cat, max_items 2", "cat, max_items 3".' in result.text()[-1]
