@@ -125,6 +125,15 @@ def test_the_ranking_chooses_as_a_full_search_does_among_several_peaks(monkeypat
     assert len(searches) == 10 and np.array_equal(ranked.given, searched.given)
 
 
+@pytest.mark.parametrize("rule", ["min_variance", "posterior_information", "kullback_leibler"])
+def test_an_items_merit_does_not_depend_on_the_others_shortlisted(rule):
+    test = make_test(MIXED, selection=rule)
+    rule, step = test.design.selection, Step(run(test, 5)[0], 0, np.arange(5))
+    plain = np.flatnonzero(step.items.max_score == 1)
+    alone = rule.merit_from(step, step.posterior, rule.table(step)[..., plain], plain)
+    assert alone == pytest.approx(rule.merit(step)[:, plain])
+
+
 @pytest.mark.parametrize("exposure", ["none", "randomesque"])
 @pytest.mark.parametrize("rule", ["min_variance", "posterior_information"])
 def test_a_shortlist_chooses_as_a_full_search_does(rule, exposure, monkeypatch):

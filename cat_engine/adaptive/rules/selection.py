@@ -86,7 +86,7 @@ class KullbackLeibler(OverPosterior):
     def merit_from(self, step: Step, posterior: Floats, table: Floats, items: Some) -> Floats:
         p = _probabilities(step.items.plain[items], step.theta)
         terms = np.log(p)
-        terms -= posterior @ table
+        terms -= posterior @ table[: len(p)]  # Other items may have more scores than these.
         terms *= p
         return _rounded(reduce(np.add, terms))
 
