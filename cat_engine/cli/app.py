@@ -67,7 +67,7 @@ class _Notes(logging.Handler):
 
 def main(arguments: list[str] | None = None) -> None:
     # Imports make many objects and no garbage, and the system frees them faster at the end.
-    gc.set_threshold(500_000)
+    gc.set_threshold(10_000)
     atexit.register(gc.freeze)
     # Looking for pydantic's plugins reads every installed package, and they would see answer keys.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")

@@ -91,7 +91,8 @@ def _link(items, error=0.0):
     theirs, _ = timed(lambda: [link(*models, anchors, anchors, method=m) for m in methods], 7)
     miss = abs(np.subtract(list(linking.links[0].constants.values()), (1.2, -0.4))).max()
     job = f"link by four methods and pool, {items:,} common items{' with errors' * bool(error)}"
-    return Row(job, ours, "mirt, without pooling", theirs, f"A and B within {miss:.0e}")
+    note = f"A and B within {miss:.0e} of the truth"
+    return Row(job, ours, "mirt, without pooling", theirs, note)
 
 
 def _sample(people):

@@ -63,7 +63,7 @@ def _store_rows(store, size):
     bank = cat.Bank([*test.bank, cat.Item("new", "math", b=0.0)], test.bank.name)
     seconds, frame = timed(lambda: cat.rescore_sessions(store, bank), 1)
     moved = (frame["theta_after"] - frame["theta_before"]).abs().max()
-    note = f"checks all, then commits each; the same parameters move θ by {moved:.1g}"
+    note = f"the same parameters move θ by {moved:.1g}"
     yield Row(f"rescore_sessions: {size:,} sessions", seconds, "replaying each", replay, note)
 
 

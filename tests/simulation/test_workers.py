@@ -1,5 +1,6 @@
 """Output is identical on one core, in several processes, and on a cluster."""
 
+import gc
 import json
 import os
 import socket
@@ -199,3 +200,16 @@ def test_long_shadow_tests_go_to_processes_which_an_interrupt_need_not_wait_for(
     design = cat.Design(stopping={"max_items": 20}, content=content)
     with pytest.raises(InterruptedError, match="_processes"):
         cat.simulate(make_bank(40, ("a",)), design, examinees=500, workers=2)
+
+
+@pytest.mark.parametrize("design", ["standard", "efficient", "screening"])
+def test_a_blocks_arrays_do_not_wait_for_the_collector(design):
+    """It counts objects, not bytes, so arrays in cycles would pile up by the gigabyte."""
+    cat.simulate("asvab-like", design, examinees=2, workers=1)
+    gc.collect()
+    gc.disable()
+    try:
+        cat.simulate("asvab-like", design, examinees=50, workers=1)
+        assert gc.collect() == 0
+    finally:
+        gc.enable()

@@ -1,6 +1,6 @@
 """What one section's θ implies of the other sections, under their joint posterior."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import reduce
 from itertools import permutations
 from typing import NamedTuple
@@ -59,17 +59,8 @@ def given_theta(
             parts[k] = _ByFactor(total, mean := first / total, second / total - mean * mean)
         return parts[k]
 
-    def all_but_each(outside: _ByFactor, among: range) -> Iterator[tuple[int, _ByFactor]]:
-        """Halving the sections joins each about log₂ S times, rather than S."""
-        if len(among) == 1:
-            yield among[0], outside
-            return
-        for near, far in permutations([among[: len(among) // 2], among[len(among) // 2 :]]):
-            if any(k in wanted for k in near):
-                yield from all_but_each(reduce(_ByFactor.joined, map(part, far), outside), near)
-
     everything, nothing = range(len(weights)), np.zeros((), np.float32)
-    for own, others in all_but_each(_ByFactor(prior.T, 0.0, 0.0), everything):
+    for own, others in _all_but_each(_ByFactor(prior.T, 0.0, 0.0), everything, wanted, part):
         posterior, rest, variance, means = weights[own], nothing, nothing, []
         if len(weights) > 1:
             weight, mean, spread = others
@@ -84,3 +75,16 @@ def given_theta(
         # The floor keeps clear of subnormal numbers, which are a hundred times slower than others.
         posterior = np.maximum(posterior / posterior.sum(axis=1, keepdims=True), 1e-12)
         yield own, Given(posterior.astype(np.float32), rest, variance, means)
+
+
+def _all_but_each(
+    outside: _ByFactor, among: range, wanted: Container[int], part: Callable[[int], _ByFactor]
+) -> Iterator[tuple[int, _ByFactor]]:
+    """Halving the sections joins each about log₂ S times, rather than S."""
+    if len(among) == 1:
+        yield among[0], outside
+        return
+    for near, far in permutations([among[: len(among) // 2], among[len(among) // 2 :]]):
+        if any(k in wanted for k in near):
+            joined = reduce(_ByFactor.joined, map(part, far), outside)
+            yield from _all_but_each(joined, near, wanted, part)
