@@ -1,4 +1,4 @@
-"""`simulate` and `compare`: what they add to the engine, how they scale, and their memory."""
+"""`simulate` and `compare`: how they scale, and their memory."""
 
 import os
 import subprocess
@@ -7,14 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-
 import cat_engine as cat
-from cat_engine import draws
-from cat_engine.adaptive.cohort import Cohort, block_size
-from cat_engine.adaptive.scores import final_scores
-from cat_engine.scoring.composite import correlated_abilities
-from cat_engine.simulation.answering import model_answers
 from simulations.benchmarks.harness import Row, random_bank, timed
 
 NAEP = Path(__file__).parents[3] / "shared" / "data" / "naep" / "grade12_bank.csv"
@@ -26,15 +19,6 @@ from cat_engine.cli.app import main
 atexit.register(lambda: print(re.search(r"VmHWM:\s*(\d+)", open("/proc/self/status").read())[1]))
 main(sys.argv[1:])
 """
-
-
-def bare_engine(bank, design, people):
-    plan = cat.AdaptiveTest(bank, design).plan
-    for start in range(0, people, block_size(plan)):
-        keys = draws.keys(0, np.arange(start, min(start + block_size(plan), people)))
-        cohort = Cohort(plan, keys)
-        cohort.run(model_answers(bank.parameters, correlated_abilities(keys, 1, 0.8)))
-        final_scores(cohort)
 
 
 def command(*arguments):
@@ -59,12 +43,7 @@ def on_two_cores(job, bank, design, people):
 
 
 def rows():
-    bank, plain = random_bank(300), cat.Design(**PLAIN)
-    for people in (1000, 100_000):
-        ours, run = timed(lambda n=people: cat.simulate(bank, plain, examinees=n, workers=1))
-        floor, _ = timed(lambda n=people: bare_engine(bank, plain, n))
-        note = f"RMSE {run.metrics['rmse']:.3f}"
-        yield Row(f"simulate {people:,}, one worker", ours, "the engine alone", floor, note)
+    plain = cat.Design(**PLAIN)
     shadow = cat.Design(sections=["math"], **PLAIN, content={"test_seconds": 1100})
     yield on_two_cores("2,000 shadow tests", "asvab-like", shadow, 2000)
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+import tracemalloc
 from contextlib import nullcontext, suppress
 from types import SimpleNamespace
 
@@ -205,11 +206,13 @@ def test_long_shadow_tests_go_to_processes_which_an_interrupt_need_not_wait_for(
 @pytest.mark.parametrize("design", ["standard", "efficient", "screening"])
 def test_a_blocks_arrays_do_not_wait_for_the_collector(design):
     """It counts objects, not bytes, so arrays in cycles would pile up by the gigabyte."""
-    cat.simulate("asvab-like", design, examinees=2, workers=1)
-    gc.collect()
+    test = cat.AdaptiveTest("asvab-like", design)
+    cat.simulate(test.bank, test.design, examinees=2, workers=1)
     gc.disable()
+    tracemalloc.start()
     try:
-        cat.simulate("asvab-like", design, examinees=50, workers=1)
-        assert gc.collect() == 0
+        cat.simulate(test.bank, test.design, examinees=300, workers=1)
+        assert tracemalloc.get_traced_memory()[0] < 2e6
     finally:
+        tracemalloc.stop()
         gc.enable()
