@@ -24,8 +24,8 @@ from cat_engine.types import Ints, Keys
 Answer = Callable[[Ints, Ints], Ints]
 """The scores of these examinees on the items at these positions in the bank."""
 
-BRANCHING_BLOCK = 12_500
-"""Examinees. The more in a block, the more they share."""
+BRANCHING_BLOCK = 25_000
+"""Examinees. The more in a block, the more they share, and the less two threads wait for Python."""
 _WORTH_IT = 0.85  # With more branches than this for each examinee, little is left to share.
 
 
